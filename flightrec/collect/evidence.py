@@ -20,6 +20,8 @@ class Evidence:
     # Kernel log lines that the journal kept: printk's stamp, the level and the text.
     late_log: list[tuple[int, int, str]] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    # What fdinfo.scan() gives.
+    clients: list[Json] = field(default_factory=list)
 
     @classmethod
     def from_json(cls, fields: Json) -> "Evidence":
@@ -35,5 +37,6 @@ class Evidence:
         self.mesa = self.mesa or other.mesa
         known = set(self.entries)
         self.entries += (entry for entry in other.entries if entry not in known)
+        self.clients = other.clients or self.clients
         self.late_log += other.late_log
         self.missing += (text for text in other.missing if text not in self.missing)

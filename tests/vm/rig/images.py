@@ -15,7 +15,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "flight
 PACKAGES = """
     systemd-sysv udev dbus libpam-systemd passwd kmod initramfs-tools zstd procps
     qemu-guest-agent python3-bpfcc python3-venv make gcc libc6-dev libdrm-dev
-    bpftool libdrm-tests drm-info weston
+    bpftool libdrm-tests drm-info weston trace-cmd
 """.split()
 
 # The default initramfs takes most of a minute to build and to unpack under emulation.
