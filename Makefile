@@ -23,6 +23,7 @@ help:
 	@echo 'make bench           what recording costs'
 
 # The build runs in a copy, so that root leaves nothing in the work tree.
+# Recording does not need the perfetto extra, so a failure to get it is not the end.
 # Status 3 means degraded, as on a machine with no GPU. It has said why, and is installed.
 install:
 	@[ "$$(id -u)" = 0 ] || { echo 'Installing needs root. Run: sudo make install' >&2; exit 1; }
@@ -30,7 +31,8 @@ install:
 	umask 022 && $(PYTHON) -m venv --clear $(INSTALLED)
 	umask 022 && copy=$$(mktemp -d) && trap 'rm -r "$$copy"' EXIT && \
 		cp -RL flightrec pyproject.toml README.md "$$copy" && \
-		$(INSTALLED)/bin/pip install --quiet --disable-pip-version-check "$$copy"
+		add() { $(INSTALLED)/bin/pip install --quiet --disable-pip-version-check "$$1"; } && \
+		{ add "$$copy[perfetto]" || { echo 'Trying without the perfetto extra.' >&2; add "$$copy"; }; }
 	mkdir -p $(PREFIX)/bin
 	ln -sf $(INSTALLED)/bin/flightrec $(PREFIX)/bin/flightrec
 	@$(MAKE) --no-print-directory install-extras

@@ -1,45 +1,100 @@
-"""Pack an incident's report and crash dumps into one file to attach."""
+"""Pack an incident's report and crash dumps into one file, or write a Perfetto trace."""
 
 import argparse
 import os
 import sys
+from collections.abc import Callable
+from typing import BinaryIO
 
 from ..errors import FlightrecError
+from ..model import Json
 from . import reading
+
+_Export = Callable[[argparse.Namespace, BinaryIO], None]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", metavar="FILE", required=True, help="a .tar.gz, or - for standard output"
+        "-o",
+        "--output",
+        metavar="FILE",
+        required=True,
+        help="a .tar.gz or a trace, or - for standard output",
     )
+    parser.add_argument("--perfetto", action="store_true", help="write a trace for ui.perfetto.dev")
+    parser.add_argument("--now", action="store_true", help="trace the present, not an incident")
     reading.add_flags(parser, "id", "--no-redact")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    path = arguments.output
+    if arguments.now:
+        _check_now(arguments)
+    if arguments.perfetto:
+        from ..perfetto import require_extra
+
+        require_extra()
+    export, path = _trace if arguments.perfetto else _archive, arguments.output
     if path == "-":
-        reading.ask("export", arguments, sys.stdout.buffer)
+        export(arguments, sys.stdout.buffer)
         return
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as device:
-                reading.ask("export", arguments, device)
+                export(arguments, device)
         else:
-            _export_to_file(arguments, os.path.realpath(path))
+            _export_to_file(export, arguments, os.path.realpath(path))
     except OSError as error:
         raise FlightrecError(
             f"cannot write {path}: {error.strerror}", "Give -o a file that you can create."
         ) from None
 
 
-def _export_to_file(arguments: argparse.Namespace, path: str) -> None:
+def _check_now(arguments: argparse.Namespace) -> None:
+    if not arguments.perfetto:
+        raise FlightrecError(
+            "--now is only for a trace", "Add --perfetto, or run `flightrec dump` for a report."
+        )
+    if arguments.id is not None:
+        raise FlightrecError("--now is the present, and an ID is an incident", "Give only one.")
+    if arguments.state_dir is not None:
+        raise FlightrecError("a store does not hold the present", "Leave out --now or --state-dir.")
+
+
+def _archive(arguments: argparse.Namespace, out: BinaryIO) -> None:
+    reading.ask("export", arguments, out)
+
+
+def _trace(arguments: argparse.Namespace, out: BinaryIO) -> None:
+    """Made here from the JSON report, so it holds only what this user may read."""
+    from ..perfetto.conversion import write_trace
+
+    write_trace(_report_to_trace(arguments), out)
+
+
+def _report_to_trace(arguments: argparse.Namespace) -> Json:
+    if arguments.now:
+        return reading.json_report("dump", arguments, now=True)
+    try:
+        return reading.json_report("show", arguments)
+    except FlightrecError:
+        if arguments.id is not None:
+            raise
+        # A dump tells whether the reason was that no incident matters, and is then of the present.
+        report = reading.json_report("dump", arguments)
+        if report["incident"]:
+            raise
+    print("There is no recent incident, so the trace is of the present.", file=sys.stderr)
+    return report
+
+
+def _export_to_file(export: _Export, arguments: argparse.Namespace, path: str) -> None:
     """An export that fails leaves an earlier file of that name as it was."""
     import tempfile
 
     fd, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".flightrec-")
     try:
         with open(fd, "wb") as file:
-            reading.ask("export", arguments, file)
+            export(arguments, file)
             # The file is private, and the person behind sudo has to attach it.
             if os.geteuid() == 0 and "SUDO_UID" in os.environ:
                 _give_to_invoker(fd)

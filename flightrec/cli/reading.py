@@ -1,6 +1,8 @@
 """What the commands that use the store share: their flags, and a way round a dead daemon."""
 
 import argparse
+import io
+import json
 import sys
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -32,9 +34,10 @@ def add_flags(parser: argparse.ArgumentParser, *names: str) -> None:
         parser.add_argument(name, **_FLAGS[name])
 
 
-def ask(command: str, arguments: argparse.Namespace, out: BinaryIO) -> None:
+def ask(command: str, arguments: argparse.Namespace, out: BinaryIO, **options: bool) -> None:
+    """`options` join those that the flags gave."""
     request = {key: value for key, value in vars(arguments).items() if key in _REQUEST_KEYS}
-    request["command"] = command
+    request.update(options, command=command)
     if arguments.state_dir is not None:
         notices = _answer_here(request, _named_store(arguments.state_dir), out)
     else:
@@ -42,12 +45,18 @@ def ask(command: str, arguments: argparse.Namespace, out: BinaryIO) -> None:
             notices = client.call(request, out).get("notices", [])
         except NoDaemonError:
             store = _default_store()
-            is_of_now = command == "dump" and not request["boot"]
-            if not store.exists() or (is_of_now and not store.that_matters()):
+            is_of_now = command == "dump" and not request.get("boot")
+            if request.get("now") or not store.exists() or (is_of_now and not store.that_matters()):
                 raise
             notices = _answer_here(request, store, out)
     for notice in notices:
         print(printable(notice), file=sys.stderr)
+
+
+def json_report(command: str, arguments: argparse.Namespace, **options: bool) -> Json:
+    answer = io.BytesIO()
+    ask(command, arguments, answer, json=True, **options)
+    return dict(json.loads(answer.getvalue()))
 
 
 def _answer_here(request: Json, store: "Store", out: BinaryIO) -> list[str]:

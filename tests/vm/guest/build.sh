@@ -15,7 +15,7 @@ cc -O2 -Wall -Wextra -Werror -Isource/include guest/crasher.c -o crasher
 # flightrec as a user would have it: a wheel, in a virtual environment that has no bcc.
 python3 -m venv --without-pip venv
 PYTHONPATH=$(echo /usr/share/python-wheels/pip-*.whl) venv/bin/python -m pip install \
-	--quiet --no-index --find-links wheels flightrec
+	--quiet --no-index --find-links wheels 'flightrec[perfetto]'
 
 # Compiling the probes takes a guest a quarter of a minute.
 venv/bin/python -c 'import pathlib, flightrec.ebpf.compiler as c; c.programs(pathlib.Path("probes.json"))'

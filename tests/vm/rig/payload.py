@@ -33,6 +33,10 @@ def _digest(directory):
     return digest.hexdigest()[:12]
 
 
+def _pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", "-q", *arguments], check=True, capture_output=True)
+
+
 def _wheels(source):
     """Guests have no network, so `make install` finds its wheels here too."""
     wheels = images.CACHE / f"wheels-{_digest(source)}"
@@ -41,9 +45,11 @@ def _wheels(source):
             for stale in images.CACHE.glob("wheels-*"):
                 shutil.rmtree(stale)
             building = shutil.copytree(source, Path(scratch, "building"), symlinks=True)
-            pip = [sys.executable, "-m", "pip", "-q", "wheel", "-w", Path(scratch, "wheels")]
-            subprocess.run([*pip, building, "setuptools"], check=True, capture_output=True)
-            Path(scratch, "wheels").rename(wheels)
+            made = Path(scratch, "wheels")
+            _pip("wheel", "-w", made, f"{building}[perfetto]", "setuptools")
+            # The host's protobuf suits any later Python, but no other architecture.
+            _pip("download", "-d", made, "--platform=any", "--only-binary=:all:", "protobuf")
+            made.rename(wheels)
     return wheels
 
 
