@@ -26,6 +26,7 @@ from . import (
     service,
     show,
     status,
+    top,
     trigger,
 )
 
@@ -36,6 +37,7 @@ _COMMANDS = (
     show,
     export,
     rm,
+    top,
     inspect,
     mark,
     trigger,

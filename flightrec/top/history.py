@@ -1,0 +1,15 @@
+"""The last minute of samples, as one."""
+
+from .sample import HISTORY_NS, Sample
+
+# Of flips, and of batches. A very busy GPU gets less than a minute.
+MOST_KEPT = 32768
+
+
+def extended(history: Sample, sample: Sample) -> Sample:
+    joined = sample._replace(
+        since=history.since,
+        flips=(history.flips + sample.flips)[-MOST_KEPT:],
+        finished=(history.finished + sample.finished)[-MOST_KEPT:],
+    )
+    return joined.last(HISTORY_NS)

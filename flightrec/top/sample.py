@@ -1,0 +1,118 @@
+"""What the sampler tells the view, one line of JSON at a time. Times are in nanoseconds."""
+
+import json
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..activity.model import Owner
+from ..text import printable
+from ..units import SECOND
+
+HISTORY_NS = 60 * SECOND
+
+
+class Flip(NamedTuple):
+    """A Pace, on a CRTC that is named."""
+
+    crtc: str
+    time: int
+    latency: int | None
+    interval: int | None
+    missed_vblanks: int
+    is_counted: bool
+
+
+class Batch(NamedTuple):
+    """As much of a Job as is shown."""
+
+    owner: Owner
+    ring: str
+    queued: int
+    started: int | None
+    ended: int | None
+    has_failed: bool = False
+
+
+class Load(NamedTuple):
+    # None for the whole engine, as the PMU sees it.
+    owner: Owner | None
+    engine: str
+    busy: float
+
+
+class Memory(NamedTuple):
+    # None for buffers that are older than the recording.
+    owner: Owner | None
+    # The GEM buffers that it created, and their bytes.
+    buffers: int
+    size: int
+    # The bytes that fdinfo finds in each region.
+    regions: dict[str, int]
+
+
+class Sample(NamedTuple):
+    # The flips and the finished batches are those from here on.
+    since: int
+    time: int
+    flips: list[Flip]
+    finished: list[Batch]
+    unfinished: list[Batch]
+    # None at first, because a load is the difference of two readings.
+    loads: list[Load] | None
+    memory: list[Memory]
+    notes: list[str]
+    dropped: dict[str, int]
+
+    def last(self, span: int) -> "Sample":
+        since = max(self.time - span, self.since)
+        return self._replace(
+            since=since,
+            flips=[flip for flip in self.flips if flip.time > since],
+            finished=[batch for batch in self.finished if (batch.ended or 0) > since],
+        )
+
+
+def encode(sample: Sample) -> bytes:
+    return json.dumps(sample._asdict(), separators=(",", ":")).encode() + b"\n"
+
+
+def decode(line: bytes) -> Sample:
+    """Any process can choose its name, so all text is made harmless here, on its way in."""
+    sent = Sample(**json.loads(line))
+    return sent._replace(
+        flips=[Flip(harmless(crtc), *rest) for crtc, *rest in _rows(sent.flips)],
+        finished=_batches(sent.finished),
+        unfinished=_batches(sent.unfinished),
+        loads=sent.loads
+        and [Load(o and _owner(*o), harmless(name), busy) for o, name, busy in _rows(sent.loads)],
+        memory=[
+            Memory(owner and _owner(*owner), buffers, size, _with_harmless_keys(regions))
+            for owner, buffers, size, regions in _rows(sent.memory)
+        ],
+        notes=[harmless(note) for note in sent.notes],
+        dropped=_with_harmless_keys(sent.dropped),
+    )
+
+
+# These two caches also let a minute of batches share a few objects.
+@lru_cache(1024)
+def harmless(text: str) -> str:
+    return printable(text).replace("\t", "\\t")
+
+
+@lru_cache(1024)
+def _owner(pid: int, name: str, born: int) -> Owner:
+    return Owner(pid, harmless(name), born)
+
+
+def _rows(decoded: Any) -> list[list[Any]]:
+    """JSON has turned each tuple into a list."""
+    return list(decoded)
+
+
+def _batches(decoded: Any) -> list[Batch]:
+    return [Batch(_owner(*owner), harmless(ring), *rest) for owner, ring, *rest in decoded]
+
+
+def _with_harmless_keys(counts: dict[str, int]) -> dict[str, int]:
+    return {harmless(key): count for key, count in counts.items()}

@@ -1,0 +1,130 @@
+"""The child in which the daemon samples for `flightrec top`, until standard output closes.
+
+Its argument is JSON: "tables" (a descriptor or null), "interval", "redact" and "notes".
+"""
+
+import json
+import os
+import select
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from functools import lru_cache
+
+from ..activity.frames import pace_of
+from ..activity.live import Live
+from ..activity.model import Activity, Buffer, Frame, Job, Owner
+from ..activity.pmu import EngineMeter
+from ..collect import fdinfo, identifiers
+from ..model import Json
+from ..report.redact import Redact, Redactor, unredacted
+from .sample import HISTORY_NS, Batch, Flip, Load, Memory, Sample, encode
+
+
+class Sampler:
+    """Makes a sample of each reading."""
+
+    def __init__(self, redact: Redact) -> None:
+        self._redact = lru_cache(1024)(redact)
+        self._last_frames: dict[tuple[int, int], Frame] = {}
+        self._last_time: int | None = None
+        self._last_clients: list[Json] = []
+
+    def sample(
+        self, activity: Activity, clients: list[Json], engines: list[Json], notes: Iterable[str]
+    ) -> Sample:
+        """`clients` are from fdinfo, and `engines` from the PMU."""
+        before, now = self._last_time, activity.time
+        batches = [self._batch(job) for job in activity.jobs]
+        sample = Sample(
+            since=now - HISTORY_NS if before is None else before,
+            time=now,
+            flips=list(self._flips(activity.frames)),
+            finished=[batch for batch in batches if batch.ended],
+            unfinished=[batch for batch in batches if not batch.ended],
+            loads=None if before is None else list(self._loads(clients, engines, now - before)),
+            memory=self._memory(activity.buffers, clients),
+            notes=[self._redact(note) for note in dict.fromkeys(notes)],
+            dropped={table: count for table, count in activity.dropped.items() if count},
+        )
+        self._last_time, self._last_clients = now, clients
+        return sample.last(HISTORY_NS) if before is None else sample
+
+    def _flips(self, frames: Iterable[Frame]) -> Iterator[Flip]:
+        for frame in frames:
+            pace = pace_of(frame, self._last_frames.get((frame.card, frame.crtc)))
+            self._last_frames[frame.card, frame.crtc] = frame
+            crtc = f"card{frame.card} crtc {frame.crtc}"
+            yield Flip(
+                crtc,
+                frame.flipped,
+                pace.latency,
+                pace.interval,
+                pace.missed_vblanks,
+                pace.is_counted,
+            )
+
+    def _batch(self, job: Job) -> Batch:
+        owner = job.owner._replace(name=self._redact(job.owner.name))
+        ring = self._redact(f"{job.ring} on {job.device}")
+        return Batch(owner, ring, job.queued, job.started, job.ended, bool(job.error))
+
+    def _loads(self, clients: list[Json], engines: list[Json], elapsed: int) -> Iterator[Load]:
+        for load in (*engines, *fdinfo.loads(self._last_clients, clients, elapsed)):
+            owner = self._process(load["pid"], load["process"]) if "pid" in load else None
+            yield Load(owner, self._redact(f"{load['engine']} on {load['device']}"), load["busy"])
+
+    def _memory(self, buffers: Iterable[Buffer], clients: list[Json]) -> list[Memory]:
+        sizes: dict[Owner | None, list[int]] = defaultdict(list)
+        for buffer in buffers:
+            sizes[buffer.creator].append(buffer.size)
+        # fdinfo does not say when a process was born, so a pid and a name must do.
+        created: dict[Owner | None, list[int]] = defaultdict(list)
+        for creator, its_sizes in sizes.items():
+            created[creator and self._process(creator.pid, creator.name)] += its_sizes
+        regions: dict[Owner | None, Counter[str]] = defaultdict(Counter)
+        for client in clients:
+            for region, figures in client["memory"].items():
+                if size := figures.get("resident", figures.get("total")):
+                    regions[self._process(client["pid"], client["process"])][region] += size
+        return [
+            Memory(owner, len(created[owner]), sum(created[owner]), dict(regions[owner]))
+            for owner in {**created, **regions}
+        ]
+
+    def _process(self, pid: int, name: str) -> Owner:
+        return Owner(pid, self._redact(name))
+
+
+def _redaction() -> Redact:
+    return Redactor.of_systems([{"host_name": os.uname().nodename, "private": identifiers.known()}])
+
+
+def main(tables: int | None, interval: float, redact: bool, notes: list[str]) -> None:
+    live = None if tables is None else Live(tables)
+    sampler = Sampler(_redaction() if redact else unredacted)
+    # With no events asked for, this tells only that the reader has gone.
+    hang_up = select.poll()
+    hang_up.register(sys.stdout, 0)
+    with (
+        closing(EngineMeter()) as meter,
+        suppress(BrokenPipeError),
+        open(sys.stdout.fileno(), "wb", closefd=False) as out,
+    ):
+        while True:
+            began = time.monotonic()
+            activity = live.read() if live else Activity(time.monotonic_ns())
+            clients, missing = fdinfo.scan()
+            engines = meter.sample()
+            all_notes = (*notes, *missing, *meter.notes)
+            out.write(encode(sampler.sample(activity, clients, engines, all_notes)))
+            out.flush()
+            # A machine too slow for the interval still gets a rest.
+            if hang_up.poll(1000 * max(began + interval - time.monotonic(), interval / 2)):
+                return
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))
