@@ -1,18 +1,22 @@
-"""The two system calls that neither Python nor libc wraps: bpf and perf_event_open."""
+"""The system calls that Python does not wrap: bpf, perf_event_open and statx."""
 
 import ctypes
 import errno
 import os
+import stat
 import struct
 
 _NUMBERS = {
-    "x86_64": {"bpf": 321, "perf_event_open": 298},
-    "aarch64": {"bpf": 280, "perf_event_open": 241},
+    "x86_64": {"bpf": 321, "perf_event_open": 298, "statx": 332},
+    "aarch64": {"bpf": 280, "perf_event_open": 241, "statx": 291},
 }
 _PERF_FLAG_FD_CLOEXEC = 8
 # Type, size, config, sample type, flags, config1, clock.
 _PERF_EVENT_ATTR = struct.Struct("=II Q 8x Q 8x Q 8x Q 28x i 32x")
 _PERF_USE_CLOCKID = 1 << 25
+_AT_FDCWD, _AT_STATX_DONT_SYNC, _STATX_TYPE = -100, 0x4000, 1
+# Mode, and the major and minor number of a device.
+_STATX = struct.Struct("=28x H 98x II 120x")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -56,3 +60,11 @@ def perf_event_open(
     fields = (config, sample_type, flags, config1, clock or 0)
     attr = Buffer(_PERF_EVENT_ATTR.pack(event_type, _PERF_EVENT_ATTR.size, *fields))
     return _call("perf_event_open", attr.address, pid, cpu, -1, _PERF_FLAG_FD_CLOEXEC)
+
+
+def character_device(path: str) -> tuple[int, int] | None:
+    """Its major and minor number. Unlike stat(), this asks no NFS or FUSE server."""
+    name, answer = Buffer(os.fsencode(path)), Buffer(bytes(_STATX.size))
+    _call("statx", _AT_FDCWD, name.address, _AT_STATX_DONT_SYNC, _STATX_TYPE, answer.address)
+    mode, major, minor = _STATX.unpack_from(answer.memory)
+    return (major, minor) if stat.S_ISCHR(mode) else None

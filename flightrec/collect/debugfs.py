@@ -114,7 +114,7 @@ def reads(*, may_be_resetting: bool = False) -> tuple[list[Read], list[str]]:
     if closed:
         passed_over.append(f"debugfs: {closed}")
     for card, gpu in cards.items():
-        device = Path(os.path.realpath(gpus.SYSFS / "class/drm" / card)).parent.parent
+        device = gpus.device_of(card)
         directory = dri / card.removeprefix("card")
         if gpu.driver == "amdgpu" and not os.path.isfile(directory / _AMD_FIRMWARE.file):
             # Second choice: it takes a read for each number, and has no feature versions.
@@ -174,25 +174,13 @@ def _obstacles(gpu: gpus.Gpu, device: Path, may_be_resetting: bool) -> dict[_Nee
         obstacles[_Needs.INTEGRATED] = "not known to be safe to read on a discrete GPU"
     if _kernel_version() > _LAST_WITH_BOUNDED_DMUB_TRACE:
         obstacles[_Needs.BOUNDED_DMUB_TRACE] = "not known to be safe to read on this kernel"
-    if why := _why_not_awake(device):
+    if why := gpus.why_not_awake(device):
         obstacles[_Needs.AWAKE] = obstacles[_Needs.KEPT_AWAKE] = why
     elif gpus.attribute(device / "power/control") != "on":
         obstacles[_Needs.KEPT_AWAKE] = "the GPU could fall asleep during the read"
     if may_be_resetting:
         obstacles[_Needs.NO_RESET] = "the GPU may be resetting"
     return obstacles
-
-
-def _why_not_awake(device: Path) -> str | None:
-    status = gpus.attribute(device / "power/runtime_status")
-    if status in ("suspended", "suspending", "resuming"):
-        return "the GPU is asleep"
-    if status not in ("active", "unsupported"):
-        return "the GPU's power state is unknown"
-    # Runtime PM does not know of a GPU that was switched off by hand or failed to power up.
-    if (gpus.attribute(device / "power_state") or "").startswith(("D3", "error")):
-        return "the GPU is powered off"
-    return None
 
 
 def _lockdown_refusal(mode: int) -> str | None:

@@ -61,6 +61,23 @@ def gpu_at(path: Path) -> Gpu | None:
     return None
 
 
+def device_of(node: str) -> Path:
+    """The directory of the device that has `node`, such as card0 or renderD128."""
+    return Path(os.path.realpath(SYSFS / "class/drm" / node)).parent.parent
+
+
+def why_not_awake(device: Path) -> str | None:
+    status = attribute(device / "power/runtime_status")
+    if status in ("suspended", "suspending", "resuming"):
+        return "the GPU is asleep"
+    if status not in ("active", "unsupported"):
+        return "the GPU's power state is unknown"
+    # Runtime PM does not know of a GPU that was switched off by hand or failed to power up.
+    if (attribute(device / "power_state") or "").startswith(("D3", "error")):
+        return "the GPU is powered off"
+    return None
+
+
 def _driver(device: Path) -> str | None:
     # On virtio the PCI device's driver is only the transport's.
     for link in (*device.glob("virtio*/driver"), device / "driver"):

@@ -1,0 +1,250 @@
+"""Each DRM client's engine time and memory, from /proc/PID/fdinfo.
+
+The keys are those of the kernel's Documentation/gpu/drm-usage-stats.rst.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+from pathlib import Path
+
+from ..model import Json
+from ..units import KIB, MIB
+from . import autosuspend, doubtful_reads, drm_files, gpus
+from .drm_files import DrmFile
+from .evidence import Evidence
+
+# Their fdinfo is the driver's own bookkeeping. Any other's is taken to be like xe's, which
+# resumes the GPU, takes forcewake and reads registers.
+_LEAVE_THE_GPU_ALONE = frozenset(
+    "amdgpu etnaviv i915 msm msm_dpu msm_mdp mdp4 panfrost v3d".split()
+)
+# Up to Linux 7.3 these have no figures, so none are said to be missing.
+_WITHOUT_FIGURES = frozenset(
+    "ast bochs-drm mgag200 nouveau qxl radeon simple-framebuffer virtio_gpu vmwgfx".split()
+)
+# They open a device for a compositor, or keep or carry its descriptor.
+_BROKERS = frozenset(
+    "dbus-broker dbus-daemon elogind elogind-daemon seatd systemd systemd-logind".split()
+)
+_MOST_STUCK_READERS = 64
+
+_ENGINE_KEY = re.compile(r"(engine-capacity|engine|total-cycles|cycles)-(.+)")
+_ENGINE_FIELDS = {
+    "engine-capacity": "capacity",
+    "engine": "ns",
+    "total-cycles": "total_cycles",
+    "cycles": "cycles",
+}
+_MEMORY_KEY = re.compile(r"(total|shared|resident|purgeable|active|memory)-(.+)")
+_AMOUNT = re.compile(r"(-?[0-9]{1,20})\s*(ns|KiB|MiB|)")
+_BYTES_IN = {"": 1, "KiB": KIB, "MiB": MIB}
+_WORK_COUNTERS = ("ns", "cycles")
+
+# What the last scan found on each device.
+_latest: dict[Path, list[Json]] = {}
+
+
+def clients(may_be_resetting: bool) -> Evidence:
+    found, missing = scan(may_be_resetting=may_be_resetting)
+    return Evidence(clients=found, missing=missing)
+
+
+def scan(*, may_be_resetting: bool = False) -> tuple[list[Json], list[str]]:
+    """The clients, and a sentence on each group that was left unread.
+
+    While an idle GPU is given time to fall asleep, its clients are those of the scan before.
+    """
+    global _latest
+    survey = drm_files.survey()
+    found: dict[Path, list[Json]] = {}
+    missing: list[str] = []
+    open_now = {file.fdinfo for files in survey.files.values() for file in files}
+    for device, files in sorted(survey.files.items()):
+        if gpu := gpus.gpu_at(device):
+            reading = _Reading(gpu, device, may_be_resetting)
+            # A reader stays stuck when its client has gone, and then could be any GPU's.
+            stuck = survey.stuck - (open_now - {file.fdinfo for file in files})
+            found[device] = reading.clients(files, stuck, _latest.get(device, []))
+            if gpu.driver not in _WITHOUT_FIGURES:
+                missing += dict.fromkeys(reading.missing)
+    if survey.refused:
+        processes = f"{survey.refused:,} process{'' if survey.refused == 1 else 'es'}"
+        missing.append(f"fdinfo of {processes}: permission denied")
+    _latest = found
+    return [client for of_device in found.values() for client in of_device], missing
+
+
+def loads(before: list[Json], after: list[Json], elapsed_ns: int) -> list[Json]:
+    """The share of each kind of engine that each process used, over its clients in both scans."""
+    earlier = {_identity(client): client["engines"] for client in before}
+    shares: dict[tuple[str, int, str, str], float] = defaultdict(float)
+    for client in after:
+        if (engines := earlier.get(_identity(client))) is None:
+            continue
+        for name, engine in client["engines"].items():
+            if (share := _share(engines.get(name), engine, elapsed_ns)) is not None:
+                shares[client["process"], client["pid"], client["device"], name] += share
+    return [
+        {"process": process, "pid": pid, "device": device, "engine": name, "busy": min(share, 1.0)}
+        for (process, pid, device, name), share in shares.items()
+    ]
+
+
+class _Reading:
+    """One scan's reading of one GPU's clients."""
+
+    def __init__(self, gpu: gpus.Gpu, device: Path, may_be_resetting: bool) -> None:
+        self._gpu, self._device, self._may_be_resetting = gpu, device, may_be_resetting
+        self._touches_gpu = gpu.driver not in _LEAVE_THE_GPU_ALONE
+        self.missing: list[str] = []
+
+    def clients(self, files: list[DrmFile], stuck: set[str], earlier: list[Json]) -> list[Json]:
+        pace = autosuspend.pace_of(self._device)
+        if not self._is_readable():
+            return []
+        if self._touches_gpu and not pace.take_turn("fdinfo"):
+            pids = {file.pid for file in files}
+            return [client for client in earlier if client["pid"] in pids]
+        found = _clients_in(self._texts(files, stuck), self._gpu.device)
+        was_busy = _carry_on(earlier, found)
+        if self._touches_gpu:
+            pace.touched("fdinfo", was_busy=was_busy)
+        return found
+
+    def _texts(self, files: list[DrmFile], stuck: set[str]) -> dict[DrmFile, str]:
+        by_path = {file.fdinfo: file for file in sorted(files)}
+        for path in sorted(stuck & by_path.keys()):
+            self._miss_file(by_path[path], "an earlier read has still not returned")
+        # One reader is enough, until it sticks. Then no file may wait behind another.
+        first = self._read([[path for path in by_path if path not in stuck]], len(stuck))
+        second = self._read([[path] for path in first.untried], len(stuck))
+        for path in first.stuck + second.stuck:
+            self._miss_file(
+                by_path[path], f"no answer within {doubtful_reads.PATIENCE_SECONDS:g} s"
+            )
+        return {
+            by_path[p]: text for p, text in (first.texts | second.texts).items() if p in by_path
+        }
+
+    def _read(self, batches: list[list[str]], stuck: int) -> doubtful_reads.Outcome:
+        outcome = doubtful_reads.Outcome()
+        left = list(filter(None, batches))
+        while left and self._is_readable():
+            room = _MOST_STUCK_READERS - stuck - len(outcome.stuck)
+            # With less room, each further wait would be for fewer files.
+            if room <= _MOST_STUCK_READERS // 2:
+                self._miss_all("too many reads have not returned")
+                break
+            try:
+                part = doubtful_reads.read(left[:room])
+            except OSError as error:
+                self._miss_all(f"no reader could be started ({error.strerror})")
+                break
+            outcome.texts |= part.texts
+            outcome.stuck += part.stuck
+            outcome.untried += part.untried
+            del left[:room]
+        return outcome
+
+    def _is_readable(self) -> bool:
+        if not self._touches_gpu:
+            return True
+        why = gpus.why_not_awake(self._device)
+        if not why and self._may_be_resetting:
+            why = "the GPU may be resetting"
+        if why:
+            self._miss_all(why)
+        return not why
+
+    def _miss_all(self, why: str) -> None:
+        self.missing.append(f"fdinfo of {self._gpu.card}'s clients: {why}")
+
+    def _miss_file(self, file: DrmFile, why: str) -> None:
+        process = drm_files.name(file.pid) or "a process"
+        self.missing.append(f"fdinfo of {process}, pid {file.pid}, on {self._gpu.card}: {why}")
+
+
+def _clients_in(texts: dict[DrmFile, str], device: str) -> list[Json]:
+    holders: dict[Hashable, dict[int, Json]] = defaultdict(dict)
+    for file, text in texts.items():
+        if (figures := _parse(text)) and (process := drm_files.name(file.pid)) is not None:
+            client = {"process": process, "pid": file.pid, "device": device, **figures}
+            holders[_identity(client)][file.pid] = client
+    return sorted(map(_user, holders.values()), key=lambda client: client["pid"])
+
+
+def _identity(client: Json) -> Hashable:
+    number = client["client_id"]
+    return client["device"], number, client["pid"] if number is None else None
+
+
+def _user(holders: dict[int, Json]) -> Json:
+    """The holder that is least likely to have the descriptor only by brokering or inheritance."""
+    users = [pid for pid in holders if pid != 1 and holders[pid]["process"] not in _BROKERS]
+    if len(users) > 1:
+        users = [pid for pid in users if drm_files.parent(pid) not in users] or users
+    return holders[min(users) if users else max(holders)]
+
+
+def _parse(text: str) -> Json | None:
+    pairs = (line.partition(":") for line in text.split("\n") if line.startswith("drm-"))
+    values = {key.removeprefix("drm-"): value.strip() for key, _, value in pairs}
+    if "driver" not in values:
+        return None
+    engines: dict[str, Json] = {}
+    memory: dict[str, Json] = {}
+    for key, value in values.items():
+        if not (amount := _AMOUNT.fullmatch(value)):
+            continue
+        # amdgpu prints its times with a sign.
+        number, unit = max(int(amount[1]), 0), amount[2]
+        if match := _ENGINE_KEY.fullmatch(key):
+            blank = {"ns": None, "cycles": None, "total_cycles": None, "capacity": 1}
+            engine = engines.setdefault(match[2], blank)
+            engine[_ENGINE_FIELDS[match[1]]] = number
+            engine["capacity"] = engine["capacity"] or 1
+        elif (match := _MEMORY_KEY.fullmatch(key)) and unit in _BYTES_IN:
+            region, size = memory.setdefault(match[2], {}), number * _BYTES_IN[unit]
+            if match[1] == "memory":
+                # The old name, which is rounded to KiB.
+                region.setdefault("resident", size)
+            else:
+                region[match[1]] = size
+    client_id = _AMOUNT.fullmatch(values.get("client-id", ""))
+    return {
+        "driver": values["driver"],
+        "client_id": int(client_id[1]) if client_id else None,
+        "client_name": values.get("client-name"),
+        "engines": engines,
+        "memory": memory,
+    }
+
+
+def _carry_on(earlier: list[Json], found: list[Json]) -> bool:
+    """Holds a counter that stepped back at its old value until it catches up, as the kernel's
+    documentation asks. Says whether any went forward."""
+    known = {_identity(client): client["engines"] for client in earlier}
+    has_advanced = False
+    for client in found:
+        for name, old in known.get(_identity(client), {}).items():
+            new = client["engines"].get(name, {})
+            for counter in _WORK_COUNTERS:
+                if old[counter] is not None and new.get(counter) is not None:
+                    has_advanced |= new[counter] > old[counter]
+                    new[counter] = max(new[counter], old[counter])
+    return has_advanced
+
+
+def _share(old: Json | None, new: Json, elapsed_ns: int) -> float | None:
+    if new["ns"] is not None and elapsed_ns > 0:
+        # amdgpu leaves out an engine until it has been used.
+        work, span = new["ns"] - ((old and old["ns"]) or 0), elapsed_ns
+    elif old and all(e[key] is not None for e in (old, new) for key in ("cycles", "total_cycles")):
+        work, span = new["cycles"] - old["cycles"], new["total_cycles"] - old["total_cycles"]
+    else:
+        return None
+    if work <= 0:
+        return 0.0
+    # The GPU's clock can start again after a reset or a sleep.
+    return work / span / new["capacity"] if span > 0 else None
