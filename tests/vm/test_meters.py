@@ -1,0 +1,133 @@
+"""fdinfo and the PMU on a real kernel, against a GPU that counts how often it is woken."""
+
+import json
+import textwrap
+
+import pytest
+
+from .rig.guest import MODULES
+
+pytestmark = pytest.mark.kernels("6.12")
+
+PRELUDE = """
+import json, os, subprocess, sys, time
+from pathlib import Path
+from flightrec.activity.pmu import EngineMeter
+from flightrec.collect import fdinfo, gpus
+
+DEVICE, PARAMETERS = Path("/sys/devices/platform/fr_meter"), Path("/sys/module/fr_meter/parameters")
+NODE = "/dev/dri/" + next(DEVICE.glob("drm/renderD*")).name
+seen = {"pid": os.getpid(), "card": next(DEVICE.glob("drm/card*")).name}
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+def is_asleep():
+    return (DEVICE / "power/runtime_status").read_text() == "suspended\\n"
+
+def resumes():
+    return int((PARAMETERS / "resumes").read_text())
+
+def power(control):
+    (DEVICE / "power/control").write_text(control)
+"""
+
+
+@pytest.fixture
+def observe(guest):
+    """Runs Python in the guest, with the module loaded, and gives what it put in `seen`."""
+
+    def run(script):
+        program = f"{PRELUDE}{textwrap.dedent(script)}\nprint(json.dumps(seen))"
+        return json.loads(guest.run(f"/opt/rig/venv/bin/python - <<'END'\n{program}\nEND"))
+
+    guest.run(f"insmod {MODULES}/fr_meter.ko; udevadm settle")
+    yield run
+    guest.run(
+        "[ -e /sys/module/fr_meter ] || exit 0\n"
+        "echo 0 > /sys/module/fr_meter/parameters/hung\n"
+        "for try in {1..100}; do rmmod fr_meter && exit; sleep 0.1; done; exit 1"
+    )
+
+
+def test_figures_are_right_and_the_gpu_sleeps_and_unloads_as_if_unwatched(observe):
+    seen = observe("""
+        client = os.open(NODE, os.O_RDWR)
+        copy = os.dup(client)
+        heir = subprocess.Popen(["sleep", "600"], pass_fds=[client])
+        meter = EngineMeter()
+
+        until(is_asleep)
+        before = resumes()
+        seen["first sample"], seen["asleep"] = meter.sample(), fdinfo.scan()
+        time.sleep(1)
+        seen["engines"] = meter.sample()
+        seen["woken by us"] = resumes() - before
+        Path(f"/proc/self/fdinfo/{client}").read_text()
+        seen["woken by a plain read"] = resumes() - before
+
+        power("on")
+        (PARAMETERS / "busy").write_text("1")
+        seen["awake"] = fdinfo.scan()
+        seen["loads"] = fdinfo.loads(seen["awake"][0], fdinfo.scan()[0], 10**9)
+        (PARAMETERS / "busy").write_text("0")
+        power("auto")
+        # Ten times within each autosuspend delay.
+        until(lambda: (fdinfo.scan(), meter.sample()) and is_asleep())
+
+        heir.kill(), heir.wait(), os.close(client), os.close(copy)
+        until(lambda: Path("/sys/module/fr_meter/refcnt").read_text() == "0\\n")
+        seen["unused"] = meter.sample(), meter.notes
+        subprocess.run(["rmmod", "fr_meter"], check=True)
+        seen["gone"] = meter.sample(), meter.notes, fdinfo.scan()
+    """)
+    assert seen["asleep"] == [[], [f"fdinfo of {seen['card']}'s clients: the GPU is asleep"]]
+    assert (seen["woken by us"], seen["woken by a plain read"]) == (0, 1)
+    assert seen["first sample"] == []
+    assert seen["engines"] == [
+        {"device": "fr_meter", "engine": "bcs0", "busy": 0},
+        {"device": "fr_meter", "engine": "rcs0", "busy": pytest.approx(0.25, abs=0.1)},
+    ]
+
+    [client], missing = seen["awake"]
+    assert not missing
+    assert (client["process"], client["pid"]) == ("python", seen["pid"])
+    assert (client["driver"], client["device"]) == ("fr_meter", "fr_meter")
+    assert client["client_id"] > 0
+    assert client["engines"]["copy"]["ns"] == 123456789
+    sizes = {"total": 4 << 20, "shared": 1 << 20, "resident": 12 << 10, "purgeable": 100}
+    assert sizes.items() <= client["memory"]["vram0"].items()
+    loads = {load["engine"]: load["busy"] for load in seen["loads"]}
+    assert loads == {"copy": 0, "ccs": pytest.approx(1 / 2 / 4)}
+
+    assert seen["unused"][0] == []
+    assert "keep its driver loaded" in seen["unused"][1][0]
+    assert seen["gone"] == [[], [], [[], []]]
+
+
+def test_a_read_that_cannot_be_killed_costs_one_client_and_is_not_repeated(observe):
+    seen = observe("""
+        power("on")
+        stuck, sound = os.open(NODE, os.O_RDWR | os.O_APPEND), os.open(NODE, os.O_RDWR)
+        (PARAMETERS / "hung").write_text("1")
+        # As the daemon does, this waits for the collector's exit and for the end of its output.
+        command = ["-m", "flightrec.collect", "fdinfo", "clients", '{"may_be_resetting": false}']
+        collector = subprocess.run([sys.executable, *command], capture_output=True, check=True)
+        seen["collector"] = json.loads(collector.stdout)
+        seen["later"] = [fdinfo.scan() for _ in range(3)]
+        tasks = map(gpus.attribute, Path("/proc").glob("[0-9]*/stat"))
+        seen["readers"] = [task for task in tasks if task and "(grep) " in task]
+        (PARAMETERS / "hung").write_text("0")
+        until(lambda: len(fdinfo.scan()[0]) == 2)
+    """)
+    whose = f"fdinfo of python, pid {seen['pid']}, on {seen['card']}"
+    assert len(seen["collector"]["clients"]) == 1
+    assert seen["collector"]["missing"] == [f"{whose}: no answer within 1 s"]
+    for clients, missing in seen["later"]:
+        assert len(clients) == 1
+        assert missing == [f"{whose}: an earlier read has still not returned"]
+    # The last sound reader can be a zombie until the next scan.
+    assert len([task for task in seen["readers"] if "(grep) Z" not in task]) == 1
