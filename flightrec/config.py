@@ -29,6 +29,7 @@ class Config:
     max_store: int = 1024 * MIB
     max_age: float = 90 * 86400
     checkpoints: bool = True
+    activity: bool = True
     on_incident: tuple[str, ...] = ()
     event_class_mask: int | None = None
 
@@ -112,6 +113,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "max_store": _store_size,
     "max_age": _age,
     "checkpoints": _switch,
+    "activity": _switch,
     "on_incident": _command,
     "event_class_mask": _bits,
 }

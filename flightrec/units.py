@@ -5,10 +5,10 @@ import re
 from .errors import FlightrecError
 
 SECOND = 10**9
-KIB, MIB = 1 << 10, 1 << 20
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_BYTES_IN = {"": 1, "k": KIB, "m": MIB, "g": 1 << 30}
+_BYTES_IN = {"": 1, "k": KIB, "m": MIB, "g": GIB}
 _NUMBER = r"\s*([0-9]{1,12}(?:\.[0-9]{1,9})?)\s*"
 
 
@@ -36,7 +36,7 @@ def format_seconds(seconds: float) -> str:
 
 
 def format_size(size: int) -> str:
-    for unit, name in ((MIB, "MiB"), (KIB, "KiB")):
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
         if size >= unit:
             return f"{round(size / unit, 1):g} {name}"
     return f"{size} bytes"

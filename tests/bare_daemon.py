@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import trio
 
+from flightrec.activity.tracker import Tracker
 from flightrec.backends.choice import Choice
 from flightrec.backends.ledger import Ledger
 from flightrec.collect.clock import LogClock
@@ -27,7 +28,7 @@ def run_daemon(store, scenario, *, backend=None, boot_id=None, clock=None, **set
     async def main():
         config = Config(state_dir=store.root, **settings)
         sources = Sources(Choice(backend), config, Ledger(store.root / "ledger", "boot"), [])
-        recorder = Recorder(config, sources, Notebook(None), LogClock([]))
+        recorder = Recorder(config, sources, Tracker(), Notebook(None), LogClock([]))
         recorder.boot_id = boot_id or recorder.boot_id
         storage = Storage(config, recorder.problems)
         announced = []

@@ -37,6 +37,11 @@ class Job(NamedTuple):
     error: int = 0
 
     @property
+    def key(self) -> tuple[int, int]:
+        """The same at every stage."""
+        return self.queued, self.context
+
+    @property
     def ended(self) -> int | None:
         """A job can be dropped without completing."""
         return self.completed or self.retired
@@ -56,8 +61,8 @@ class Frame(NamedTuple):
 
 
 class Buffer(NamedTuple):
-    # Its DRM minor, such as 0 for card0.
-    card: int
+    # 0 for card0. A compute accelerator has none.
+    card: int | None
     size: int
     # Both None if it is older than the recording.
     creator: Owner | None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..collect.clock import Samples
 from ..config import Config
 from ..ebpf.backend import EbpfBackend
+from ..ebpf.descriptors import discard_inherited
 from ..errors import FlightrecError
 from . import Backend, Keeper
 from .kmsg.backend import KmsgBackend
@@ -62,7 +63,5 @@ def choose(config: Config, keeper: Keeper, ledger: Ledger, log_clock: Samples) -
         choice.passed_over["kmsg"] = _ONLY_IF_ASKED
 
     if not isinstance(choice.backend, EbpfBackend):
-        # An earlier daemon's probes would otherwise stay attached.
-        for name in keeper.inherited():
-            keeper.discard(name)
+        discard_inherited(keeper, EbpfBackend.name)
     return choice

@@ -7,10 +7,12 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict
 from datetime import datetime
 from functools import partial
+from typing import BinaryIO
 
 import trio
 from trio.to_thread import run_sync as in_thread
 
+from ..activity.model import Job
 from ..collect import clock, system
 from ..collect.evidence import Evidence
 from ..collect.kernel_log import KernelLog
@@ -25,6 +27,7 @@ from .dump_copies import DumpCopies
 from .equipment import Equipment
 from .folder import Folder
 from .recorder import memory_file
+from .suspicion import stuck_job_in
 from .user_space import UserSpace
 
 AFTERMATH_SECONDS = 3
@@ -55,6 +58,9 @@ class Capture:
         self._snapshots, self._most_snapshots = 0, MOST_SNAPSHOTS
         self._log: KernelLog | None = None
         self._findings = Evidence()
+        self._stuck: Job | None = None
+        self._exited: set[tuple[int, int]] = set()
+        self._examined_lead: int | None = None
         self._news, self._worse, self._stored = trio.Event(), trio.Event(), trio.Event()
         self._user_space = UserSpace(
             self.group.verdict, equipment.collectors, self._recorder.boot_id
@@ -116,8 +122,9 @@ class Capture:
         aftermath_at = trio.current_time() + AFTERMATH_SECONDS
         with snapshot:
             await self._persist(partial(self.folder.create, snapshot))
+            self._stored.set()
+            await self._find_stuck_job(snapshot)
         self._snapshots = 1
-        self._stored.set()
         # So that a restart does not take these log lines for another hang.
         self._recorder.notebook.save()
 
@@ -227,8 +234,21 @@ class Capture:
         with snapshot:
             name = f"snapshot-{self._snapshots}"
             await self._persist(partial(self.folder.add, name, "snapshot", snapshot))
+            await self._find_stuck_job(snapshot)
         self._snapshots += 1
         await self._save_log()
+
+    async def _find_stuck_job(self, snapshot: BinaryIO) -> None:
+        """Once for each signal that comes to lead the incident."""
+        self._exited.update(self._moment.activity.get("exited", ()))
+        lead_time = self.group.lead_time
+        if lead_time == self._examined_lead or lead_time > self._moment.time:
+            return
+        self._examined_lead = lead_time
+        self._stuck = await in_thread(stuck_job_in, snapshot, self.group) or self._stuck
+        if self._stuck and self._stuck.owner.pid:
+            self.group.infer(self._stuck.owner.name, self._stuck.owner.pid)
+            self._user_space.verdict_changed()
 
     async def _save_log(self) -> None:
         if not self._log:
@@ -284,11 +304,16 @@ class Capture:
     def _describe(self) -> Json:
         verdict = self.group.verdict
         is_gone = bool(verdict.pid) and not os.path.exists(f"/proc/{verdict.pid}")
+        if self._stuck and verdict.process_role == "inferred":
+            owner = self._stuck.owner
+            is_gone |= (owner.pid, owner.born) in self._exited
         start = datetime.fromtimestamp((self.group.start + self._to_wall_time) / SECOND)
         return {
             "time": start.astimezone().isoformat(),
             "monotonic_time": self.group.start,
             "latest_signal_time": self.group.latest,
+            "lead_signal_time": self.group.lead_time,
+            "stuck_job": self._stuck and self._stuck.key,
             **self._facts,
             **asdict(verdict),
             "glitch": self.group.is_glitch,

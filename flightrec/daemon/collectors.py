@@ -17,7 +17,7 @@ from .children import PACKAGE_PARENT, child, module_command, read_all
 
 READ_SECONDS = 2
 _LARGEST_TEXT, _LARGEST_FILE = 256 * KIB, 1024 * KIB
-_SURROUNDINGS_SECONDS = 15
+_SURROUNDINGS_SECONDS = _FDINFO_SECONDS = 15
 
 
 class _Output(NamedTuple):
@@ -52,6 +52,10 @@ class Collectors:
         async with self._reading:
             allowed, passed_over = debugfs.reads(may_be_resetting=may_be_resetting)
             evidence = await self.read([*monitors.reads(), *allowed])
+            what, collector = "the clients' fdinfo", "fdinfo.clients"
+            evidence.extend(
+                await self.run(what, collector, _FDINFO_SECONDS, may_be_resetting=may_be_resetting)
+            )
         evidence.missing += passed_over
         return evidence
 

@@ -4,7 +4,8 @@ import json
 import logging
 import time
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from subprocess import DEVNULL, PIPE
 from typing import BinaryIO, TypeVar
@@ -64,7 +65,7 @@ class Commands:
     ) -> None:
         self._recorder, self._incidents, self._store = recorder, incidents, store
         self._boot, self._nursery = boot, nursery
-        self._reports: Counter[int] = Counter()
+        self._workers: Counter[tuple[str, int]] = Counter()
         self._limits = {
             "status": RateLimit(burst=50, seconds_each=0.1),
             "mark": RateLimit(burst=50, seconds_each=0.2),
@@ -98,6 +99,8 @@ class Commands:
                 return {}
             case "rm":
                 return await self._remove(request, peer)
+            case "top":
+                return await self._top(request, peer, send)
             case "dump" | "list" | "show" | "export":
                 return await self._report(command, request, peer, send)
         raise FlightrecError(
@@ -157,6 +160,7 @@ class Commands:
             json=bool(request.get("json")),
             summary=bool(request.get("summary")),
             all=bool(request.get("all")),
+            now=command == "dump" and bool(request.get("now")),
             since=_seconds(request, "since"),
             boot=_optional(request, "boot", int),
             redact=not request.get("no_redact"),
@@ -164,35 +168,62 @@ class Commands:
         )
         if not query.redact:
             await access.require_administrator(peer, "use --no-redact")
-        if self._reports[peer.uid] >= MOST_REPORTS_PER_USER:
-            raise FlightrecError(
-                f"this user has {MOST_REPORTS_PER_USER} reports open", "Close one, and try again."
-            )
-        self._reports[peer.uid] += 1
-        try:
-            return await self._run_worker(query, send)
-        finally:
-            self._reports[peer.uid] -= 1
-
-    async def _run_worker(self, query: Query, send: Send) -> Json:
-        command = module_command("report.worker", str(self._store.root), json.dumps(asdict(query)))
-        with ExitStack() as stack:
+        command_line = module_command(
+            "report.worker", str(self._store.root), json.dumps(asdict(query))
+        )
+        with self._counted("reports", peer), ExitStack() as stack:
             stdin: BinaryIO | int = DEVNULL
             if query.command == "dump" and not query.boot:
                 stdin = stack.enter_context(await present.capture(self._incidents.equipment))
-            pipes = {"stdin": stdin, "stdout": PIPE, "stderr": PIPE}
-            async with child(command, cwd=PACKAGE_PARENT, **pipes) as worker:
-                while data := await _next_output(worker):
-                    await send(data)
-                complaints = (await read_all(worker.stderr)).decode(errors="replace")
-                status = await worker.wait()
-        if status:
-            log.error("the report worker ended with status %d:\n%s", status, complaints)
-            raise FlightrecError("the report broke off", "See: journalctl -u flightrec")
-        reply = json.loads(complaints.splitlines()[-1])
+            reply = json.loads((await _relay(command_line, send, stdin=stdin)).splitlines()[-1])
         if "error" in reply:
             raise FlightrecError(**reply["error"])
         return dict(reply["result"])
+
+    async def _top(self, request: Json, peer: Peer, send: Send) -> Json:
+        await access.require_reader(peer)
+        if request.get("no_redact"):
+            await access.require_administrator(peer, "use --no-redact")
+        interval = request.get("interval", 1)
+        if type(interval) not in (int, float) or not 0.1 <= interval <= 60:
+            raise FlightrecError("the request's 'interval' is wrong", "Give 0.1 to 60 seconds.")
+        activity = self._recorder.activity
+        tables, status = activity.tables, activity.status()
+        arguments = {
+            "tables": tables,
+            "interval": interval,
+            "redact": not request.get("no_redact"),
+            "notes": status["gaps"] + status["limits"],
+        }
+        with self._counted("views", peer):
+            command_line = module_command("top.sampler", json.dumps(arguments))
+            await _relay(command_line, send, stdin=DEVNULL, pass_fds=[tables] if tables else [])
+        return {}
+
+    @contextmanager
+    def _counted(self, what: str, peer: Peer) -> Iterator[None]:
+        if self._workers[what, peer.uid] >= MOST_REPORTS_PER_USER:
+            raise FlightrecError(
+                f"this user has {MOST_REPORTS_PER_USER} {what} open", "Close one, and try again."
+            )
+        self._workers[what, peer.uid] += 1
+        try:
+            yield
+        finally:
+            self._workers[what, peer.uid] -= 1
+
+
+async def _relay(command: list[str], send: Send, **options: object) -> str:
+    """Sends what a child prints, and returns its standard error."""
+    async with child(command, cwd=PACKAGE_PARENT, stdout=PIPE, stderr=PIPE, **options) as worker:
+        while data := await _next_output(worker):
+            await send(data)
+        complaints = (await read_all(worker.stderr)).decode(errors="replace")
+        status = await worker.wait()
+    if status:
+        log.error("%s ended with status %d:\n%s", command[2], status, complaints)
+        raise FlightrecError("the report broke off", "See: journalctl -u flightrec")
+    return complaints
 
 
 async def _next_output(worker: trio.Process) -> bytes:

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
+from ..activity.tracker import Tracker
 from ..backends.choice import choose
 from ..backends.ledger import Ledger
 from ..client import socket_path
@@ -53,7 +54,9 @@ def run(config: Config) -> None:
         uevents = attempt("uevents", listeners.open_uevents)
         choice = choose(config, manager, ledger, log_clock.samples)
         sources = Sources(choice, config, ledger, log_clock.samples)
-        for part in (kernel_log, uevents, sources):
+        activity = Tracker()
+        activity.start(config, manager)
+        for part in (kernel_log, uevents, sources, activity):
             if part:
                 cleanup.callback(part.close)
         notebook.remark(f"the daemon started, with mask {describe_mask(config.mask)}")
@@ -64,6 +67,6 @@ def run(config: Config) -> None:
         from . import loop
         from .recorder import Recorder
 
-        recorder = Recorder(config, sources, notebook, log_clock)
+        recorder = Recorder(config, sources, activity, notebook, log_clock)
         recorder.problems |= problems
         trio.run(loop.serve, config, manager, recorder, path, kernel_log, uevents)

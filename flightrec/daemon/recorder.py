@@ -1,5 +1,6 @@
 """The recording as a whole: a backend's ring, the notebook, and how well both are doing."""
 
+import mmap
 import os
 import time
 from collections.abc import Iterable
@@ -10,6 +11,8 @@ from typing import BinaryIO
 import trio
 
 from .. import __version__
+from ..activity import processes, stored
+from ..activity.tracker import Tracker
 from ..backends import blind_spots
 from ..collect import gpus, system
 from ..collect.clock import LogClock
@@ -24,6 +27,8 @@ from .notebook import Notebook
 from .one_way import OLDEST_NS
 from .sources import Sources
 
+_PROCESSES_SECONDS = 2
+
 
 def memory_file() -> BinaryIO:
     return os.fdopen(os.memfd_create("flightrec"), "w+b")
@@ -35,9 +40,15 @@ def _seconds_asleep() -> float:
 
 class Recorder:
     def __init__(
-        self, config: Config, sources: Sources, notebook: Notebook, log_clock: LogClock
+        self,
+        config: Config,
+        sources: Sources,
+        activity: Tracker,
+        notebook: Notebook,
+        log_clock: LogClock,
     ) -> None:
         self.sources = sources
+        self.activity = activity
         self.notebook = notebook
         self.log_clock = log_clock
         self.boot_id = system.boot_id()
@@ -49,6 +60,11 @@ class Recorder:
         self._revert: trio.CancelScope | None = None
         self._reverts_at = 0.0
         self._slept = _seconds_asleep()
+
+    def refresh(self) -> None:
+        """Catches up with modules and devices that came or went. May block."""
+        self.sources.refresh()
+        self.activity.refresh()
 
     def set_mask(self, mask: int, seconds: float | None, nursery: trio.Nursery) -> None:
         self._apply_mask(mask)
@@ -124,6 +140,7 @@ class Recorder:
             },
             "blind_spots": blind_spots.describe(health, is_full=self.sources.is_full),
             "notes": health.remarks,
+            "activity": self.activity.status(),
             "passed_over": [
                 {"backend": name, **reason.to_json()}
                 for name, reason in self.sources.choice.passed_over.items()
@@ -151,6 +168,7 @@ class Recorder:
         self.log_clock.measure()
         copy = self.sources.checkpoint if rare_only else self.sources.snapshot
         rings = await trio.to_thread.run_sync(copy, file, after.rings if after else [])
+        activity = {} if rare_only else await self._copy_activity(file, after)
         log_at = file.tell()
         file.writelines(log)
         self.note_sleep()
@@ -166,6 +184,21 @@ class Recorder:
             log_clock_is_exact=self.log_clock.is_exact,
             rings=rings,
             log=[log_at, file.tell()],
+            activity=activity,
         )
         snapshot.finish(file, moment)
         return file, moment
+
+    async def _copy_activity(self, file: BinaryIO, after: Moment | None) -> Json:
+        earlier = after.activity if after else {}
+        index = await trio.to_thread.run_sync(self.activity.snapshot, file, earlier)
+        if index:
+            file.flush()
+            copy = memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)), index
+            # A process that is stuck in exec() blocks whoever asks about it.
+            with trio.move_on_after(_PROCESSES_SECONDS):
+                index["exited"] = await trio.to_thread.run_sync(
+                    lambda: [(o.pid, o.born) for o in processes.exited(stored.owners(copy))],
+                    abandon_on_cancel=True,
+                )
+        return index

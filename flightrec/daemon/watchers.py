@@ -65,7 +65,7 @@ async def watch_uevents(
 
     async def follow_changes() -> None:
         async for _ in changed:
-            await trio.to_thread.run_sync(recorder.sources.refresh, abandon_on_cancel=True)
+            await trio.to_thread.run_sync(recorder.refresh, abandon_on_cancel=True)
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(follow_changes)

@@ -31,6 +31,7 @@ class Verdict:
     signal_count: int = 0
     # How often the failure itself occurred.
     count: int = 1
+    # As in Signal, or "inferred" from a stuck job.
     process_role: str = "named"
 
 
@@ -47,6 +48,18 @@ class Group:
     def is_glitch(self) -> bool:
         """Nothing but harmless glitches so far, since anything else would lead."""
         return self._lead.is_glitch
+
+    @property
+    def lead_time(self) -> int:
+        """Of the signal that names the incident."""
+        return self._lead.time
+
+    def infer(self, process: str, pid: int) -> None:
+        """Takes the owner of a stuck job, unless the kernel has named someone."""
+        verdict = self.verdict
+        is_named = verdict.process_role == "named" and bool(verdict.process or verdict.pid)
+        if not is_named and verdict.kind != "requested":
+            verdict.process, verdict.pid, verdict.process_role = process, pid, "inferred"
 
     def accepts(self, signal: Signal) -> bool:
         # A request stands alone, so that a hang just after it gets a snapshot of its own.
@@ -102,7 +115,9 @@ class Group:
         verdict = self.verdict
         is_named = signal.process_role == "named" and bool(signal.process or signal.pid)
         is_display = verdict.kind == "display"
-        if verdict.process_role == "committer" and (is_named or not is_display):
+        is_outdated = verdict.process_role == "committer" and not is_display
+        is_outdated |= verdict.process_role == "inferred" and signal is self._lead
+        if is_outdated or (is_named and verdict.process_role != "named"):
             verdict.process, verdict.pid, verdict.process_role = None, None, "named"
         if verdict.process or verdict.pid or not (signal.process or signal.pid):
             return

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import mmap
 import os
-import re
 import threading
 import time
 from pathlib import Path
@@ -19,9 +18,8 @@ from . import compiler, diagnosis, failures, gfp, layout, loader, probes, ring
 from .commits import Commits
 from .descriptors import Descriptors
 from .layout import MAX_RECORD_BYTES, Map
+from .modules import module_inode
 
-_DRM_MODULE = Path("/sys/module/drm")
-_MODULES = Path("/proc/modules")
 _MOST_RARE_BYTES_IN_A_CHECKPOINT = 2 * MIB
 _NO_PRINTERS = "messages from DRM debug printers, because this kernel has no BTF for DRM"
 
@@ -32,7 +30,8 @@ class EbpfBackend:
     def __init__(self, mask: int, size: int, keeper: Keeper, cache: Path) -> None:
         self._rare_bytes = size // 32 * 8
         self._routine_bytes = 3 * self._rare_bytes
-        self._fds = Descriptors(keeper, f"{compiler.fingerprint():08x}-{size}", last="state")
+        version = f"{compiler.fingerprint():08x}-{size}"
+        self._fds = Descriptors(keeper, self.name, version, last="state")
         self._probes = probes.Probes(self._fds)
         self._programs = functools.cache(lambda: compiler.programs(cache))
         self._gfp_names = gfp.read_names()
@@ -84,7 +83,7 @@ class EbpfBackend:
         # A new device can have an old one's address, and a device can change drivers.
         self._state.generation = int.from_bytes(os.urandom(8))
         # A kprobe dies with its module and cannot wait for the next.
-        drm_inode = _drm_inode()
+        drm_inode = module_inode("drm")
         if drm_inode == self._state.drm_inode:
             return
         with self._changing:
@@ -177,20 +176,8 @@ class EbpfBackend:
         self._fds.close()
 
 
-def _drm_inode() -> int:
-    """Identifies this load of DRM, or is 0 while there is none."""
-    # The kernel announces an unloading while the directory is still there, already emptied,
-    # which is how a built-in module's looks. Only the list of modules tells them apart.
-    if re.search(r"^drm .* (Loading|Unloading) ", gpus.attribute(_MODULES) or "", re.MULTILINE):
-        return 0
-    try:
-        return _DRM_MODULE.stat().st_ino
-    except OSError:
-        return 0
-
-
 def _nothing_to_probe() -> FlightrecError:
-    if _drm_inode():
+    if module_inode("drm"):
         return FlightrecError(
             "this kernel's DRM has none of the debug functions that flightrec knows",
             "Please report this to flightrec, with the kernel's version.",

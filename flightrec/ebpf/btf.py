@@ -32,22 +32,42 @@ def find(files: Iterable[Path], names: Collection[str]) -> Found:
     """
     found, strings, number = Found(), b"", 0
     for path in files:
-        data = memoryview(path.read_bytes())
-        header, types_at, types_size, strings_at, strings_size = _HEADER.unpack_from(data)
-        strings += data[header + strings_at :][:strings_size]
-        wanted = {start: name for name in names for start in _starts_of(name, strings)}
-        words = data[header + types_at :][:types_size].cast("I")
-        at, end = 0, len(words)
-        while at < end:
-            number += 1
-            info = words[at + 1]
-            kind, members = info >> 24 & 0x1F, info & 0xFFFF
-            following = at + _OWN_WORDS[kind] + _MEMBER_WORDS[kind] * members
-            if words[at] in wanted and kind in (_STRUCT, _ENUM, _FUNCTION):
-                found.ids.setdefault(wanted[words[at]], number)
-                _take_members(found, wanted[words[at]], kind, words[at:following], strings)
-            at = following
+        words, own_strings = _sections(path)
+        strings += own_strings
+        number = _search(found, words, strings, names, number)
     return found
+
+
+def find_in_module(module: str, names: Collection[str]) -> Found:
+    """Only what the module adds to vmlinux, which is far quicker. The `ids` mean nothing."""
+    found, (words, own_strings) = Found(), _sections(DIRECTORY / module)
+    _search(found, words, _sections(DIRECTORY / "vmlinux")[1] + own_strings, names, 0)
+    return found
+
+
+def _sections(path: Path) -> tuple[memoryview, bytes]:
+    data = memoryview(path.read_bytes())
+    header, types_at, types_size, strings_at, strings_size = _HEADER.unpack_from(data)
+    words = data[header + types_at :][:types_size].cast("I")
+    return words, bytes(data[header + strings_at :][:strings_size])
+
+
+def _search(
+    found: Found, words: memoryview, strings: bytes, names: Collection[str], number: int
+) -> int:
+    """Takes the number of the type before the first, and returns that of the last."""
+    wanted = {start: name for name in names for start in _starts_of(name, strings)}
+    at, end = 0, len(words)
+    while at < end:
+        number += 1
+        info = words[at + 1]
+        kind, members = info >> 24 & 0x1F, info & 0xFFFF
+        following = at + _OWN_WORDS[kind] + _MEMBER_WORDS[kind] * members
+        if words[at] in wanted and kind in (_STRUCT, _ENUM, _FUNCTION):
+            found.ids.setdefault(wanted[words[at]], number)
+            _take_members(found, wanted[words[at]], kind, words[at:following], strings)
+        at = following
+    return number
 
 
 def _take_members(found: Found, name: str, kind: int, words: memoryview, strings: bytes) -> None:

@@ -11,12 +11,13 @@ from pathlib import Path
 from ..durable import read_own_json, write_json
 from ..errors import FlightrecError
 from ..model import Json
-from . import bcc_child, layout
+from . import bcc_child, layout, tables
 
 SOURCES = Path(__file__).with_name("bpf")
 PROGRAMS = (
     *("on_message", "learn", "append", "on_module_load"),
     *("enter_commit", "leave_commit", "look"),
+    *("on_buffer", "on_frame", "on_job", "on_fence", "chore", "find_symbol"),
 )
 ARCHITECTURES = ("x86_64", "aarch64")
 # The distribution's bcc is for the distribution's Python, which a virtual environment hides.
@@ -26,7 +27,8 @@ DEADLINE_SECONDS = 150
 
 def fingerprint() -> int:
     """Changes whenever the program or the layout of its maps does."""
-    paths = [*sorted(SOURCES.iterdir()), *map(SOURCES.with_name, ("layout.py", "planner.py"))]
+    modules = ("layout.py", "planner.py", "tables.py")
+    paths = [*sorted(SOURCES.iterdir()), *map(SOURCES.with_name, modules)]
     return zlib.crc32(b"".join(path.read_bytes() for path in paths))
 
 
@@ -59,10 +61,11 @@ def compile_for(architecture: str) -> Json:
             f"the eBPF probes do not know the calling convention of {architecture}",
             'They run on x86-64 and arm64. Set backend = "kmsg" in /etc/flightrec.toml.',
         )
+    constants = layout.c_constants() | tables.c_constants()
     cflags = [
         f"-I{SOURCES}",
         f"-DARCH_{architecture}",
-        *(f"-D{name}={value}" for name, value in layout.c_constants().items()),
+        *(f"-D{name}={value}" for name, value in constants.items()),
     ]
     arguments = [bcc_child.__file__, str(SOURCES / "probe.c"), ",".join(PROGRAMS), *cflags]
     for python in filter(os.path.exists, PYTHONS):

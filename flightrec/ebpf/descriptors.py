@@ -5,6 +5,13 @@ import os
 from ..backends import Keeper
 
 
+def discard_inherited(keeper: Keeper, family: str) -> None:
+    """An earlier daemon's probes would otherwise stay attached."""
+    for name in keeper.inherited():
+        if name.startswith(f"{family}-"):
+            keeper.discard(name)
+
+
 class Descriptors:
     """Named descriptors, each of which the keeper holds too.
 
@@ -12,16 +19,15 @@ class Descriptors:
     left behind is discarded. So is a set that its daemon did not live to complete.
     """
 
-    def __init__(self, keeper: Keeper, version: str, last: str) -> None:
+    def __init__(self, keeper: Keeper, family: str, version: str, last: str) -> None:
         self._keeper = keeper
-        self._prefix = f"ebpf-{version}-"
+        self._prefix = f"{family}-{version}-"
         self._fds: dict[str, int] = {}
         inherited = keeper.inherited()
         for name in inherited:
             if name.startswith(self._prefix) and self._prefix + last in inherited:
                 self._fds[name.removeprefix(self._prefix)] = keeper.adopt(name)
-            else:
-                keeper.discard(name)
+        discard_inherited(keeper, family)
 
     def __contains__(self, name: str) -> bool:
         return name in self._fds

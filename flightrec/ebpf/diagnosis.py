@@ -14,19 +14,23 @@ _REPORT_IT = f"Please report this to flightrec. Meanwhile, {_OTHERWISE}."
 
 
 def check_kernel() -> None:
-    """Raises FlightrecError if compiling the probes would be in vain."""
-    with suppress(OSError):
-        if "[confidentiality]" in Path("/sys/kernel/security/lockdown").read_text():
-            raise FlightrecError(
-                "kernel lockdown is in confidentiality mode, which forbids kprobes",
-                f"Boot with lockdown=integrity, or {_OTHERWISE}.",
-            )
+    """Raises FlightrecError if compiling the probes for messages would be in vain."""
+    check_kprobes()
     with suppress(OSError):
         # Only dynamic debug's kind of parameter reads as hexadecimal.
         if DEBUG_PARAMETER.read_text().startswith("0x"):
             raise FlightrecError(
                 "this kernel's DRM is built on dynamic debug, so it makes no calls to probe",
                 f"Use a kernel without CONFIG_DRM_USE_DYNAMIC_DEBUG, or {_OTHERWISE}.",
+            )
+
+
+def check_kprobes() -> None:
+    with suppress(OSError):
+        if "[confidentiality]" in Path("/sys/kernel/security/lockdown").read_text():
+            raise FlightrecError(
+                "kernel lockdown is in confidentiality mode, which forbids kprobes",
+                f"Boot with lockdown=integrity, or {_OTHERWISE}.",
             )
     if not Path("/sys/bus/event_source/devices/kprobe").exists():
         raise FlightrecError(

@@ -44,6 +44,7 @@ class Map(IntEnum):
     SCRATCH = 4
     STAGES = 5
     COMMITS = 6
+    TABLES = 7
 
 
 class Stage(IntEnum):

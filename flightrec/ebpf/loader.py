@@ -16,12 +16,13 @@ _MAP_CREATE, _MAP_UPDATE, _PROG_LOAD, _PROG_RUN, _GET_INFO = 0, 2, 5, 10, 15
 _RAW_TRACEPOINT_OPEN, _MAP_FREEZE, _LINK_CREATE = 17, 22, 28
 _ARRAY, _PROG_ARRAY, _PERCPU_ARRAY = 2, 3, 6
 _READ_ONLY_FOR_PROGRAMS, _MMAPABLE = 1 << 7, 1 << 10
+_SLEEPABLE = 1 << 4
 _ATTACH_PERF_EVENT = 41
 _LOAD_IMM64, _CALL, _MOVE = 0x18, 0x85, 0xB7
 _KERNEL_FUNCTION = 2
 _VERIFIER_LOG_BYTES = 1 << 20
 
-KPROBE, RAW_TRACEPOINT = 2, 17
+KPROBE, RAW_TRACEPOINT, SYSCALL = 2, 17, 31
 
 
 class RejectedError(Exception):
@@ -82,7 +83,8 @@ def load(program_type: int, name: str, code: bytes, maps: Mapping[Map, int], cas
     def attempt(log: Buffer | None) -> int:
         program = (program_type, len(code) // 8, instructions.address, licence.address)
         logging = (1, log.size, log.address) if log else (0, 0, 0)
-        return _bpf(_PROG_LOAD, "IIQQIIQ8x16s", *program, *logging, name.encode())
+        flags = _SLEEPABLE if program_type == SYSCALL else 0
+        return _bpf(_PROG_LOAD, "IIQQIIQ4xI16s", *program, *logging, flags, name.encode())
 
     try:
         return attempt(None)
@@ -99,7 +101,7 @@ def load(program_type: int, name: str, code: bytes, maps: Mapping[Map, int], cas
 
 
 def run(program: int, *arguments: int) -> int:
-    """Runs a raw tracepoint's program here and now, and gives its result."""
+    """Runs a RAW_TRACEPOINT or SYSCALL program here and now, and gives its result."""
     context = Buffer(struct.pack(f"={len(arguments)}Q", *arguments))
     attributes = Buffer(struct.pack("=I36xI4xQ", program, context.size, context.address))
     bpf(_PROG_RUN, attributes)

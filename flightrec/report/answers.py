@@ -27,7 +27,7 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
 
     if query.boot:
         present = Present.at_shutdown(store.boot_record(_boot_id(query.boot, store)))
-    incident = _choose(query, store, present)
+    incident = None if query.now else _choose(query, store, present)
     everything = query.all or query.json or query.command == "export"
     report = assemble(
         incident,
@@ -87,7 +87,7 @@ def _boot_id(offset: int, store: Store) -> str:
 def _remarks(
     query: Query, store: Store, incident: Incident | None, present: Present | None
 ) -> Iterator[str]:
-    if query.command != "dump":
+    if query.command != "dump" or query.now:
         return
     if not present and not query.boot:
         yield "the present is missing, because the daemon was not asked or is not running"

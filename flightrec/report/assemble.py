@@ -9,6 +9,7 @@ from pathlib import Path
 from ..collect.evidence import Evidence
 from ..model import Entry, Json
 from ..units import SECOND
+from . import activity
 from .boots import BootRecord
 from .snapshot import Moment, Snapshot
 from .store import Incident
@@ -61,6 +62,9 @@ class Boot:
     timeline: Timeline
     details: list[tuple[str, str]]
     sections: dict[str, str]
+    history: activity.History
+    # Of the incident's moment and of the present, by their "of".
+    views: dict[str, Json]
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Report:
     present: Present | None
     boots: list[Boot]
     remarks: list[str]
+    is_complete: bool
 
 
 def assemble(
@@ -85,17 +90,23 @@ def assemble(
     boots = []
     for boot_id in dict.fromkeys(filter(None, (stored_boot, present_boot))):
         parts, landmarks, system, evidence = [], [], {}, Evidence()
+        views = []
         if stored and boot_id == stored_boot:
+            snapshots = [part.snapshot for part in stored.parts]
+            manifest = stored.incident.manifest
+            views.append(activity.of_incident(snapshots, manifest, stored.evidence.clients))
             parts += stored.parts + stored.checkpoints
             system = stored.system
             evidence.extend(stored.evidence)
-            start = stored.incident.manifest["monotonic_time"]
+            start = manifest["monotonic_time"]
             landmarks.append(Entry(start, "incident", f">>> {stored.incident.id} begins <<<"))
         if present and boot_id == present_boot:
             # The daemon may have been stopped, and started again, before the incident.
             if not parts or present.part.snapshot.moment.time > parts[-1].snapshot.moment.time:
                 parts.append(present.part)
             system = system or present.system
+            name = "now" if present.is_live else "shutdown"
+            views.append(activity.of_present(present.part.snapshot, name, present.evidence.clients))
             evidence.extend(
                 _beside_incident(present.evidence, evidence)
                 if boot_id == stored_boot
@@ -106,8 +117,11 @@ def assemble(
             parts, since, routine_limit, landmarks + evidence.entries, evidence.late_log
         )
         roles = boot_id == stored_boot, boot_id == present_boot
-        boots.append(Boot(boot_id, *roles, system, timeline, evidence.details, evidence.sections))
-    return Report(stored, present, boots, remarks)
+        history = activity.History([part.snapshot for part in parts])
+        by_name = {view["of"]: view for view in views if view}
+        details, sections = evidence.details, evidence.sections
+        boots.append(Boot(boot_id, *roles, system, timeline, details, sections, history, by_name))
+    return Report(stored, present, boots, remarks, is_complete=routine_limit is None)
 
 
 def _beside_incident(now: Evidence, then: Evidence) -> Evidence:

@@ -10,6 +10,8 @@ class Query:
     json: bool = False
     summary: bool = False
     all: bool = False
+    # Of the present alone, with no incident.
+    now: bool = False
     since: float | None = None
     boot: int | None = None
     redact: bool = True

@@ -31,6 +31,8 @@ class Moment:
     log: list[int] = field(default_factory=lambda: [0, 0])
     # The fields of an Evidence, in a snapshot of the present. Incidents keep that in files.
     evidence: Json = field(default_factory=dict)
+    # The index of the jobs, frames and buffers, if it has them.
+    activity: Json = field(default_factory=dict)
 
 
 def finish(out: BinaryIO, moment: Moment) -> None:

@@ -14,8 +14,29 @@ def status_rows(status: Json) -> Iterator[Row]:
     for gpu in status["gpus"]:
         yield "GPUs", gpu_text(gpu)
     yield from recording_rows(status)
+    yield from _activity_rows(status.get("activity"))
     for passed in status["passed_over"]:
         yield "Not used", f"{passed['backend']}: {passed['cause']}"
+
+
+def _activity_rows(activity: Json | None) -> Iterator[Row]:
+    """A daemon that has not been restarted since an upgrade may not know of this."""
+    if not activity:
+        return
+    names = (
+        name if name in ("buffers", "frames") else f"{name} jobs" for name in activity["watching"]
+    )
+    rows = ", ".join(names), dropped_text(activity["dropped"]), *activity["gaps"]
+    yield from (("Activity", row) for row in rows if row)
+
+
+def dropped_text(dropped: Json) -> str:
+    counts = (
+        (dropped.get("jobs"), "job", "not recorded, for lack of room"),
+        (dropped.get("buffers"), "buffer", "not recorded, for lack of room"),
+        (dropped.get("calls"), "event", "skipped by the kernel"),
+    )
+    return "; ".join(f"{counted(count, noun)} {what}" for count, noun, what in counts if count)
 
 
 def problem_rows(status: Json) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from ..model import Entry, Json
@@ -14,7 +15,8 @@ _DETAILS = ("kernel", "signal", "signal_count", "outcome", "seconds_to_outcome",
 
 def render(report: Report, redact: Redact) -> Iterator[str]:
     def unclosed(fields: Json, last_key: str) -> str:
-        return f'{json.dumps(redacted(fields, redact))[:-1]}, "{last_key}": ['
+        # Thousands of jobs have the same few names.
+        return f'{json.dumps(redacted(fields, cache(redact)))[:-1]}, "{last_key}": ['
 
     prepare(redact, report)
     live = report.present if report.present and report.present.is_live else None
@@ -35,6 +37,10 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
             "details": [{"label": label, "text": text} for label, text in boot.details],
             "sections": [{"title": title, "text": text} for title, text in boot.sections.items()],
             "torn": boot.timeline.torn,
+            "activity": list(boot.views.values()),
+            "jobs": list(boot.history.jobs()),
+            "frames": list(boot.history.frames()),
+            "recorded_until": boot.history.until,
         }
         yield ("\n" if boot is report.boots[0] else ",\n") + unclosed(about, "timeline")
         separator = "\n"
@@ -67,6 +73,7 @@ def _incident(stored: Stored) -> Json:
     return {
         **incident.summary(),
         **{key: incident.manifest[key] for key in _DETAILS},
+        "process_inferred": incident.manifest.get("process_role") == "inferred",
         "count": incident.manifest.get("count", 1),
         "mesa": stored.evidence.mesa,
         "repeats": incident.manifest.get("repeats", 0),

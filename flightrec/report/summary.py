@@ -15,7 +15,7 @@ from .store import Store
 from .structured import redacted
 from .system import system_rows
 
-_VERDICT_LABELS = ("Signal", "Count", "Waits on", "Process", "Outcome", "Ending")
+_VERDICT_LABELS = ("Signal", "Count", "Waits on", "Process", "Stuck job", "Outcome", "Ending")
 _LEFT_TO_THE_REPORT = ("Connectors", "drm.debug", "Booted as")
 
 

@@ -2,20 +2,23 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from ..model import Entry
 from ..text import labelled, lines_of, printable
 from ..units import SECOND
-from . import verdict
+from . import activity_text, verdict
 from .assemble import NOTICE, Boot, Report
 from .redact import Redact, prepare, redacted_batches
 from .status import Row
+from .structured import redacted
 from .system import system_rows
 
 _HEAD = "[%12.6f] %-9s %7s "
 _LEGEND = (
     "Seconds since boot, source, then pid or log level. `ring` lines are DRM debug messages.\n\n"
 )
+_MOMENTS = {"incident": "at the incident", "now": "now", "shutdown": "at the shutdown"}
 
 
 def render(report: Report, redact: Redact) -> Iterator[str]:
@@ -39,6 +42,12 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         of = _which(boot) if len(report.boots) > 1 else ""
         if boot.system:
             yield f"\n== System{of} ==\n\n" + table(system_rows(boot))
+        for name, view in boot.views.items():
+            yield f"\n== Jobs, frames and buffers, {_MOMENTS[name]} ==\n\n"
+            lines = activity_text.lines(
+                redacted(view, cache(redact)), everything=report.is_complete
+            )
+            yield from (f"{line}\n" for line in lines)
         yield f"\n== Timeline{of} ==\n\n{_LEGEND}"
         yield from map(_lines, redacted_batches(boot.timeline.entries(), redact))
         for name, text in boot.sections.items():

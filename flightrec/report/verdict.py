@@ -5,6 +5,7 @@ from datetime import datetime
 
 from ..model import Json
 from ..units import SECOND, counted, format_seconds, format_size
+from .activity_text import stuck_job_text
 from .assemble import Boot, Present, Stored
 from .snapshot import Moment
 from .status import Row, gpu_text, problem_rows, recording_rows
@@ -37,7 +38,7 @@ def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
     yield "When", f"{_when(incident.time, manifest['monotonic_time'])}, kernel {manifest['kernel']}"
     yield "Signal", manifest["signal"]
     if manifest["kind"] != "unclean":
-        yield from _failure_rows(stored)
+        yield from _failure_rows(stored, boot)
     if "alive_until" in manifest:
         yield "Ending", _ending(manifest)
     if stored.moment:
@@ -59,7 +60,7 @@ def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
         yield "Saved", "no crash dump"
 
 
-def _failure_rows(stored: Stored) -> Iterator[Row]:
+def _failure_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
     manifest = stored.incident.manifest
     if more := manifest["signal_count"] - 1:
         yield "Signal", f"and {counted(more, 'later signal')}"
@@ -72,8 +73,14 @@ def _failure_rows(stored: Stored) -> Iterator[Row]:
         yield "Count", f"{counted(repeats, 'more time')} since, which got no incident"
     yield from ((label, text) for label, text in stored.evidence.verdict)
     yield "Process", _process(manifest)
+    yield from _stuck_job_rows(boot, "incident")
     if manifest["kind"] != "requested":
         yield "Outcome", _outcome(manifest)
+
+
+def _stuck_job_rows(boot: Boot, moment: str) -> Iterator[Row]:
+    if job := boot.views.get(moment, {}).get("stuck_job"):
+        yield "Stuck job", stuck_job_text(job)
 
 
 def _ending(manifest: Json) -> str:
@@ -88,6 +95,7 @@ def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterato
     moment = present.part.snapshot.moment
     now = datetime.fromtimestamp(moment.wall_time / SECOND).astimezone()
     yield "Now" if present.is_live else "Shutdown", _when(now, moment.time)
+    yield from _stuck_job_rows(boot, "now" if present.is_live else "shutdown")
     if boot.has_incident:
         # The incident's rows have said the rest.
         yield from problem_rows(moment.status)
@@ -120,11 +128,13 @@ def _process(manifest: Json) -> str:
     how = "asked for this report" if manifest["kind"] == "requested" else "named by the kernel"
     if manifest.get("process_role") == "committer":
         how = "made the commit, and may be waiting for another's work"
+    elif manifest.get("process_role") == "inferred":
+        how = "inferred from the stuck job, as the kernel named no process"
     return f"{name} ({how}{'; has exited' if manifest['process_exited'] else ''})"
 
 
 def _outcome(manifest: Json) -> str:
-    if not manifest["outcome"] and manifest.get("process_role") == "committer":
+    if not manifest["outcome"] and manifest["signature"].endswith("/commit-stalled"):
         return "the commit had not completed when this was saved"
     if not manifest["outcome"]:
         return "unknown: the kernel reported none"

@@ -5,7 +5,10 @@
  * on_message does it all for a known call site. A new site goes on to learn and append, and
  * so does each nested format. They are joined by tail calls, so that the verifier need not
  * check loops within loops. */
+#include "chores.h"
 #include "commits.h"
+#include "frames.h"
+#include "jobs.h"
 #include "message.h"
 
 /* One program serves every entry point. The attachment's cookie says which it is. */
@@ -50,4 +53,39 @@ int on_module_load(void *unused)
 {
 	forget_addresses();
 	return 0;
+}
+
+/* For these three, the cookie is a HOOK_. */
+int on_buffer(void *regs)
+{
+	follow_buffer(regs, bpf_get_attach_cookie(regs));
+	return 0;
+}
+
+int on_frame(void *regs)
+{
+	follow_frame(regs, bpf_get_attach_cookie(regs));
+	return 0;
+}
+
+int on_job(void *regs)
+{
+	follow_job(regs, bpf_get_attach_cookie(regs));
+	return 0;
+}
+
+int on_fence(void *arguments)
+{
+	fence_signalled(REGISTER(arguments, 0));
+	return 0;
+}
+
+int chore(void *arguments)
+{
+	return do_chore(REGISTER(arguments, 0), REGISTER(arguments, 1), REGISTER(arguments, 2));
+}
+
+int find_symbol(void *unused)
+{
+	return look_up_symbol();
 }

@@ -10,6 +10,7 @@ for kernel in /lib/modules/*; do
 done
 cc -O2 -I/usr/include/libdrm guest/storm.c -o storm
 cc -O2 -I/usr/include/libdrm guest/commit.c -o commit -ldrm
+cc -O2 -I/usr/include/libdrm guest/buffers.c -o buffers -ldrm
 cc -O2 -Wall -Wextra -Werror -Isource/include guest/crasher.c -o crasher
 
 # flightrec as a user would have it: a wheel, in a virtual environment that has no bcc.

@@ -32,6 +32,10 @@ static const struct {
 	{ "error-state", fr_error_state },
 	{ "hang", fr_hang },
 	{ "signal-fence", fr_signal_fence },
+	{ "job", fr_job },
+	{ "time-jobs", fr_time_jobs },
+	{ "end-jobs", fr_end_jobs },
+	{ "i915-requests", fr_i915_requests },
 };
 
 static ssize_t run_command(struct file *file, const char __user *text, size_t size, loff_t *position)
@@ -76,6 +80,7 @@ static int __init fr_test_init(void)
 static void __exit fr_test_exit(void)
 {
 	fr_signal_fence(NULL);
+	fr_end_jobs(NULL);
 	fr_hang_exit();
 	misc_deregister(&control);
 	put_device(fr_gpu);

@@ -1,0 +1,75 @@
+"""Finds the buffers that are older than the probes, by the handles of every open DRM file.
+
+It takes no lock, so anything that it reads may be stale. The probe checks each object again.
+"""
+
+import os
+import struct
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from ..ebpf import loader
+from ..ebpf.layout import Map
+from ..ebpf.tables import BUFFER_SLOTS, PEEK_BYTES, Chore, Header
+from .shapes import FOR_CENSUS
+
+# Both begin with an xarray.
+_MINORS = (b"drm_minors_xa", b"drm_minors_idr")
+_MOST_MINORS, _MOST_FILES, _MOST_LEVELS = 256, 4096, 4
+_INTERNAL_MASK, _INTERNAL = 3, 2
+_SMALLEST_NODE = 4096
+
+
+class Census:
+    def __init__(self, header: Header, chore: int, shapes: Mapping[str, int]) -> None:
+        self._header, self._chore, self._at = header, chore, shapes
+
+    def take(self, find_symbol: bytes, tables: int) -> bool:
+        """Returns whether this kernel allows it."""
+        if not self._at.keys() >= set(FOR_CENSUS):
+            return False
+        if not (minors := self._find_minors(find_symbol, tables)):
+            return False
+        found = islice(self._entries(minors), _MOST_MINORS)
+        for device in {self._word(minor + self._at["drm_minor.dev"]) for minor in found}:
+            for gem_object in set(islice(self._objects(device), 4 * BUFFER_SLOTS)):
+                loader.run(self._chore, Chore.ADOPT, gem_object, device)
+        return True
+
+    def _find_minors(self, code: bytes, tables: int) -> int:
+        program = loader.load(loader.SYSCALL, "fr_find_symbol", code, {Map.TABLES: tables})
+        try:
+            for name in _MINORS:
+                self._header.window[:] = name.ljust(PEEK_BYTES, b"\0")
+                if not loader.run(program, 0):
+                    return int(struct.unpack_from("Q", self._header.window)[0])
+            return 0
+        finally:
+            os.close(program)
+
+    def _objects(self, device: int) -> Iterator[int]:
+        for files in ("drm_device.filelist", "drm_device.filelist_internal"):
+            link = head = device + self._at[files]
+            for _ in range(_MOST_FILES):
+                if (link := self._word(link)) in (head, 0):
+                    break
+                file = link - self._at["drm_file.lhead"]
+                yield from self._entries(file + self._at["drm_file.object_idr"])
+
+    def _entries(self, xarray: int) -> Iterator[int]:
+        return self._leaves(self._word(xarray + self._at["xarray.xa_head"]), _MOST_LEVELS)
+
+    def _leaves(self, entry: int, levels: int) -> Iterator[int]:
+        if entry and not entry & _INTERNAL_MASK:
+            yield entry
+        elif entry & _INTERNAL_MASK == _INTERNAL and entry > _SMALLEST_NODE and levels:
+            for child in self._words(entry - _INTERNAL + self._at["xa_node.slots"], PEEK_BYTES):
+                yield from self._leaves(child, levels - 1)
+
+    def _word(self, address: int) -> int:
+        return next(iter(self._words(address, 8)), 0)
+
+    def _words(self, address: int, size: int) -> tuple[int, ...]:
+        if loader.run(self._chore, Chore.PEEK, address % 2**64, size):
+            return ()
+        return struct.unpack_from(f"{size // 8}Q", self._header.window)

@@ -1,0 +1,106 @@
+"""Which kernel functions each kind of activity is seen through.
+
+None of these is small enough to be inlined into the callers that matter, or it is called from
+another source file, which comes to the same.
+"""
+
+from typing import NamedTuple
+
+from ..ebpf.tables import Hook
+
+
+class Probe(NamedTuple):
+    function: str
+    hook: Hook
+    # What is unknown without it. None if the feature is of no use then, and empty if few
+    # kernels have the function.
+    gives: str | None = None
+    at_return: bool = False
+
+
+class Feature(NamedTuple):
+    # Its key in tables.SHAPES.
+    name: str
+    title: str
+    # The module with whose unloading the probes die, and the one whose BTF has the structures.
+    module: str
+    btf: str
+    program: str
+    # Ends come before beginnings, so that nothing is seen to begin and not to end.
+    probes: tuple[Probe, ...]
+    limit: str | None = None
+
+
+BUFFERS = Feature(
+    "buffers",
+    "buffers",
+    "drm",
+    "drm",
+    "on_buffer",
+    (
+        Probe("dma_resv_fini", Hook.FREE),
+        Probe("drm_gem_handle_create_tail", Hook.HANDLE),
+        Probe("drm_gem_private_object_init", Hook.CREATE),
+        # The one above is inlined into these.
+        Probe("drm_gem_object_init", Hook.CREATE),
+        Probe("drm_gem_object_init_with_mnt", Hook.CREATE, ""),
+        Probe("drm_gem_mmap_obj", Hook.MAP, "who maps a buffer"),
+        Probe("drm_gem_prime_mmap", Hook.MAP_SHARED, "who maps a dma-buf"),
+    ),
+)
+FEATURES = (
+    BUFFERS,
+    Feature(
+        "frames",
+        "frames",
+        "drm_kms_helper",
+        "drm",
+        "on_frame",
+        (
+            Probe("drm_atomic_helper_swap_state", Hook.SWAP),
+            Probe("drm_atomic_commit", Hook.COMMIT, "how long a blocking commit is checked"),
+            Probe("drm_atomic_nonblocking_commit", Hook.COMMIT, "how long a commit is checked"),
+            Probe("drm_send_event_timestamp_locked", Hook.FLIP),
+        ),
+    ),
+    Feature(
+        "drm_sched",
+        "drm_sched's jobs",
+        "gpu_sched",
+        "gpu_sched",
+        "on_job",
+        (
+            Probe("drm_sched_job_cleanup", Hook.SCHED_CLEANUP, "when they are retired"),
+            Probe("drm_sched_entity_push_job", Hook.SCHED_PUSH),
+        ),
+    ),
+    Feature(
+        "i915",
+        "i915's requests",
+        "i915",
+        "i915",
+        "on_job",
+        (
+            # Only i915_request_retire() calls this, which itself is also called in vain.
+            Probe("i915_sched_node_fini", Hook.I915_RETIRE, "when they are retired"),
+            Probe("__i915_request_submit", Hook.I915_SUBMIT, "when they start"),
+            Probe("__i915_request_commit", Hook.I915_COMMIT),
+        ),
+        "i915 shows when it hands a request to the engine, not when that begins it, and notices "
+        "a completion late if nobody waits for it",
+    ),
+    Feature(
+        "virtio",
+        "virtio-gpu's fenced commands",
+        "virtio_gpu",
+        "virtio_gpu",
+        "on_job",
+        (
+            Probe(
+                "virtio_gpu_fence_alloc", Hook.VIRTIO_PREPARE, "whose commit a worker sends", True
+            ),
+            Probe("virtio_gpu_fence_emit", Hook.VIRTIO_EMIT),
+        ),
+        "virtio-gpu does not show when the host starts a command, and retires none",
+    ),
+)

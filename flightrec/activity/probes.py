@@ -1,0 +1,144 @@
+"""Attaches each feature's probes when its module comes, and lets go when it leaves."""
+
+import mmap
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from ctypes import sizeof
+from functools import cached_property
+
+from ..ebpf import btf, diagnosis, loader, tables
+from ..ebpf.descriptors import Descriptors
+from ..ebpf.layout import Map
+from ..ebpf.modules import module_inode
+from ..errors import FlightrecError
+from .census import Census
+from .features import BUFFERS, FEATURES, Feature, Probe
+from .shapes import Shapes
+
+TABLES, CHORE = "tables", "chore"
+_FENCES = "dma_fence_signaled"
+# In place of an inode: the module has no directory, and so is built in or not there.
+_PERHAPS_BUILT_IN = 1
+_NO_CENSUS = "buffers that are older than the recording are listed only once they are used"
+
+
+class Probes:
+    def __init__(self, fds: Descriptors, programs: Callable[[], Mapping[str, bytes]]) -> None:
+        """Raises OSError if this user or this kernel cannot use eBPF."""
+        self._fds, self._programs = fds, programs
+        self._failures: dict[str, str] = {}
+        if TABLES not in fds:
+            diagnosis.check_kprobes()
+            if not (btf.DIRECTORY / "vmlinux").exists():
+                raise FlightrecError(
+                    "this kernel has no BTF", "Use one built with CONFIG_DEBUG_INFO_BTF."
+                )
+            fds.add(TABLES, loader.shared_memory(Map.TABLES, sizeof(tables.Tables)))
+        self.header = tables.Header.from_buffer(mmap.mmap(fds[TABLES], sizeof(tables.Header)))
+        # What an earlier daemon could not attach is tried again, if only to learn why.
+        for index, feature in enumerate(FEATURES):
+            if self.header.module_inodes[index] > _PERHAPS_BUILT_IN and not self._works(feature):
+                self.header.module_inodes[index] = 0
+
+    @cached_property
+    def _shapes(self) -> Shapes:
+        return Shapes()
+
+    def refresh(self) -> None:
+        has_drm = bool(module_inode("drm"))
+        inodes = self.header.module_inodes
+        for index, feature in enumerate(FEATURES):
+            inode = has_drm and (module_inode(feature.module) or _PERHAPS_BUILT_IN)
+            if inode == inodes[index]:
+                continue
+            inodes[index] = 0
+            self._detach(feature)
+            if inode:
+                self._try(feature, is_expected=inode != _PERHAPS_BUILT_IN)
+            inodes[index] = inode
+
+    def _try(self, feature: Feature, *, is_expected: bool) -> None:
+        try:
+            self._attach(feature)
+        except (OSError, loader.RejectedError, FlightrecError, LookupError) as error:
+            self._detach(feature)
+            if isinstance(error, OSError | loader.RejectedError):
+                error = diagnosis.explain(error)
+            if isinstance(error, FlightrecError):
+                self._failures[feature.name] = error.cause
+            elif is_expected:
+                self._failures[feature.name] = f"this kernel has no {error}"
+
+    def _attach(self, feature: Feature) -> None:
+        """Raises LookupError with the name of something that the kernel lacks."""
+        shapes = self._shapes.of(feature.btf)
+        for shape in tables.SHAPES[feature.name].split():
+            if shape not in shapes:
+                raise LookupError(f"BTF for {shape}")
+            self.header.shapes[tables.ALL_SHAPES.index(shape)] = shapes[shape]
+        if feature.program == "on_job" and _FENCES not in self._fds:
+            program = self._program("on_fence", loader.RAW_TRACEPOINT)
+            try:
+                self._fds.add(_FENCES, loader.attach_tracepoint(program, _FENCES))
+            except FileNotFoundError:
+                raise LookupError(f"tracepoint {_FENCES}") from None
+        program = self._program(feature.program, loader.KPROBE)
+        for probe in feature.probes:
+            try:
+                link = loader.attach_kprobe(
+                    program, probe.function, probe.hook, at_return=probe.at_return
+                )
+                self._fds.add(probe.function, link)
+            except FileNotFoundError:
+                if probe.gives is None:
+                    raise LookupError(f"{probe.function}()") from None
+        self.header.since = self.header.since or time.monotonic_ns()
+        if feature is BUFFERS:
+            census = Census(self.header, self._program(CHORE, loader.RAW_TRACEPOINT), shapes)
+            self.header.has_census = False
+            with suppress(OSError, loader.RejectedError):
+                code = self._programs()["find_symbol"]
+                self.header.has_census = census.take(code, self._fds[TABLES])
+
+    def _program(self, name: str, kind: int) -> int:
+        if name not in self._fds:
+            maps = {Map.TABLES: self._fds[TABLES]}
+            self._fds.add(name, loader.load(kind, f"fr_{name}", self._programs()[name], maps))
+        return self._fds[name]
+
+    def _detach(self, feature: Feature) -> None:
+        self._failures.pop(feature.name, None)
+        for probe in reversed(feature.probes):
+            self._fds.discard(probe.function)
+
+    def _missing(self, feature: Feature) -> list[Probe]:
+        return [probe for probe in feature.probes if probe.function not in self._fds]
+
+    def _works(self, feature: Feature) -> bool:
+        return all(probe.gives is not None for probe in self._missing(feature))
+
+    def working(self) -> list[Feature]:
+        return [feature for feature in FEATURES if self._works(feature)]
+
+    def gaps(self) -> Iterator[str]:
+        for feature in FEATURES:
+            if feature.name in self._failures:
+                yield f"{feature.title} are not recorded: {self._failures[feature.name]}"
+            elif self._works(feature):
+                for probe in filter(lambda probe: probe.gives, self._missing(feature)):
+                    yield (
+                        f"{feature.title}: {probe.gives} is unknown, "
+                        f"because this kernel has no {probe.function}()"
+                    )
+        if self._works(BUFFERS) and not self.header.has_census:
+            yield _NO_CENSUS
+
+    def missed_calls(self) -> int | None:
+        """None if this kernel does not count them."""
+        links: dict[str, list[int]] = {}
+        for feature in self.working():
+            attached = (p.function for p in feature.probes if p.function in self._fds)
+            links.setdefault(feature.program, []).extend(map(self._fds.__getitem__, attached))
+        counts = [loader.missed_calls(self._fds[name], fds) for name, fds in links.items()]
+        return None if None in counts else sum(filter(None, counts))

@@ -1,0 +1,124 @@
+"""The daemon's side of the activity tables: keeps the probes current, and takes copies."""
+
+import functools
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from ..backends import Keeper
+from ..collect import gpus
+from ..config import Config
+from ..ebpf import compiler, diagnosis, loader
+from ..ebpf.descriptors import Descriptors, discard_inherited
+from ..ebpf.tables import BUFFER_WAYS, Chore
+from ..errors import FlightrecError
+from ..model import Json
+from .live import LiveTables
+from .probes import CHORE, TABLES, Probes
+
+_FAMILY = "activity"
+_OWN_SCHEDULERS = ("i915", "virtio_gpu")
+_SCHEDULER_USERS = Path("/sys/module/gpu_sched/holders")
+
+
+class Tracker:
+    """One that cannot record does nothing, and its status says why."""
+
+    def __init__(self) -> None:
+        self._probes: Probes | None = None
+        self._why_not = "`activity` is off in the configuration"
+        # Held while refresh() replaces descriptors, which it does in a thread of its own.
+        self._changing = threading.Lock()
+        self._state: Json = {"watching": [], "gaps": [], "limits": []}
+        self._missed: int | None = None
+
+    def start(self, config: Config, keeper: Keeper) -> None:
+        if not config.activity:
+            discard_inherited(keeper, _FAMILY)
+            return
+        self._fds = Descriptors(keeper, _FAMILY, f"{compiler.fingerprint():08x}", last=TABLES)
+        programs = functools.cache(lambda: compiler.programs(config.state_dir / "probes.json"))
+        try:
+            self._probes = Probes(self._fds, programs)
+        except OSError as error:
+            self._why_not = diagnosis.explain(error).cause
+        except FlightrecError as error:
+            self._why_not = error.cause
+        self.refresh()
+
+    @property
+    def tables(self) -> int | None:
+        """The descriptor that LiveTables takes."""
+        return self._fds[TABLES] if self._probes else None
+
+    def refresh(self) -> None:
+        """Catches up with modules and devices that came or went. May block."""
+        if not self._probes:
+            return
+        with self._changing:
+            self._probes.refresh()
+            self._end_jobs_of_lost_cards(self._probes)
+            working = self._probes.working()
+            watching = [feature.name for feature in working]
+            self._state = {
+                "watching": watching,
+                "gaps": [*self._probes.gaps(), *_cards_without_jobs(watching)],
+                "limits": [feature.limit for feature in working if feature.limit],
+            }
+
+    def _end_jobs_of_lost_cards(self, probes: Probes) -> None:
+        """A driver that is unbound may leave fences that will never signal."""
+        known, slots = gpus.card_inodes(), probes.header.card_inodes
+        if set(slots) - {0, *known}:
+            old = (card for card in gpus.cards() if _inode(card) in slots)
+            remaining = {gpu.device for card in old if (gpu := gpus.gpu_at(card))}
+            with LiveTables(self._fds[TABLES], writable=True) as live:
+                live.abandon_jobs(time.monotonic_ns(), unless_on=remaining)
+        slots[:] = [*known, *[0] * len(slots)][: len(slots)]
+
+    def status(self) -> Json:
+        if not self._probes:
+            gap = f"jobs, frames and buffers are not recorded: {self._why_not}"
+            return self._state | {"gaps": [gap], "dropped": {}}
+        if self._changing.acquire(blocking=False):
+            try:
+                self._missed = self._probes.missed_calls()
+            finally:
+                self._changing.release()
+        header = self._probes.header
+        dropped = {"jobs": header.jobs_dropped, "buffers": header.buffers_dropped}
+        return self._state | {"dropped": dropped | {"calls": self._missed}}
+
+    def snapshot(self, out: BinaryIO, after: Json) -> Json:
+        """Returns an index of the copy. With an earlier one, what had ended then is left out."""
+        if not self._probes or not self._probes.header.since:
+            return {}
+        with LiveTables(self._fds[TABLES]) as live:
+            if CHORE in self._fds:
+                for first in {slot - slot % BUFFER_WAYS for slot in live.buffer_slots()}:
+                    loader.run(self._fds[CHORE], Chore.SWEEP, first, 0)
+            return live.copy(out, after)
+
+    def close(self) -> None:
+        if self._probes:
+            self._fds.close()
+
+
+def _inode(card: Path) -> int | None:
+    try:
+        return card.stat().st_ino
+    except OSError:
+        return None
+
+
+def _cards_without_jobs(watching: list[str]) -> Iterator[str]:
+    for card in gpus.cards():
+        gpu = gpus.gpu_at(card)
+        if not gpu or not any(card.glob("device/drm/renderD*")) or gpu.driver in _OWN_SCHEDULERS:
+            continue
+        module = (card / "device/driver/module").resolve().name
+        is_built_in = "drm_sched" in watching and not _SCHEDULER_USERS.exists()
+        if not is_built_in and not (_SCHEDULER_USERS / module).exists():
+            yield f"the jobs of {card.name} are not recorded: its driver does not use drm_sched"

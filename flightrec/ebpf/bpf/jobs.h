@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Jobs, from the submitting task to their end. Each is known by its fence.
+ *
+ * A tracepoint in a module would keep that from unloading, so only the built-in dma_fence_signaled
+ * is one. It brings every completion, and unlike a kprobe is not skipped in an interrupt. */
+#pragma once
+#include "arch.h"
+#include "tables.h"
+
+static __always_inline u64 job_slot(u64 fence)
+{
+	return fence ? find_slot(TABLES->job_fences, fence, JOB_SLOTS, JOB_WAYS) : NOWHERE;
+}
+
+static __always_inline void keep_ended(struct job *job)
+{
+	u64 position = __sync_fetch_and_add(&TABLES->jobs_ended, 1);
+	struct job *kept = &TABLES->ended_jobs[position % ENDED_JOBS];
+
+	PUBLISH(kept->number, 0);
+	__builtin_memcpy(&kept->queued, &job->queued, sizeof(*job) - sizeof(job->number));
+	PUBLISH(kept->number, position + 1);
+	PUBLISH(job->number, 0);
+}
+
+static __always_inline void close_job(u64 slot)
+{
+	keep_ended(&TABLES->open_jobs[slot]);
+	PUBLISH(TABLES->job_fences[slot], 0);
+}
+
+/* In a full set, a job that is over gives way: its retirement may have been missed. */
+static __always_inline u64 take_over_slot(u64 fence)
+{
+	u64 first = first_slot(fence, JOB_SLOTS, JOB_WAYS), found = NOWHERE;
+
+#pragma unroll
+	for (u64 way = 0; way < JOB_WAYS; way++) {
+		struct job *job = &TABLES->open_jobs[first + way];
+
+		if ((job->completed | job->retired) && __sync_lock_test_and_set(&job->number, 0)) {
+			found = first + way;
+			break;
+		}
+	}
+	found = disguised(found, fence);
+	if (found < JOB_SLOTS) {
+		keep_ended(&TABLES->open_jobs[found]);
+		TABLES->job_fences[found] = fence;
+	}
+	return found;
+}
+
+static __always_inline void note_timeline(const struct job *job)
+{
+	struct timeline *timeline = &TABLES->timelines[job->context % TIMELINES];
+
+	if (timeline->context != job->context)
+		timeline->is_shared = false;
+	else if (!is_same(&timeline->owner, &job->owner))
+		timeline->is_shared = true;
+	timeline->context = job->context;
+	timeline->seqno = job->seqno;
+	timeline->time = job->queued;
+	timeline->owner = job->owner;
+}
+
+/* `device` is a struct device, which begins with its name. */
+static __always_inline void open_job(struct job *job, u64 fence, u64 device)
+{
+	u64 slot = claim_slot(TABLES->job_fences, fence, JOB_SLOTS, JOB_WAYS);
+
+	if (slot == NOWHERE)
+		slot = disguised(take_over_slot(fence), fence);
+	OPAQUE(slot);
+	if (slot >= JOB_SLOTS) {
+		__sync_fetch_and_add(&TABLES->jobs_dropped, 1);
+		return;
+	}
+
+	struct job *open = &TABLES->open_jobs[slot];
+
+	if (open->number && open->completed)
+		keep_ended(open);
+	job->context = WORD(fence, dma_fence, context);
+	bpf_probe_read_kernel_str(job->device, sizeof(job->device), (void *)FETCH(u64, device));
+	*open = *job;
+	PUBLISH(open->number, 1);
+	note_timeline(job);
+}
+
+static __always_inline void retire_job(u64 fence)
+{
+	u64 slot = job_slot(fence);
+
+	if (slot < JOB_SLOTS) {
+		TABLES->open_jobs[slot].retired = bpf_ktime_get_ns();
+		close_job(slot);
+	}
+}
+
+static __always_inline u64 finished_fence(u64 sched_job)
+{
+	return WORD(sched_job, drm_sched_job, s_fence) + AT(drm_sched_fence, finished);
+}
+
+static __always_inline void name_i915_engine(struct job *job, u64 request)
+{
+	u64 name = WORD(request, i915_request, engine) + AT(intel_engine_cs, name);
+
+	bpf_probe_read_kernel_str(job->ring, sizeof(job->ring), (void *)name);
+}
+
+static __always_inline void queue_job(void *regs, u64 hook)
+{
+	struct job job = { .queued = bpf_ktime_get_ns(), .owner = current_owner() };
+	u64 subject = ARGUMENT(regs, 0), fence, device;
+
+	if (hook == HOOK_SCHED_PUSH) {
+		u64 scheduler = WORD(subject, drm_sched_job, sched);
+
+		job.family = FAMILY_DRM_SCHED;
+		fence = finished_fence(subject);
+		job.seqno = WORD(fence, dma_fence, seqno);
+		device = WORD(scheduler, drm_gpu_scheduler, dev);
+		bpf_probe_read_kernel_str(job.ring, sizeof(job.ring),
+					  (void *)WORD(scheduler, drm_gpu_scheduler, name));
+	} else if (hook == HOOK_I915_COMMIT) {
+		u64 i915 = WORD(WORD(subject, i915_request, engine), intel_engine_cs, i915);
+
+		job.family = FAMILY_I915;
+		fence = subject + AT(i915_request, fence);
+		job.seqno = WORD(fence, dma_fence, seqno);
+		device = WORD(i915 + AT(drm_i915_private, drm), drm_device, dev);
+		name_i915_engine(&job, subject);
+		/* Whichever task lets an engine fall idle submits the request that parks it. */
+		if (!WORD(WORD(subject, i915_request, context), intel_context, gem_context))
+			job.owner = (struct owner){};
+	} else {
+		job.family = FAMILY_VIRTIO;
+		fence = ARGUMENT(regs, 2);
+		/* It is about to get this number, under the queue's lock. */
+		job.seqno = 1 + WORD(subject + AT(virtio_gpu_device, fence_drv),
+				     virtio_gpu_fence_driver, current_fence_id);
+		device = WORD(WORD(subject, virtio_gpu_device, ddev), drm_device, dev);
+		/* "controlq", as a number because the programs have no place for strings. */
+		*(u64 *)job.ring = 0x716c6f72746e6f63;
+
+		struct prepared *prepared = &TABLES->prepared[HASH(fence) % PREPARED_FENCES];
+
+		if (prepared->fence == fence)
+			job.owner = prepared->owner;
+		prepared->fence = 0;
+	}
+	open_job(&job, fence, device);
+}
+
+static __always_inline void follow_job(void *regs, u64 hook)
+{
+	u64 subject = ARGUMENT(regs, 0);
+
+	if (hook == HOOK_SCHED_CLEANUP) {
+		retire_job(finished_fence(subject));
+	} else if (hook == HOOK_I915_RETIRE) {
+		retire_job(subject - AT(i915_request, sched) + AT(i915_request, fence));
+	} else if (hook == HOOK_I915_SUBMIT) {
+		u64 slot = job_slot(subject + AT(i915_request, fence));
+
+		/* A request that was preempted is submitted again. A virtual engine's has just been
+		 * given a real one. */
+		if (slot < JOB_SLOTS && !TABLES->open_jobs[slot].started) {
+			TABLES->open_jobs[slot].started = bpf_ktime_get_ns();
+			name_i915_engine(&TABLES->open_jobs[slot], subject);
+		}
+	} else if (hook == HOOK_VIRTIO_PREPARE) {
+		/* A commit's fence is made by the committer, and sent by a worker. */
+		u64 fence = RESULT(regs);
+		struct prepared *prepared = &TABLES->prepared[HASH(fence) % PREPARED_FENCES];
+
+		prepared->owner = current_owner();
+		prepared->fence = fence;
+	} else {
+		queue_job(regs, hook);
+	}
+}
+
+static __always_inline void fence_signalled(u64 fence)
+{
+	u64 slot = job_slot(fence);
+
+	if (slot < JOB_SLOTS) {
+		struct job *job = &TABLES->open_jobs[slot];
+
+		if (job->completed)
+			return;
+		job->completed = bpf_ktime_get_ns();
+		job->error = -INT(fence, dma_fence, error);
+		/* Linux 6.1 does not pass on the error of the hardware's fence. */
+		if (job->family == FAMILY_DRM_SCHED && !job->error) {
+			u64 parent = WORD(fence - AT(drm_sched_fence, finished), drm_sched_fence, parent);
+
+			job->error = parent ? -INT(parent, dma_fence, error) : 0;
+		}
+		if (job->family == FAMILY_VIRTIO)
+			close_job(slot);
+		return;
+	}
+	/* A struct drm_sched_fence begins with a fence that signals when the job is run. */
+	slot = job_slot(fence + AT(drm_sched_fence, finished));
+	if (slot < JOB_SLOTS) {
+		struct job *job = &TABLES->open_jobs[slot];
+
+		if (job->family == FAMILY_DRM_SCHED && !job->started)
+			job->started = bpf_ktime_get_ns();
+	}
+}

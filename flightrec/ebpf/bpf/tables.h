@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The tables of jobs, frames and buffers, and what their probes share. tables.py mirrors them. */
+#pragma once
+#include "layout.h"
+
+struct owner {
+	u32 pid, born;
+	char name[16];
+};
+
+/* A job or a frame counts once it has `number`, which in a ring is its position plus one. That
+ * comes first and is written last, so a reader that copies forwards never takes half a record. */
+struct job {
+	u64 number, queued, started, completed, retired;
+	u64 context, seqno;
+	struct owner owner;
+	char ring[24], device[20];
+	u16 error, family;
+};
+
+struct frame {
+	u64 number, committed, flipped;
+	struct owner owner;
+	u32 period, sequence, card, crtc;
+};
+
+/* Counts once it has `created`. */
+struct buffer {
+	u64 created, used, size, origin;
+	struct owner creator, user, sharers[2];
+	u32 maker_thread;
+	u16 card;
+	u8 use, flags;
+};
+
+/* The latest job of a fence context, by which a buffer's fences lead to a process. */
+struct timeline {
+	u64 context, seqno, time, is_shared;
+	struct owner owner;
+};
+
+#define TIMELINES 1024
+#define PREPARED_FENCES 256
+#define BEGUN_COMMITS 32
+#define MOST_CARDS 8
+#define MOST_CRTCS 8
+
+struct tables {
+	u64 jobs_ended, flips, jobs_dropped, buffers_dropped;
+	u8 daemons_notes[NOTES_BYTES];
+	u64 shapes[SHAPE_COUNT];
+	u8 window[PEEK_BYTES];
+
+	u64 job_fences[JOB_SLOTS];
+	struct job open_jobs[JOB_SLOTS], ended_jobs[ENDED_JOBS];
+	struct frame frames[FRAMES];
+	u64 buffer_objects[BUFFER_SLOTS];
+	struct buffer buffers[BUFFER_SLOTS];
+
+	struct timeline timelines[TIMELINES];
+	struct prepared {
+		u64 fence;
+		struct owner owner;
+	} prepared[PREPARED_FENCES];
+	struct begun {
+		u64 state, time;
+	} begun[BEGUN_COMMITS];
+	/* A blocking commit can be taken up while the one before it waits for its flip. */
+	struct awaited {
+		struct flip {
+			u64 completion, committed, period;
+			struct owner owner;
+		} flips[2];
+	} awaited[MOST_CARDS][MOST_CRTCS];
+};
+
+_Static_assert(__builtin_offsetof(struct tables, timelines) == WORKING_AT, "tables.py disagrees");
+_Static_assert(sizeof(struct tables) <= TABLES_BYTES, "tables.py disagrees");
+
+#define TABLES ((struct tables *)MAP_VALUE(MAP_TABLES))
+#define SHAPE(name) TABLES->shapes[SHAPE_##name]
+#define AT(structure, member) TABLES->shapes[SHAPE_##structure##__##member]
+
+/* A member of a structure in the kernel's memory, or 0 if it cannot be read. */
+#define FETCH(type, address) ({							\
+	type fetched;								\
+	bpf_probe_read_kernel(&fetched, sizeof(fetched), (void *)(address));	\
+	fetched;								\
+})
+#define WORD(address, structure, member) FETCH(u64, (address) + AT(structure, member))
+#define INT(address, structure, member) FETCH(u32, (address) + AT(structure, member))
+
+#define HASH(address) ((address) * GOLDEN >> 40)
+#define PF_KTHREAD 0x00200000
+#define NS_PER_CLOCK_TICK 10000000
+
+/* The process, and not its thread, whose name says little. A kernel thread is the driver. */
+static __always_inline struct owner current_owner(void)
+{
+	u64 task = bpf_get_current_task();
+	struct owner owner = {};
+
+	if (INT(task, task_struct, flags) & PF_KTHREAD)
+		return owner;
+
+	u64 leader = WORD(task, task_struct, group_leader);
+
+	owner.pid = bpf_get_current_pid_tgid() >> 32;
+	owner.born = WORD(leader, task_struct, start_boottime) / NS_PER_CLOCK_TICK;
+	bpf_probe_read_kernel(owner.name, sizeof(owner.name), (void *)leader + AT(task_struct, comm));
+	return owner;
+}
+
+static __always_inline bool is_same(const struct owner *one, const struct owner *other)
+{
+	return one->pid == other->pid && one->born == other->born;
+}
+
+static __always_inline u32 card_of(u64 drm_device)
+{
+	u64 minor = WORD(drm_device, drm_device, primary);
+
+	return minor ? INT(minor, drm_minor, index) : NO_CARD;
+}
+
+/* Hides from the verifier which way a search went, or it would check all that follows once for
+ * each. `noise` is any number of which it knows nothing. */
+static __always_inline u64 disguised(u64 value, u64 noise)
+{
+	value ^= noise;
+	OPAQUE(value);
+	return value ^ noise;
+}
+
+/* For a loop's second bound, which the compiler would merge with the one that the verifier needs. */
+static __always_inline bool is_past(u64 index, u64 count)
+{
+	OPAQUE(count);
+	return index >= count;
+}
+
+#define NOWHERE (~0ULL)
+
+static __always_inline u64 first_slot(u64 key, const u64 slots, const u64 ways)
+{
+	return HASH(key) * ways & (slots - ways);
+}
+
+static __always_inline u64 find_slot(const u64 *keys, u64 key, const u64 slots, const u64 ways)
+{
+	u64 first = first_slot(key, slots, ways), found = NOWHERE;
+	const volatile u64 *set = keys + first;
+
+#pragma unroll
+	for (u64 way = 0; way < ways; way++)
+		if (set[way] == key) {
+			found = first + way;
+			break;
+		}
+	return disguised(found, key);
+}
+
+/* The key is there already if the end of an earlier object at its address was missed. */
+static __always_inline u64 claim_slot(u64 *keys, u64 key, const u64 slots, const u64 ways)
+{
+	u64 first = first_slot(key, slots, ways), found = find_slot(keys, key, slots, ways);
+	u64 *set = keys + first;
+
+	if (found != NOWHERE)
+		return found;
+#pragma unroll
+	for (u64 way = 0; way < ways; way++)
+		if (!set[way] && !__sync_val_compare_and_swap(&set[way], 0, key)) {
+			found = first + way;
+			break;
+		}
+	return disguised(found, key);
+}
+
+#define PUBLISH(field, value) __sync_lock_test_and_set(&(field), value)

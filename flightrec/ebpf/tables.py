@@ -1,0 +1,187 @@
+"""The tables of jobs, frames and buffers. The C side is bpf/tables.h.
+
+Snapshots store jobs, frames and buffers as they are in memory, so a change to one of those is
+a new format (docs/formats.md).
+"""
+
+from ctypes import Structure, c_char, c_uint8, c_uint16, c_uint32, c_uint64, sizeof
+from enum import IntEnum
+
+# An address can be in any slot of the set that it hashes to.
+JOB_SLOTS, JOB_WAYS = 2048, 8
+BUFFER_SLOTS, BUFFER_WAYS = 32768, 16
+ENDED_JOBS = FRAMES = 8192
+NO_CARD = 0xFFFF
+# A node of an xarray has 64 slots.
+PEEK_BYTES = 512
+_WORKING_BYTES = 96 * 1024
+
+
+class Hook(IntEnum):
+    """Which function a probe is on."""
+
+    CREATE = 0
+    HANDLE = 1
+    MAP = 2
+    MAP_SHARED = 3
+    FREE = 4
+    COMMIT = 5
+    SWAP = 6
+    FLIP = 7
+    SCHED_PUSH = 8
+    SCHED_CLEANUP = 9
+    I915_COMMIT = 10
+    I915_SUBMIT = 11
+    I915_RETIRE = 12
+    VIRTIO_PREPARE = 13
+    VIRTIO_EMIT = 14
+
+
+class Chore(IntEnum):
+    """What the daemon can ask the `chore` program to do."""
+
+    SWEEP = 0
+    ADOPT = 1
+    PEEK = 2
+
+
+class Family(IntEnum):
+    DRM_SCHED = 1
+    I915 = 2
+    VIRTIO = 3
+
+
+class Use(IntEnum):
+    IMPORT = 1
+    MAPPING = 2
+    SCAN_OUT = 3
+    SUBMISSION = 4
+
+
+class Is(IntEnum):
+    """Flags of a buffer."""
+
+    OLD = 1
+    FOREIGN = 2
+    # Another device's view of a buffer that has a slot of its own.
+    ALIAS = 4
+    WIDELY_SHARED = 8
+
+
+_TASK = "task_struct.flags task_struct.group_leader task_struct.comm task_struct.start_boottime"
+_CARD = "drm_device.primary drm_minor.index"
+_FENCE = "dma_fence.context dma_fence.seqno dma_fence.error"
+_OBJECT = "drm_gem_object.dev drm_gem_object.size"
+# What each feature must know of the kernel: the offset of a "structure.member", the size of a
+# "structure", or the value of a CONSTANT.
+SHAPES = {
+    "buffers": f"""{_TASK} {_CARD} {_OBJECT} drm_gem_object.refcount drm_gem_object.dma_buf
+        drm_gem_object.resv drm_gem_object._resv drm_file.filp dma_buf.priv dma_resv.fences
+        dma_resv_list.num_fences dma_resv_list.table {_FENCE} dma_fence.flags
+        DMA_FENCE_FLAG_TIMESTAMP_BIT""",
+    "frames": f"""{_TASK} {_CARD} {_OBJECT} drm_device.mode_config drm_mode_config.num_crtc
+        drm_atomic_state.crtcs drm_atomic_state.planes __drm_crtcs_state __drm_crtcs_state.commit
+        __drm_crtcs_state.new_state __drm_planes_state __drm_planes_state.new_state
+        drm_crtc_commit.flip_done drm_crtc_state.mode drm_crtc_state.plane_mask
+        drm_display_mode.clock drm_display_mode.htotal drm_display_mode.vtotal drm_plane_state.fb
+        drm_framebuffer.obj drm_pending_event.completion drm_pending_vblank_event.pipe
+        drm_pending_vblank_event.event""",
+    "drm_sched": f"""{_TASK} {_FENCE} drm_sched_job.sched drm_sched_job.s_fence
+        drm_sched_fence.finished drm_sched_fence.parent drm_gpu_scheduler.name
+        drm_gpu_scheduler.dev""",
+    "i915": f"""{_TASK} {_FENCE} i915_request.fence i915_request.engine i915_request.context
+        i915_request.sched intel_context.gem_context intel_engine_cs.name intel_engine_cs.i915
+        drm_i915_private.drm drm_device.dev""",
+    "virtio": f"""{_TASK} {_FENCE} virtio_gpu_device.ddev virtio_gpu_device.fence_drv
+        virtio_gpu_fence_driver.current_fence_id drm_device.dev""",
+}
+ALL_SHAPES = sorted({shape for shapes in SHAPES.values() for shape in shapes.split()})
+
+
+class Owner(Structure):
+    _fields_ = (("pid", c_uint32), ("born", c_uint32), ("name", c_char * 16))
+
+
+class Job(Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in ("number", "queued", "started", "completed", "retired")),
+        ("context", c_uint64),
+        ("seqno", c_uint64),
+        ("owner", Owner),
+        ("ring", c_char * 24),
+        ("device", c_char * 20),
+        ("error", c_uint16),
+        ("family", c_uint16),
+    )
+
+
+class Frame(Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in ("number", "committed", "flipped")),
+        ("owner", Owner),
+        *((name, c_uint32) for name in ("period", "sequence", "card", "crtc")),
+    )
+
+
+class Buffer(Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in ("created", "used", "size", "origin")),
+        ("creator", Owner),
+        ("user", Owner),
+        ("sharers", Owner * 2),
+        ("maker_thread", c_uint32),
+        ("card", c_uint16),
+        ("use", c_uint8),
+        ("flags", c_uint8),
+    )
+
+
+class Header(Structure):
+    """The only part that the daemon keeps mapped."""
+
+    _fields_ = (
+        *((name, c_uint64) for name in ("jobs_ended", "flips", "jobs_dropped", "buffers_dropped")),
+        # The daemon's own notes, kept here so that they last exactly as long as the tables.
+        ("since", c_uint64),
+        ("has_census", c_uint64),
+        ("module_inodes", c_uint64 * len(SHAPES)),
+        ("card_inodes", c_uint64 * 16),
+        ("shapes", c_uint64 * len(ALL_SHAPES)),
+        ("window", c_uint8 * PEEK_BYTES),
+    )
+
+
+class Tables(Structure):
+    _fields_ = (
+        ("header", Header),
+        ("job_fences", c_uint64 * JOB_SLOTS),
+        ("open_jobs", Job * JOB_SLOTS),
+        ("ended_jobs", Job * ENDED_JOBS),
+        ("frames", Frame * FRAMES),
+        ("buffer_objects", c_uint64 * BUFFER_SLOTS),
+        ("buffers", Buffer * BUFFER_SLOTS),
+        # What only the probes read.
+        ("working", c_uint8 * _WORKING_BYTES),
+    )
+
+
+def c_constants() -> dict[str, int]:
+    constants = {
+        "JOB_SLOTS": JOB_SLOTS,
+        "JOB_WAYS": JOB_WAYS,
+        "BUFFER_SLOTS": BUFFER_SLOTS,
+        "BUFFER_WAYS": BUFFER_WAYS,
+        "ENDED_JOBS": ENDED_JOBS,
+        "FRAMES": FRAMES,
+        "NO_CARD": NO_CARD,
+        "PEEK_BYTES": PEEK_BYTES,
+        "NOTES_BYTES": Header.shapes.offset - Header.since.offset,
+        "SHAPE_COUNT": len(ALL_SHAPES),
+        "WORKING_AT": Tables.working.offset,
+        "TABLES_BYTES": sizeof(Tables),
+    }
+    constants |= {f"SHAPE_{s.replace('.', '__')}": index for index, s in enumerate(ALL_SHAPES)}
+    for enumeration in (Hook, Chore, Family, Use, Is):
+        prefix = enumeration.__name__.upper()
+        constants |= {f"{prefix}_{member.name}": member.value for member in enumeration}
+    return constants

@@ -1,0 +1,176 @@
+"""Words a view from activity.py."""
+
+import errno
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..model import Json
+from ..text import printable
+from ..units import counted, format_seconds, format_size
+from .status import dropped_text
+
+# JSON has them all, and so has --all.
+_MOST_JOBS_OF_A_RING, _MOST_BUFFERS_OF_AN_OWNER = 20, 8
+
+
+def lines(view: Json, *, everything: bool) -> Iterator[str]:
+    for note in (*view["gaps"], *view["limits"], dropped_text(view["dropped"])):
+        if note:
+            yield from textwrap.wrap(f"Note: {printable(note)}.", 98, subsequent_indent=" " * 6)
+    yield f"As of {view['time']:.6f} s after boot."
+    if view["since"]:
+        yield f"Owners have been recorded since {view['since']:.0f} s after boot."
+        yield from _block("Unfinished jobs", _queues(view, everything))
+        yield from _block("Last completed jobs", _completed(view))
+        yield from _block("Frames", _crtcs(view))
+        yield from _block("Buffers, by creator", _owners(view, everything))
+    yield from _block("Clients, as their drivers count (fdinfo)", _clients(view["clients"]))
+
+
+def stuck_job_text(job: Json) -> str:
+    ran = format_seconds(job["ran_for"] or 0)
+    where = f"{job['ring']} of {job['device']}, fence {_fence(job)}"
+    return f"{_who(job)}, inferred from its job on {where}: running for {ran}"
+
+
+def _block(title: str, content: Iterable[str]) -> Iterator[str]:
+    yield from ("", title)
+    yield from (f"  {line}" for line in list(content) or ["none"])
+
+
+def _table(rows: Sequence[Sequence[str]], right: range = range(0)) -> Iterator[str]:
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            c.rjust(widths[n]) if n in right else c.ljust(widths[n]) for n, c in enumerate(row)
+        )
+        yield "  ".join(padded).rstrip()
+
+
+def _queues(view: Json, everything: bool) -> Iterator[str]:
+    for queue in view["queues"]:
+        jobs = queue["jobs"]
+        shown = jobs if everything else jobs[:_MOST_JOBS_OF_A_RING]
+        yield printable(f"{queue['ring']} of {queue['device']}: {counted(len(jobs), 'job')}")
+        rows = [("", "FENCE", "AGE", "OWNER", "STATE")]
+        for job in shown:
+            mark, age = "oldest >" if job["oldest"] else "", _span(job["age"])
+            rows.append((mark, _fence(job), age, _who(job), _state(job, view["time"])))
+        yield from (f"  {line}" for line in _table(rows, range(1, 3)))
+        if more := len(jobs) - len(shown):
+            yield f"  and {more:,} more, which --all shows"
+
+
+def _state(job: Json, time: float) -> str:
+    state = "waiting to start"
+    if job["ran_for"] is not None:
+        state = f"{'running' if job['started'] else 'with the host'} for {_span(job['ran_for'])}"
+    if ended := job["completed"] or job["retired"]:
+        state += f"; {_result(job) or 'completed'} {_span(ended - time)} later"
+    return state
+
+
+def _result(job: Json) -> str:
+    if job["error"]:
+        return f"failed with {errno.errorcode.get(job['error'], job['error'])}"
+    return "" if job["completed"] else "dropped"
+
+
+def _completed(view: Json) -> Iterator[str]:
+    def after_queueing(job: Json, stage: str) -> str:
+        return f"+{_span(job[stage] - job['queued'])}" if job[stage] else "-"
+
+    stages = ("started", "completed", "retired")
+    rows = [
+        (
+            *(job["device"], job["ring"], _fence(job), f"{job['queued']:.6f}"),
+            *(after_queueing(job, stage) for stage in stages),
+            "; ".join(filter(None, (_who(job), _result(job)))),
+        )
+        for job in view["completed"]
+    ]
+    heading = ("DEVICE", "RING", "FENCE", "QUEUED", *map(str.upper, stages), "OWNER")
+    return _table([heading, *rows], range(2, 7)) if rows else iter(())
+
+
+def _crtcs(view: Json) -> Iterator[str]:
+    for crtc in view["crtcs"]:
+        span = format_seconds(crtc["last_flip"] - crtc["first_flip"])
+        committer = f", from {printable(_who(crtc))}" if crtc["pid"] is not None else ""
+        yield (
+            f"{crtc['card']} CRTC {crtc['crtc']}: {counted(crtc['frames'], 'frame')} in {span}; "
+            f"the last {_span(view['time'] - crtc['last_flip'])} ago{committer}"
+        )
+        rows = []
+        if crtc["frame_rate"]:
+            mode = f", on a mode of {crtc['refresh_rate']:.2f} Hz" if crtc["refresh_rate"] else ""
+            rows.append(("rate", f"{crtc['frame_rate']:.2f} a second between pauses{mode}"))
+        for label, key in (("interval", "interval"), ("commit to flip", "commit_to_flip")):
+            if crtc[key]:
+                rows.append((label, ", ".join(f"{p} {_span(t)}" for p, t in crtc[key].items())))
+        missed = f"{crtc['missed_vblanks']:,}"
+        if not crtc["vblanks_counted"]:
+            missed = f"about {missed}, by the mode: the flips bear no count of vblanks"
+        yield from (f"  {line}" for line in _table([*rows, ("missed vblanks", missed)]))
+
+
+def _owners(view: Json, everything: bool) -> Iterator[str]:
+    for owner in view["owners"]:
+        buffers = owner["buffers"]
+        shown = buffers if everything else buffers[:_MOST_BUFFERS_OF_AN_OWNER]
+        total = f"{format_size(owner['bytes'])} in {counted(len(buffers), 'buffer')}"
+        yield f"{printable(_who(owner))}: {total}"
+        rows = [(format_size(b["bytes"]), b["card"] or "-", _uses(b, view["time"])) for b in shown]
+        yield from (f"  {line}" for line in _table(rows, range(1)))
+        if more := len(buffers) - len(shown):
+            yield f"  and {more:,} more, none larger, which --all shows"
+
+
+def _uses(buffer: Json, time: float) -> str:
+    facts = ["no use seen"]
+    if user := buffer["last_user"]:
+        ago = time - user["time"]
+        when = f"{_span(abs(ago))} {'ago' if ago >= 0 else 'later'}"
+        facts = [f"last used by {_who(user)}: {user['use']}, {when}"]
+    if sharers := list(map(_who, buffer["shared_with"])):
+        facts.append(f"shared with {' and '.join(sharers + ['others'] * buffer['more_sharers'])}")
+    if buffer["foreign"]:
+        facts.append("imported from outside DRM")
+    return "; ".join(facts)
+
+
+def _clients(clients: list[Json]) -> Iterator[str]:
+    for client in clients:
+        name = " ".join(str(client[key]) for key in ("client_id", "client_name") if client[key])
+        where = f"on {client['device']} ({client['driver']})"
+        yield printable(f"{_who(client)}: {f'client {name}' if name else 'a client'} {where}")
+        rows = [(name, _engine_time(engine)) for name, engine in client["engines"].items()]
+        for region, sizes in client["memory"].items():
+            if used := [f"{format_size(size)} {kind}" for kind, size in sizes.items() if size]:
+                rows.append((region, ", ".join(used)))
+        yield from (f"  {line}" for line in _table(rows))
+
+
+def _engine_time(engine: Json) -> str:
+    if engine["ns"] is not None:
+        return f"busy for {_span(engine['ns'] / 1e9)}"
+    return f"busy for {counted(engine['cycles'] or 0, 'cycle')}"
+
+
+def _who(process: Json) -> str:
+    if process["pid"] is None:
+        return "unknown (older than the recording)"
+    if not process["pid"]:
+        return "the driver (pid 0)"
+    return f"{process['process']}, pid {process['pid']}{' (has exited)' * process.get('exited', 0)}"
+
+
+def _fence(job: Json) -> str:
+    return f"{job['context']}:{job['seqno']}"
+
+
+def _span(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.2f} ms"
+    return f"{seconds:.2f} s" if seconds < 600 else format_seconds(seconds)
