@@ -55,7 +55,7 @@ def test_defaults_and_flags(load):
         ("mask = true", "mask: 'true'", "0x3ff"),
         ('mask = "full"', "only for a while", "flightrec mask full"),
         ("size = 8", "8 bytes", "8M"),
-        ('size = "4G"', "4096 MiB", "256 MiB"),
+        ('size = "4G"', "4 GiB", "256 MiB"),
         ('backend = "bpf"', "'bpf'", "ebpf"),
         ('state_dir = "here"', "absolute", "slash"),
         ('release_dumps = "no"', "'no'", "true or false"),

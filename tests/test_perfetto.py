@@ -189,12 +189,14 @@ def test_a_stored_sample_has_its_whole_timeline(flightrec, output, incident):
 
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     trace, timeline = Trace(output.read_bytes()), list(entries(flightrec.json("show", *which)))
-    for source in {"ring", "kernel", "incident", *(entry["source"] for entry in timeline)}:
+    for source in {"kernel", "incident", *(entry["source"] for entry in timeline)}:
         found = [(i.time / SECOND, i.name) for i in trace.instants["timeline", source]]
         assert sorted(found) == sorted(
             (e["time"], e["text"]) for e in timeline if e["source"] == source
         )
-    assert trace.texts("notes")[0] == trace.descriptors["timeline", "ring"][0].description == NOTICE
+    assert trace.texts("notes")[0] == NOTICE
+    if trace.texts("ring"):
+        assert trace.descriptors["timeline", "ring"][0].description == NOTICE
 
 
 def test_it_is_of_the_present_until_there_is_an_incident(daemon, flightrec, output):

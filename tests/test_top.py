@@ -340,11 +340,13 @@ def test_a_terminal_is_restored_and_takes_no_orders_from_a_name(socket_path, end
             output.extend(os.read(master, 65536))
 
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
+    # pytest passes the size of its own terminal on to its workers.
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "24"}
     with (
         open(master),
         open(slave),
         serving(socket_path, encode(second_to(client=HOSTILE))) as (_, hang_up),
-        subprocess.Popen([*FLIGHTREC, "top"], env=os.environ | {"TERM": "xterm"}, **streams) as top,
+        subprocess.Popen([*FLIGHTREC, "top"], env=environment, **streams) as top,
     ):
         try:
             read_until(rb"[/b]\x1b]0;x\x07")

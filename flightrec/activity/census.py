@@ -1,4 +1,4 @@
-"""Finds the buffers that are older than the probes, by the handles of every open DRM file.
+"""Finds the buffers that are older than the probes, by every framebuffer and open file's handle.
 
 It takes no lock, so anything that it reads may be stale. The probe checks each object again.
 """
@@ -15,7 +15,7 @@ from .shapes import FOR_CENSUS
 
 # Both begin with an xarray.
 _MINORS = (b"drm_minors_xa", b"drm_minors_idr")
-_MOST_MINORS, _MOST_FILES, _MOST_LEVELS = 256, 4096, 4
+_MOST_MINORS, _LONGEST_LIST, _MOST_LEVELS, _MOST_PLANES = 256, 4096, 4, 4
 _INTERNAL_MASK, _INTERNAL = 3, 2
 _SMALLEST_NODE = 4096
 
@@ -48,13 +48,21 @@ class Census:
             os.close(program)
 
     def _objects(self, device: int) -> Iterator[int]:
+        at = self._at
         for files in ("drm_device.filelist", "drm_device.filelist_internal"):
-            link = head = device + self._at[files]
-            for _ in range(_MOST_FILES):
-                if (link := self._word(link)) in (head, 0):
-                    break
-                file = link - self._at["drm_file.lhead"]
-                yield from self._entries(file + self._at["drm_file.object_idr"])
+            for file in self._members(device + at[files], "drm_file.lhead"):
+                yield from self._entries(file + at["drm_file.object_idr"])
+        framebuffers = device + at["drm_device.mode_config"] + at["drm_mode_config.fb_list"]
+        for framebuffer in self._members(framebuffers, "drm_framebuffer.head"):
+            planes = self._words(framebuffer + at["drm_framebuffer.obj"], 8 * _MOST_PLANES)
+            yield from filter(None, planes)
+
+    def _members(self, head: int, link_member: str) -> Iterator[int]:
+        link = head
+        for _ in range(_LONGEST_LIST):
+            if (link := self._word(link)) in (head, 0):
+                return
+            yield link - self._at[link_member]
 
     def _entries(self, xarray: int) -> Iterator[int]:
         return self._leaves(self._word(xarray + self._at["xarray.xa_head"]), _MOST_LEVELS)

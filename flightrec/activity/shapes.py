@@ -7,7 +7,8 @@ from ..ebpf.tables import ALL_SHAPES
 _RENAMED = {"drm_atomic_state": "drm_atomic_commit"}
 FOR_CENSUS = (
     *("xarray.xa_head", "xa_node.slots", "drm_minor.dev", "drm_file.lhead", "drm_file.object_idr"),
-    *("drm_device.filelist", "drm_device.filelist_internal"),
+    *("drm_device.filelist", "drm_device.filelist_internal", "drm_device.mode_config"),
+    *("drm_mode_config.fb_list", "drm_framebuffer.head", "drm_framebuffer.obj"),
 )
 _WANTED = (*ALL_SHAPES, *FOR_CENSUS)
 _NAMES = {

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
 
@@ -13,6 +14,7 @@ BUFFERS = "/opt/rig/buffers"
 CARD = "open /dev/dri/card0"
 RING = "comp_1.0.0"
 KIB = 1024
+CONSOLE_KIB = 1280 * 800 * 4 // KIB
 
 
 def submit(name, *milliseconds):
@@ -103,6 +105,7 @@ def test_buffers_name_their_creators_users_and_sharers(guest):
     assert "virtio-gpu does not show when the host starts" in str(view["limits"])
 
 
+@pytest.mark.kernels("6.1", "newest")
 def test_a_hang_that_names_nobody_is_laid_to_the_owner_of_the_stuck_job(guest):
     with cleaning_up(guest):
         use_buffers(guest, f"{CARD} create 1500")
@@ -116,7 +119,8 @@ def test_a_hang_that_names_nobody_is_laid_to_the_owner_of_the_stuck_job(guest):
         guest.run(
             "pid=$(systemctl show -P MainPID flightrec); kill -STOP $pid\n"
             f"echo 'log amdgpu {guest.gpu}: amdgpu: ring {RING} timeout, signaled seq=2, "
-            "emitted seq=3' > /dev/fr_test; sleep 0.1; echo end-jobs > /dev/fr_test; kill -CONT $pid"
+            "emitted seq=3' > /dev/fr_test; sleep 0.1\n"
+            "echo end-jobs > /dev/fr_test; kill -CONT $pid"
         )
         (incident,) = guest.wait_for_capture()
     report = guest.json("show")
@@ -139,6 +143,7 @@ def test_a_hang_that_names_nobody_is_laid_to_the_owner_of_the_stuck_job(guest):
         ("bystander", bystander, 2),
     ]
     assert by_size(view)[1500]["creator"] == (None, None), "it is older than the daemon"
+    assert by_size(view)[CONSOLE_KIB]["creator"] == (None, None)
     assert view["gaps"] == []
     guest.run(f"flightrec rm {incident['id']}")
 
@@ -189,7 +194,7 @@ def test_the_frame_rate_agrees_with_modetest(guest):
     # modetest times each 60 flips. Before them come its mode set and the first flip.
     theirs = [float(rate) for rate in re.findall(r"freq: ([\d.]+)Hz", output)][1:]
     flips = [frame["flipped"] for frame in frames][60::60]
-    ours = [60 / (end - start) for start, end in zip(flips, flips[1:], strict=False)]
+    ours = [60 / (end - start) for start, end in pairwise(flips)]
     assert sum(ours[: len(theirs)]) == pytest.approx(sum(theirs), rel=0.05)
     assert {(frame["process"], frame["card"], frame["crtc"]) for frame in frames} == {
         ("modetest", "card0", 0)
@@ -206,13 +211,16 @@ def test_the_frame_rate_agrees_with_modetest(guest):
 
 @pytest.mark.kernels("6.12")
 def test_top_and_perfetto_show_weston_and_the_jobs_of_two_clients(guest):
-    guest.any_daemon()
+    guest.fresh_daemon()
     guest.start_weston()
     weston = int(guest.run("sleep 1; systemctl show -P MainPID weston"))
     with cleaning_up(guest):
         first, second = map(int, guest.run(submit("first", 20) + submit("second", -1)).split())
         guest.run("flightrec mark 'a mark'")
+        # Its messages would take the rest of the test most of a minute to render.
+        guest.run("flightrec mask none")
         top = guest.run("runuser -u seated -- flightrec top -n 1")
+        guest.run("systemctl stop animation; flightrec mask default")
         refusal = guest.attempt("runuser -u stranger -- flightrec top -n 1")
         trace = Trace(guest.fetch("flightrec export --perfetto --now -o -"))
         view = now(guest)
@@ -228,7 +236,7 @@ def test_top_and_perfetto_show_weston_and_the_jobs_of_two_clients(guest):
     assert trace.slices["card0 CRTC 0", "commit to flip"]
     (job,) = [job for job in view["jobs"] if job["pid"] == first]
     assert job["queued"] * 1e9 == pytest.approx(
-        min(s.start for s in trace.slices[f"first {first}", RING]), abs=1
+        min(s.start for s in trace.slices[f"first {first}", f"{guest.gpu} {RING}"]), abs=1
     )
     wait_for(lambda: guest.attempt("pgrep -f top[.]sampler").status, "the sampler to end")
 
@@ -239,7 +247,8 @@ from flightrec.ebpf import loader, tables
 
 shown = json.loads(subprocess.check_output("bpftool -j prog show name fr_on_job".split()))
 program = loader.bpf(13, loader.Buffer(struct.pack("III", shown["id"], 0, 0)))
-for function, hook in ("request_commit", "COMMIT"), ("request_submit", "SUBMIT"), ("node_fini", "RETIRE"):
+hooks = {"request_commit": "COMMIT", "request_submit": "SUBMIT", "node_fini": "RETIRE"}
+for function, hook in hooks.items():
     loader.attach_kprobe(program, f"fr_{function}", tables.Hook[f"I915_{hook}"])
 with open("/dev/fr_test", "w") as control:
     control.write("i915-requests " + " ".join(sys.argv[1:]))
@@ -250,6 +259,23 @@ I915_MEMBERS = (
     *(("intel_engine_cs", member) for member in ("name", "i915")),
     ("drm_device", "dev"),
 )
+
+
+@pytest.mark.kernels("6.1", "newest")
+def test_the_console_is_the_drivers_and_an_unbound_gpu_leaves_nothing(guest):
+    guest.any_daemon()
+    with cleaning_up(guest):
+        guest.run(
+            submit("hanger", -1)
+            + "cd /sys/bus/virtio/drivers/virtio_gpu; name=$(echo virtio[0-9]*)\n"
+            "echo $name > unbind; echo $name > bind; udevadm settle"
+        )
+        view = now(guest)
+
+    assert [(who(owner), owner["bytes"]) for owner in view["owners"]] == [
+        (("", 0), CONSOLE_KIB * KIB)
+    ]
+    assert view["queues"] == []
 
 
 def test_i915_is_probed_while_it_is_loaded_and_can_unload(guest):

@@ -125,7 +125,8 @@ def test_a_module_in_the_place_of_another_is_not_taken_for_it(guest):
 
 def test_recording_follows_drm_as_it_unloads_and_loads(guest):
     guest.any_daemon()
-    guest.kernel_does("say with the first drm")
+    guest.kernel_does("say with the first drm", "job -1")
+    guest.run("flightrec top &> /tmp/top & until grep -q comp_1.0.0 /tmp/top; do sleep 0.5; done")
 
     guest.unload_drm()
     try:
@@ -133,10 +134,12 @@ def test_recording_follows_drm_as_it_unloads_and_loads(guest):
         status = guest.attempt("flightrec status")
         assert status.status == 3
         assert "there is no GPU" in status.stdout
+        assert "Activity" not in status.stdout
         guest.run("modprobe drm")
         wait_for(lambda: len(guest.status()["problems"]) == 1, "the probes to attach again")
     finally:
         guest.load_test_module()
+        guest.run("pkill -f 'flightrec top$'")
     guest.kernel_does("say with the second drm")
 
     ring = "\n".join(ring_of(guest))
@@ -145,6 +148,7 @@ def test_recording_follows_drm_as_it_unloads_and_loads(guest):
         "second",
     ]
     assert "[drm:drm_helper_probe_single_connector_modes" in ring
+    wait_for(lambda: len(guest.status()["activity"]["watching"]) == 4, "the other probes")
     assert not guest.status()["history"]["missed_start_up"]
 
 

@@ -108,6 +108,18 @@ def test_figures_are_right_and_the_gpu_sleeps_and_unloads_as_if_unwatched(observ
     assert seen["gone"] == [[], [], [[], []]]
 
 
+def test_a_report_has_the_clients_figures(guest, observe):
+    guest.any_daemon()
+    seen = observe("""
+        power("on")
+        client = os.open(NODE, os.O_RDWR)
+        seen["report"] = subprocess.check_output("flightrec dump --since 1s".split(), text=True)
+    """)
+    assert f"python, pid {seen['pid']}: client " in seen["report"]
+    assert "busy for 123.46 ms" in seen["report"]
+    assert "4 MiB total, 1 MiB shared, 12 KiB resident" in seen["report"]
+
+
 def test_a_read_that_cannot_be_killed_costs_one_client_and_is_not_repeated(observe):
     seen = observe("""
         power("on")

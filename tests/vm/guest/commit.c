@@ -3,11 +3,14 @@
  *   frames    shows the same picture 1000 times     refused   a picture with no CRTC
  *   tested    the same, as a TEST_ONLY commit       invalid   a property's value out of range
  *   stuck     a frame that waits on fence 4711      frame     one blocking frame
+ *   timed     as frames, and the result is the median of their nanoseconds
  */
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <time.h>
 #include <xf86drm.h>
 #include <xf86drmMode.h>
 
@@ -36,8 +39,33 @@ static int commit(const char *name, uint64_t value, unsigned flags, int times)
 	return result;
 }
 
+static int compare(const void *one, const void *other)
+{
+	return *(const int *)one - *(const int *)other;
+}
+
+static int median_time(void)
+{
+	drmModeAtomicReq *request = drmModeAtomicAlloc();
+	struct timespec start, end;
+	int times[1000];
+
+	drmModeAtomicAddProperty(request, plane->plane_id, property("FB_ID"), plane->fb_id);
+	for (int i = 0; i < 1000; i++) {
+		clock_gettime(CLOCK_MONOTONIC, &start);
+		if (drmModeAtomicCommit(card, request, 0, NULL))
+			return -1;
+		clock_gettime(CLOCK_MONOTONIC, &end);
+		times[i] = (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec;
+	}
+	qsort(times, 1000, sizeof(int), compare);
+	return times[500];
+}
+
 static int run(const char *what)
 {
+	if (!strcmp(what, "timed"))
+		return median_time();
 	if (!strcmp(what, "frame") || !strcmp(what, "frames"))
 		return commit("CRTC_X", 0, 0, what[5] ? 1000 : 1);
 	if (!strcmp(what, "refused") || !strcmp(what, "tested"))

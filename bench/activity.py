@@ -1,0 +1,85 @@
+"""What it costs to follow jobs, frames and buffers."""
+
+import re
+from contextlib import closing
+
+from tests.vm.rig.guest import Guest
+
+from .footprint import PID
+from .message_cost import TRACEFS
+
+BUFFERS = "/opt/rig/buffers open /dev/dri/card1"
+MOST_INSTRUCTIONS = 5000
+
+
+def job_and_frame(guest):
+    guest.kernel_does(*["time-jobs 200"] * 5)
+    jobs = re.findall(r"a job takes (\d+) ns", guest.run("dmesg"))[-5:]
+    return min(map(int, jobs)), int(guest.run("/opt/rig/commit timed").split()[1])
+
+
+def with_activity(guest, setting):
+    guest.fresh_daemon(f'activity = {setting}\nmask = "none"')
+    # A daemon that has just started is still busy, on the same CPU.
+    guest.run("sleep 20")
+    return job_and_frame(guest)
+
+
+def without_and_with(guest):
+    """Even with no probes a commit has two costs, 11,000 apart, and the guest can go from one to
+    the other. So a measurement counts only between two baselines that agree."""
+    before = with_activity(guest, "false")
+    for _ in range(3):
+        ours = with_activity(guest, "true")
+        (boot,) = guest.dump()["boots"]
+        assert min(len(boot["jobs"]), len(boot["frames"])) >= 1000
+        after = with_activity(guest, "false")
+        if abs(after[1] - before[1]) < 1000:
+            return after, ours
+        before = after
+    raise RuntimeError("the cost of a frame did not settle")
+
+
+def instructions(figures):
+    figures.heading("Guest instructions added by `activity = true` (Linux 6.12)")
+    with closing(Guest("6.12", count_instructions=True)) as guest:
+        guest.install_wheel()
+        (job, frame), (our_job, our_frame) = without_and_with(guest)
+        guest.run(f"echo 1 > {TRACEFS}/events/gpu_scheduler/enable")
+        traced_job, _ = job_and_frame(guest)
+
+    figures.show("ftrace, on the scheduler's three events", f"{traced_job - job:,} a job")
+    for name, added, alone in (("job", our_job - job, job), ("frame", our_frame - frame, frame)):
+        value = f"{added:,} ({added / alone:.2f} of the {alone:,} without)"
+        figures.show(f"a {name}", value, f"{MOST_INSTRUCTIONS:,}", added < MOST_INSTRUCTIONS)
+
+
+def memory(guest):
+    """In KiB: the daemon's, and the kernel's for all BPF maps."""
+    daemon = re.search(r"VmRSS:\s+(\d+)", guest.run(f"cat /proc/{PID}/status"))[1]
+    maps = re.findall(r"memlock (\d+)B", guest.run("bpftool map"))
+    return int(daemon) + sum(map(int, maps)) // 1024
+
+
+def churn(figures):
+    figures.heading("Memory of the daemon and its maps, as buffers come and go (Linux 6.12)")
+    with closing(Guest("6.12")) as guest:
+        guest.install_wheel()
+        guest.run(f"modprobe vgem; flightrec mask none; {BUFFERS} churn 10000")
+        before = memory(guest)
+        guest.run(f"{BUFFERS} churn 1000000", seconds=1800)
+        after = memory(guest)
+        (view,) = guest.dump()["boots"][0]["activity"]
+
+    left = sum(len(owner["buffers"]) for owner in view["owners"] if owner["process"] == "buffers")
+    figures.show("after 10,000", f"{before / 1024:.1f} MiB")
+    figures.show(
+        "after a million more", f"{after / before:.3f} of that", "1.01", after <= 1.01 * before
+    )
+    lost = view["dropped"]["buffers"]
+    figures.show("left in the table, and dropped", f"{left} and {lost}", "none", not left + lost)
+
+
+def run(figures):
+    instructions(figures)
+    churn(figures)
