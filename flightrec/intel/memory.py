@@ -1,0 +1,36 @@
+"""A GPU address space, of which some buffers are known."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import NamedTuple
+
+# Drivers write addresses sign-extended.
+ADDRESS_MASK = (1 << 48) - 1
+
+
+class Region(NamedTuple):
+    address: int
+    size: int
+    # From its start, and all zero beyond.
+    data: bytes | bytearray
+
+
+class Memory:
+    def __init__(self, regions: Iterable[Region]) -> None:
+        masked = (region._replace(address=region.address & ADDRESS_MASK) for region in regions)
+        self._regions = sorted(masked, key=lambda region: region.address)
+        self._starts = [region.address for region in self._regions]
+
+    def region_at(self, address: int) -> Region | None:
+        index = bisect_right(self._starts, address & ADDRESS_MASK) - 1
+        if index < 0 or (address & ADDRESS_MASK) - self._starts[index] >= self._regions[index].size:
+            return None
+        return self._regions[index]
+
+    def read(self, address: int, size: int) -> bytes:
+        """Less than `size` where the buffer ends, and nothing outside any."""
+        if not (region := self.region_at(address)):
+            return b""
+        start = (address & ADDRESS_MASK) - region.address
+        size = min(size, region.size - start)
+        return bytes(region.data[start : start + size]).ljust(size, b"\0")
