@@ -66,8 +66,8 @@ def parse_generation(text: str) -> int:
             f"Give its generation instead: one of {names}.",
         )
     match = re.fullmatch(r"(?:gen|gfx)? ?([0-9]{1,2})(?:\.([0-9]))?", word)
-    if match and (generation := int(match[1] + (match[2] or "0"))) in _DEVICES:
-        return generation
+    if match and (named := int(match[1] + (match[2] or "0"))) in _DEVICES:
+        return named
     raise FlightrecError(
         f"{text!r} is not a generation of Intel GPU",
         f"Give one of {names}, or the PCI id from lspci -nn, such as 8086:9a49.",

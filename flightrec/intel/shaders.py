@@ -26,6 +26,7 @@ _SENDS, _SPLIT_SENDS = frozenset((49, 50)), frozenset((51, 52))
 # The units that a send can address.
 _GATEWAY, _RENDER_CACHE, _URB, _THREAD_SPAWNER = 3, 5, 6, 7
 _TWO_DWORDS = struct.Struct("<II")
+_NOT_ZERO = re.compile(rb"[^\0]")
 
 _IGA_PLATFORMS = {75: "7p5", 80: "8", 90: "9", 100: "10", 110: "11", 120: "12p1", 125: "12p71"}
 _IGA_SECONDS = 20
@@ -83,10 +84,13 @@ def kernel_in(code: bytes, generation: int) -> tuple[bytes, bool]:
 
 def kernels_in(buffer: bytes, generation: int) -> Iterator[tuple[int, bytes, bool]]:
     """Each kernel in a shader buffer: its offset, and what kernel_in() says of it."""
-    filler = re.escape(_TWO_DWORDS.pack(_filler(generation), 0))
-    padding = re.compile(rb"(?:\0{8}|%b)*+(?:\0+\Z)?" % filler)
+    filler = _TWO_DWORDS.pack(_filler(generation), 0)
     offset = 0
-    while (skipped := padding.match(buffer, offset)) and (offset := skipped.end()) < len(buffer):
+    while found := _NOT_ZERO.search(buffer, offset):
+        offset = found.start() & ~7
+        if buffer.startswith(filler, offset):
+            offset += len(filler)
+            continue
         code, is_whole = kernel_in(buffer[offset : offset + LARGEST_KERNEL], generation)
         # The buffer can end with less than an instruction.
         code = code or buffer[offset:]
