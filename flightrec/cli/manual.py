@@ -1,6 +1,7 @@
 """The man page and shell completion, from the definitions that --help uses."""
 
 import argparse
+from collections.abc import Iterator
 
 import shtab
 from argparse_manpage.manpage import Manpage
@@ -25,13 +26,20 @@ _SECTIONS = {
 
 
 def commands_of(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
-    (commands,) = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
-    return dict(commands.choices)
+    groups = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
+    return {name: command for group in groups for name, command in group.choices.items()}
+
+
+def every_command(parser: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:
+    """Nested ones too, each after its parent."""
+    for command in commands_of(parser).values():
+        yield command
+        yield from every_command(command)
 
 
 def man_page(parser: argparse.ArgumentParser) -> str:
     # The page would give each summary twice.
-    for command in commands_of(parser).values():
+    for command in every_command(parser):
         command.description = None
     page = Manpage(parser, format="single-commands-section")
     page.source, page.manual = f"flightrec {__version__}", "User Commands"
@@ -44,7 +52,7 @@ def man_page(parser: argparse.ArgumentParser) -> str:
 
 def completion(parser: argparse.ArgumentParser, shell: str) -> str:
     # Paths are known by their metavar, so that no command has to import shtab.
-    for command in commands_of(parser).values():
+    for command in every_command(parser):
         for action in command._actions:
             if action.metavar in _PATHS:
                 vars(action)["complete"] = _PATHS[action.metavar]
