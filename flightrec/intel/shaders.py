@@ -20,7 +20,7 @@ FIRST_GENERATION = 40
 
 _KERNEL_ALIGNMENT = 64
 _COMPACTED = 1 << 29
-_JMPI, _IF, _IFF, _ELSE, _BREAK, _HALT, _GOTO = 32, 34, 35, 36, 40, 42, 46
+_JMPI, _IF, _IFF, _ELSE, _BREAK, _HALT, _GOTO, _ADD = 32, 34, 35, 36, 40, 42, 46, 64
 _BRANCHES = frozenset((_JMPI, _IF, _IFF, _ELSE, _BREAK, _HALT, _GOTO))
 _SENDS, _SPLIT_SENDS = frozenset((49, 50)), frozenset((51, 52))
 # The units that a send can address.
@@ -28,7 +28,19 @@ _GATEWAY, _RENDER_CACHE, _URB, _THREAD_SPAWNER = 3, 5, 6, 7
 _TWO_DWORDS = struct.Struct("<II")
 _NOT_ZERO = re.compile(rb"[^\0]")
 
-_IGA_PLATFORMS = {75: "7p5", 80: "8", 90: "9", 100: "10", 110: "11", 120: "12p1", 125: "12p71"}
+# Ivy Bridge encodes as Haswell does.
+_IGA_PLATFORMS = {
+    70: "7p5",
+    75: "7p5",
+    80: "8",
+    90: "9",
+    100: "10",
+    110: "11",
+    120: "12p1",
+    125: "12p71",
+}
+# iga64 calls whatever it cannot decode illegal, such as much of gen 7's valid vec4 code.
+_UNDECODED = re.compile(r"illegal +(?:\{\w+\} +)?// (?!illegal)([\w.]+): +")
 _IGA_SECONDS = 20
 _CACHED_LISTINGS = 256
 
@@ -47,7 +59,8 @@ def kernel_in(code: bytes, generation: int) -> tuple[bytes, bool]:
     """
     limit = min(len(code), LARGEST_KERNEL)
     sends = _SENDS | _SPLIT_SENDS if 90 <= generation < 120 else _SENDS
-    notable, filler = sends | _BRANCHES, _filler(generation)
+    branches = _BRANCHES | {_ADD} if generation < 60 else _BRANCHES
+    notable, filler = sends | branches, _filler(generation)
     urb_writes = _UrbWrites(generation)
     dwords_at = _TWO_DWORDS.unpack_from
     end = furthest_target = 0
@@ -63,7 +76,7 @@ def kernel_in(code: bytes, generation: int) -> tuple[bytes, bool]:
         if first & 0x7F not in notable or end > limit:
             continue
         instruction = int.from_bytes(code[start:end], "little")
-        if first & 0x7F in _BRANCHES:
+        if first & 0x7F in branches:
             target = start + _branch_distance(instruction, generation)
             # A damaged branch must not take in every kernel that follows.
             if furthest_target < target < limit:
@@ -115,6 +128,10 @@ def _branch_distance(instruction: int, generation: int) -> int:
     """In bytes, from the branch to the further of its targets."""
     opcode = instruction & 0x7F
     unit = 1 if generation >= 80 else 8 if generation >= 50 else 16
+    if opcode == _ADD:
+        # Gen 4 and 5 also branch by adding to the instruction pointer.
+        is_to_ip = _bits(instruction, 33, 32) == 0 and _bits(instruction, 60, 53) == 0xA0
+        return _signed(instruction, 127, 96) if is_to_ip else 0
     if opcode == _JMPI:
         # Its distance can be in a register, and counts from the next instruction.
         is_immediate = (
@@ -151,6 +168,9 @@ def _is_always_last(send: _Send, generation: int) -> bool:
         return False
     if send.unit == _RENDER_CACHE:
         return _writes_render_target(send) and bool(send.descriptor >> 12 & 1)
+    if send.unit == _URB:
+        # Only gen 7 has a bit that says that the vertex is complete.
+        return generation < 80 and bool(send.descriptor >> 15 & 1)
     if generation >= 125:
         return send.unit == _GATEWAY and not send.descriptor
     return send.unit == _THREAD_SPAWNER
@@ -176,9 +196,8 @@ class _UrbWrites:
             return
         if (offset := self._offset_of(send)) is not None:
             self._offsets.add(offset)
-        # Mesa puts the last message at the very top, or on gen 7 where all its messages go.
-        lowest_register = 112 if self._generation < 80 else 120
-        could_be_last = end % _KERNEL_ALIGNMENT == 0 and send.first_register >= lowest_register
+        # Mesa puts the last message in the very last registers.
+        could_be_last = end % _KERNEL_ALIGNMENT == 0 and send.first_register >= 120
         self._possible_end = end if could_be_last else 0
 
     def end_before(self, send: _Send) -> int:
@@ -193,13 +212,10 @@ class _UrbWrites:
 
     def _offset_of(self, send: _Send) -> int | None:
         """Of a write with no channel mask or per-slot offset, which no kernel would repeat."""
-        if send.unit != _URB or not 70 <= self._generation < 200:
-            return None
-        if self._generation < 80:
-            is_plain, offset = not send.descriptor & 0x10007, _bits(send.descriptor, 13, 3)
-        else:
-            is_plain, offset = send.descriptor & 0x2800F == 7, _bits(send.descriptor, 14, 4)
-        return offset if is_plain else None
+        is_plain_write = send.unit == _URB and send.descriptor & 0x2800F == 7
+        if is_plain_write and 80 <= self._generation < 200:
+            return _bits(send.descriptor, 14, 4)
+        return None
 
 
 class Disassembler:
@@ -233,7 +249,8 @@ class Disassembler:
         else:
             # After an error it still lists the rest, with a comment on what it could not decode.
             if result.returncode >= 0 and result.stdout.strip():
-                return [line.rstrip() for line in result.stdout.splitlines() if line.strip()], None
+                listing = _UNDECODED.sub(r"\1 // iga64 cannot decode ", result.stdout)
+                return [line.rstrip() for line in listing.splitlines() if line.strip()], None
             problem = result.stderr.strip().partition("\n")[0] or f"status {result.returncode}"
         remedy = f"Check that this is gen {name} code, or install a newer libigc-tools."
         return _in_hex(code, f"iga64 failed ({problem}). {remedy}")

@@ -1,0 +1,41 @@
+"""Opcode lists from Mesa's disassembly and from iga64's, which agree on little else."""
+
+import re
+from typing import NamedTuple
+
+# Such as "(+f0.0) cmp.l.f0.0(8)  g2..." or "sync nop(1)  null...".
+_MESA_INSTRUCTION = re.compile(
+    r"^(?:\([+-]f\S+\) +)?([a-z][a-z0-9]*)(?:(?:[. ][\w.]+)*\(\d+\).*[,;{]| *;$)", re.MULTILINE
+)
+_MESA_SEND = re.compile(r"^(?:\([+-]f\S+\) +)?(sends?c?)\(\d+\)", re.MULTILINE)
+_MESA_KERNEL = re.compile(
+    r"^Native code for .*? (\w+) shader .*\n.* Compacted \d+ to (\d+) bytes.*\n((?:.*\n)*?)"
+    r"   END B\d+\n\n",
+    re.MULTILINE,
+)
+# Such as "/* [0038]  */ (W&f0.0) math.sin (8|M0)  r126...".
+_IGA_INSTRUCTION = re.compile(r"^\s*/\* \[\w+\] +\*/ +(?:\(\S+\) +)?([a-z][a-z0-9]*)")
+
+
+class MesaKernel(NamedTuple):
+    stage: str
+    # Rounded up to 16 bytes.
+    size: int
+    opcodes: list[str]
+
+
+def mesa_opcodes(listing):
+    """Of one kernel, from INTEL_DEBUG=vs or INTEL_DEBUG=bat. Other lines are passed over."""
+    matches = (_MESA_SEND.match(x) or _MESA_INSTRUCTION.match(x) for x in listing.splitlines())
+    return [match[1] for match in matches if match]
+
+
+def mesa_kernels(output):
+    """Each kernel that INTEL_DEBUG=vs,fs,cs and the like say was compiled."""
+    found = _MESA_KERNEL.findall(output)
+    return [MesaKernel(stage, int(size), mesa_opcodes(listing)) for stage, size, listing in found]
+
+
+def iga_opcodes(lines):
+    """Of Disassembler.lines(), indented or not."""
+    return [match[1] for match in map(_IGA_INSTRUCTION.match, lines) if match]
