@@ -1,11 +1,72 @@
-"""show"""
+"""Show a batch log: each API call, its commands, and the GPU's state at each draw."""
 
 import argparse
+import io
+import os
+import re
+import stat
+import sys
+from pathlib import Path
+
+from ..errors import FlightrecError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    parser.add_argument("file", metavar="FILE", help="the log, or - for standard input")
+    parser.add_argument(
+        "--format", choices=("text", "json", "xml"), default="text", help="text unless given"
+    )
+    for things in "calls", "frames":
+        parser.add_argument(
+            f"--{things}",
+            metavar="A-B",
+            type=_range,
+            default="1-",
+            help=f"only these {things}, counted from 1: N, A-B or A-",
+        )
+    parser.add_argument(
+        "--state",
+        choices=("full", "changed", "none"),
+        help="how much state to show at each draw: changed for text, and otherwise full",
+    )
+    parser.add_argument(
+        "--genxml", metavar="DIR", type=Path, help="command definitions, in place of Mesa's"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    raise NotImplementedError
+    from ..intel.log import as_json, as_text, as_xml
+    from ..intel.log.attribution import Attribution
+    from ..intel.log.blocks import BlockReader
+    from ..intel.log.decoders import Decoders
+    from ..intel.log.selection import Selection
+
+    renderers = {"text": as_text.render, "json": as_json.render, "xml": as_xml.render}
+    state = arguments.state or ("changed" if arguments.format == "text" else "full")
+    selection = Selection(arguments.calls, arguments.frames, state)
+    name = "standard input" if arguments.file == "-" else arguments.file
+    with _open(arguments.file, name) as file:
+        items = Attribution(BlockReader(file, name), selection, Decoders(arguments.genxml))
+        sys.stdout.buffer.writelines(map(str.encode, renderers[arguments.format](items)))
+
+
+def _range(text: str) -> range:
+    if match := re.fullmatch(r"([0-9]{1,18})(-([0-9]{0,18}))?", text):
+        last = match[3] if match[2] else match[1]
+        numbers = range(int(match[1]), int(last) + 1 if last else sys.maxsize)
+        if numbers and numbers.start:
+            return numbers
+    raise argparse.ArgumentTypeError(f"{text!r} is no range. Write 7, 7-9 or 7-, counting from 1.")
+
+
+def _open(path: str, name: str) -> io.BufferedReader:
+    remedy = "Name the file that `flightrec intel log -o FILE` wrote."
+    try:
+        if path != "-" and stat.S_ISCHR(os.stat(path).st_mode):
+            raise FlightrecError(f"{name} is a device, not a batch log", remedy)
+        return open(0 if path == "-" else path, "rb", closefd=path != "-")
+    except IsADirectoryError:
+        raise FlightrecError(f"{name} is a directory", remedy) from None
+    except OSError as error:
+        cause = f"cannot read {name}: {error.strerror}"
+        raise FlightrecError(cause, "Check the path and its permissions.") from None

@@ -1,0 +1,77 @@
+"""The log as one JSON object, with a line for each item and each command."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from ..memo import by_identity
+from ..model import Field, Notice, Setting, Structure
+from ..structured import dwords_of, fields_json, setting_json, shader_json
+from .attributes import describe, describe_end
+from .blocks import FORMAT
+from .items import Close, End, Entry, Item, Open, Part
+
+_dump = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
+
+
+def render(items: Iterable[Item]) -> Iterator[str]:
+    yield f'{{"format":{FORMAT},"log":['
+    separator = "\n"
+    for item in items:
+        if isinstance(item, End):
+            yield f'\n],"end":{_dump(describe_end(item))}}}\n'
+        elif isinstance(item, Close):
+            yield f'],"unfinished":{_dump(item.is_unfinished)}}}'
+        else:
+            kind, attributes = describe(item)
+            yield separator + _dump({"type": kind, **attributes})[:-1]
+            if isinstance(item, Part):
+                yield from _commands(item)
+            else:
+                yield ',"items":[' if isinstance(item, Open) else "}"
+        separator = "\n" if isinstance(item, Open) else ",\n"
+
+
+def _commands(part: Part) -> Iterator[str]:
+    yield ',"commands":['
+    separator, notices = "\n", []
+    for entry in part.entries:
+        if isinstance(entry, Notice):
+            notices.append(entry._asdict())
+        else:
+            yield separator + _command(entry, part)
+            separator = ",\n"
+    yield f'],"notices":{_dump(notices)}}}'
+
+
+def _command(entry: Entry, part: Part) -> str:
+    """As structured.command_json() and state_json() have it, but from pieces that are cached."""
+    command, state, unchanged = entry
+    text = (
+        f'{{"address":{command.address},"name":{_dump(command.name)},'
+        f'"dwords":{dwords_of(command)},"level":{command.level},{_fields(command.fields)}'
+    )
+    if state is None:
+        return text + "}"
+    shaders = [shader_json(shader, part.disassemble) for shader in state.shaders]
+    return (
+        f'{text},"state":{{"pipeline":[{",".join(map(_setting, state.pipeline))}],'
+        f'"indirect":[{",".join(map(_structure, state.indirect))}],"shaders":{_dump(shaders)},'
+        f'"missing":{_dump(state.missing)},"unchanged":{unchanged}}}}}'
+    )
+
+
+@by_identity
+def _fields(fields: tuple[Field, ...]) -> str:
+    return _dump(fields_json(fields))[1:-1]
+
+
+@by_identity
+def _setting(setting: Setting) -> str:
+    return _dump(setting_json(setting))
+
+
+def _structure(structure: Structure) -> str:
+    return (
+        f'{{"role":{_dump(structure.role)},"name":{_dump(structure.name)},'
+        f'"address":{structure.address},{_fields(structure.fields)}}}'
+    )

@@ -1,0 +1,36 @@
+"""Which calls and frames to show, and how much of the state."""
+
+import sys
+from typing import NamedTuple
+
+from ..model import State
+from .items import Call
+
+EVERYTHING = range(1, sys.maxsize)
+
+
+class Selection(NamedTuple):
+    calls: range = EVERYTHING
+    frames: range = EVERYTHING
+    # "full", "changed" or "none".
+    state: str = "full"
+
+    def takes(self, call: Call | None, frame: int) -> bool:
+        """Whether to show what happened in that call, or outside any, during that frame."""
+        return frame in self.frames and (call.is_in_range if call else self.calls == EVERYTHING)
+
+
+def changes(before: State | None, state: State) -> tuple[State, int]:
+    """What differs, and how many pieces do not. What is missing is always told."""
+    if before is None:
+        return state, 0
+    settings = {setting.command.data for setting in before.pipeline}
+    structures = {(old.role, old.name): old.fields for old in before.indirect}
+    shaders = {(old.stage, old.code) for old in before.shaders}
+    changed = State(
+        tuple(new for new in state.pipeline if new.command.data not in settings),
+        tuple(new for new in state.indirect if structures.get((new.role, new.name)) != new.fields),
+        tuple(new for new in state.shaders if (new.stage, new.code) not in shaders),
+        state.missing,
+    )
+    return changed, sum(map(len, state)) - sum(map(len, changed))
