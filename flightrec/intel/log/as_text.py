@@ -53,7 +53,7 @@ def _commands(part: Part, indent: str) -> Iterator[str]:
             continue
         yield _indented(command_lines(entry.command), indent)
         if entry.state:
-            rest = f", without {entry.unchanged} unchanged pieces (--state full shows them)"
+            rest = f", without {entry.unchanged} unchanged (--state full shows all)"
             yield f"{indent}{_INDENT}state{rest if entry.unchanged else ''}:\n"
             # The bar tells state from the batch's own commands, for the eye and for grep.
             lines = list(state_lines(entry.state, part.batch.number, part.disassemble))

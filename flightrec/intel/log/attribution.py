@@ -13,7 +13,7 @@ from ..model import Notice, Step
 from ..state import Context
 from .blocks import BadBlockError, Block, BlockReader, text_of
 from .calls import MAX_DEPTH, Calls, Key
-from .decoders import Decoders
+from .decoders import Decoder, Decoders
 from .items import Batch, Call, End, Entry, FrameEnd, Item, Part, ProcessStart, Remark
 from .outline import MAX_WAITING, Outline
 from .replay import Budget, Engine, Replay, Submission
@@ -124,8 +124,18 @@ class Attribution:
                     pid, oldest = self._exited.popleft()
                     if self._processes.get(pid) is oldest:
                         self._forget_process(pid)
+            case b"DEVI":
+                process.replay.apply(block.tag, block.body)
+                # Now, so that a lack of definitions is told before any call.
+                self._decoder(block, *struct.unpack_from("<4xI", block.body))
             case _:
                 process.replay.apply(block.tag, block.body)
+
+    def _decoder(self, block: Block, pci_id: int | None) -> Decoder:
+        decoder = self._decoders.of(pci_id)
+        while self._decoders.notices:
+            self._remark(block.offset, None, self._decoders.notices.pop())
+        return decoder
 
     def _if_shown(self, call: Call | None) -> Call | None:
         return call if self._selection.takes(call, self._frame) else None
@@ -215,7 +225,7 @@ class Attribution:
         self._batch_count += 1
         submission = Submission.parse(block.body)
         pci_id, engine = process.replay.target_of(submission)
-        decoder = self._decoders.of(pci_id)
+        decoder = self._decoder(block, pci_id)
         error = errno.errorcode.get(submission.errno, str(submission.errno))
         batch = Batch(
             self._batch_count,
@@ -234,14 +244,13 @@ class Attribution:
         spans = Spans(submission.spans if process.scans else ())
         owners = {number: self._owner(process, number) for number in spans.calls if number}
         owners[0] = caller if self._selection.takes(caller, self._frame) else _HIDDEN
-        while self._decoders.notices:
-            self._remark(block.offset, caller, self._decoders.notices.pop(0))
-            yield from self._outline.release()
         if not process.replay.knows_context(submission.context):
             text = "A batch's context is not in the log, so its earlier state is not known."
             self._remark_once(block.offset, caller, text)
         if len(owners) == 1:
             yield from self._outline.release()
+        elif calls := [owner for owner in owners.values() if isinstance(owner, Call)]:
+            yield from self._outline.release_before(min(calls, key=lambda call: call.number))
 
         objects = submission.objects
         buffers = {address & ADDRESS_MASK: buffer for buffer, known, address, _ in objects if known}

@@ -36,6 +36,12 @@ class Outline:
         while self._weight > keep:
             yield from self._release_one()
 
+    def release_before(self, call: Call) -> Iterator[Item]:
+        """Shows what came before that call and those that it is in."""
+        path = (*call.parents, call)
+        while not call.was_shown and self._waiting and self._waiting[0].call not in path:
+            yield from self._release_one()
+
     def enter(self, call: Call | None) -> Iterator[Item]:
         """Makes the next item go in that call, after every call that began before it."""
         while call and not call.was_shown and self._waiting:

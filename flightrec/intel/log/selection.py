@@ -24,13 +24,22 @@ def changes(before: State | None, state: State) -> tuple[State, int]:
     """What differs, and how many pieces do not. What is missing is always told."""
     if before is None:
         return state, 0
-    settings = {setting.command.data for setting in before.pipeline}
+    old_commands, commands = _commands_by_name(before), _commands_by_name(state)
+    # Commands of one name can each undo part of another, so they are compared together.
+    names = {name for name, data in commands.items() if old_commands.get(name) != data}
     structures = {(old.role, old.name): old.fields for old in before.indirect}
     shaders = {(old.stage, old.code) for old in before.shaders}
     changed = State(
-        tuple(new for new in state.pipeline if new.command.data not in settings),
+        tuple(new for new in state.pipeline if new.command.name in names),
         tuple(new for new in state.indirect if structures.get((new.role, new.name)) != new.fields),
         tuple(new for new in state.shaders if (new.stage, new.code) not in shaders),
         state.missing,
     )
     return changed, sum(map(len, state)) - sum(map(len, changed))
+
+
+def _commands_by_name(state: State) -> dict[str | None, bytes]:
+    commands: dict[str | None, bytes] = {}
+    for command, _ in state.pipeline:
+        commands[command.name] = commands.get(command.name, b"") + command.data
+    return commands
