@@ -62,7 +62,7 @@ class Rig:
             "FAKE_I915_ROOT": str(root),
             "FAKE_I915_PCI_ID": hex(pci_id),
             "FAKE_I915_GENERATION": str(generation),
-            # With no card, EGL's fallback loads this driver too, and so fails.
+            # Names no software renderer, so that EGL fails instead of falling back to one.
             "GALLIUM_DRIVER": "iris" if generation >= 80 else "crocus",
             "VK_ICD_FILENAMES": ANV,
             "VK_LOADER_LAYERS_DISABLE": "~implicit~",

@@ -28,7 +28,8 @@
  *             every tenth. The first has the state of the first context above, and so on
  *   fork      draws 48, a forked child 51, a forked and exec'd child 54, and then it draws 57
  *   many N    draws 1000 to 999 + N and never flushes. The even ones have the plain program and
- *             no culling or blending, the odd ones the textured program and both
+ *             no culling or blending, the odd ones the textured program and both. Half way,
+ *             a run of empty occlusion queries makes iris chain batch buffers
  */
 #include <EGL/egl.h>
 #include <EGL/eglext.h>
@@ -362,6 +363,18 @@ static void draw_in_children(const char *program)
 	draw_once(57);
 }
 
+/* iris flushes a nearly full batch before a draw, but not before a query, so it has to chain. */
+static void overflow_batch_buffer(void)
+{
+	GLuint query;
+
+	gl.GenQueries(1, &query);
+	for (int i = 0; i < 2000; i++) {
+		gl.BeginQuery(GL_ANY_SAMPLES_PASSED, query);
+		gl.EndQuery(GL_ANY_SAMPLES_PASSED);
+	}
+}
+
 static void draw_many(int count)
 {
 	struct context context = create_context();
@@ -374,6 +387,8 @@ static void draw_many(int count)
 		set(GL_CULL_FACE);
 		set(GL_BLEND);
 		draw(1000 + i);
+		if (i == count / 2)
+			overflow_batch_buffer();
 	}
 	finish_drawing();
 }
