@@ -196,8 +196,9 @@ class _UrbWrites:
             return
         if (offset := self._offset_of(send)) is not None:
             self._offsets.add(offset)
-        # Mesa puts the last message in the very last registers.
-        could_be_last = end % _KERNEL_ALIGNMENT == 0 and send.first_register >= 120
+        # Mesa puts the last message at the very top. From gen 9 this is only its short header.
+        lowest = 120 if self._generation >= 90 else 112
+        could_be_last = end % _KERNEL_ALIGNMENT == 0 and send.first_register >= lowest
         self._possible_end = end if could_be_last else 0
 
     def end_before(self, send: _Send) -> int:
