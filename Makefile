@@ -6,7 +6,8 @@ PREFIX ?= /usr/local
 INSTALLED := $(PREFIX)/lib/flightrec
 FLIGHTREC := $(INSTALLED)/bin/flightrec
 # What `flightrec generate` calls each, and where it goes under PREFIX.
-EXTRAS := header:include/flightrec.h man:share/man/man1/flightrec.1 \
+EXTRAS := header:include/flightrec.h intel-header:include/flightrec_intel.h \
+	man:share/man/man1/flightrec.1 \
 	bash:share/bash-completion/completions/flightrec zsh:share/zsh/site-functions/_flightrec \
 	fish:share/fish/vendor_completions.d/flightrec.fish
 BIN := .venv/bin

@@ -85,8 +85,9 @@ def test_systemd_accepts_the_failure_unit(root, manager):
     assert f'ExecStart=-"{sys.executable}" -P -m flightrec trigger --wait -- ' in unit.read_text()
 
 
-def test_the_header_is_installed(prefix):
-    name = Path("include/flightrec.h")
+@pytest.mark.parametrize("header", ["flightrec.h", "flightrec_intel.h"])
+def test_the_headers_are_installed(prefix, header):
+    name = Path("include", header)
 
     assert (prefix / name).read_text() == (PROJECT / name).read_text()
 

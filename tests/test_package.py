@@ -11,14 +11,15 @@ from flightrec import installation
 from .vm.rig.payload import PROJECT, copy_sources
 
 
-def test_a_wheel_carries_the_bpf_sources_the_units_and_the_header(tmp_path):
+def test_a_wheel_carries_the_c_sources_the_units_and_the_headers(tmp_path):
     copy_sources(tmp_path / "source")
     pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path]
     subprocess.run([*pip, tmp_path / "source"], check=True, capture_output=True)
 
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        for directory in ("flightrec/ebpf/bpf", "flightrec/systemd", "flightrec/include"):
+        for part in ("ebpf/bpf", "intel/preload", "systemd", "include"):
+            directory = f"flightrec/{part}"
             packed = {name for name in archive.namelist() if name.startswith(directory)}
             files = filter(Path.is_file, (PROJECT / directory).rglob("*"))
             assert packed == {str(path.relative_to(PROJECT)) for path in files}

@@ -1,12 +1,13 @@
-"""Print the man page, a shell's completion script or the C header."""
+"""Print the man page, a shell's completion script or a C header."""
 
 import argparse
 
 _SHELLS = ("bash", "zsh", "fish")
+_HEADERS = {"header": "flightrec.h", "intel-header": "flightrec_intel.h"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("what", choices=("man", *_SHELLS, "header"), help="which of them")
+    parser.add_argument("what", choices=("man", *_SHELLS, *_HEADERS), help="which of them")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -14,8 +15,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     from . import build_parser, manual
 
-    if arguments.what == "header":
-        text = (resources.files("flightrec") / "include/flightrec.h").read_text()
+    if arguments.what in _HEADERS:
+        text = (resources.files("flightrec") / "include" / _HEADERS[arguments.what]).read_text()
     elif arguments.what == "man":
         text = manual.man_page(build_parser())
     else:
