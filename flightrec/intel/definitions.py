@@ -107,22 +107,26 @@ class Definitions:
 
     def _members(self, parent: Element) -> Iterator[Slot | Repeat]:
         names: set[str] = set()
+        end = 0
         for element in parent:
             if element.tag == "group":
                 start = _number(element, "start") + _number(element, "offset_bits")
                 start += 32 * _number(element, "dword")
                 size, members = _number(element, "size"), tuple(self._members(element))
-                yield Repeat(start, max(size, 1), _number(element, "count"), members)
+                times = _number(element, "count")
+                # On gen 8, MI_LOAD_REGISTER_IMM's further pairs are said to overlap its first.
+                yield Repeat(start if times else max(start, end), max(size, 1), times, members)
             elif element.tag == "field" and _is_shown(element, parent):
                 start, width = _span(element)
                 name = element.attrib["name"]
                 name += f" (bit {start})" if name in names else ""
                 names.add(name)
+                end = max(end, start + width)
                 yield Slot(start, width, name, self._reader(element, start, width))
 
     def _reader(self, element: Element, start: int, width: int) -> Reader:
         kind = element.get("type", "uint")
-        if kind == "bool":
+        if kind in ("bool", "mbo"):
             return layouts.boolean
         if kind == "float":
             return layouts.floating
@@ -142,8 +146,7 @@ class Definitions:
 def _is_shown(element: Element, parent: Element) -> bool:
     start, width = _span(element)
     is_in_header = parent.tag == "instruction" and _LOWEST_OPCODE_BIT <= start <= 32 - width
-    is_opcode = is_in_header and "default" in element.attrib
-    return "name" in element.attrib and element.get("type") not in ("mbo", "mbz") and not is_opcode
+    return "name" in element.attrib and not (is_in_header and "default" in element.attrib)
 
 
 def _span(element: Element) -> tuple[int, int]:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from .shaders import bits_of
+
 _SAMPLER, _RENDER_CACHE = 2, 5
 _DATA_PORTS, _LOAD_STORE_CACHES = (4, 9, 10, 12), (13, 15)
 _BY_BINDING_TABLE = 3
@@ -72,6 +74,5 @@ def _bits(word: int, *spans: tuple[int, int]) -> int:
     """Joins the spans, each a highest and a lowest bit, the most significant first."""
     value = 0
     for high, low in spans:
-        width = high - low + 1
-        value = value << width | word >> low & (1 << width) - 1
+        value = value << high - low + 1 | bits_of(word, high, low)
     return value

@@ -116,12 +116,12 @@ def _filler(generation: int) -> int:
     return _COMPACTED | (96 if generation >= 120 else 126)
 
 
-def _bits(instruction: int, high: int, low: int) -> int:
+def bits_of(instruction: int, high: int, low: int) -> int:
     return instruction >> low & (2 << high - low) - 1
 
 
 def _signed(instruction: int, high: int, low: int) -> int:
-    return _bits(instruction, high, low) - (_bits(instruction, high, high) << high - low + 1)
+    return bits_of(instruction, high, low) - (bits_of(instruction, high, high) << high - low + 1)
 
 
 def _branch_distance(instruction: int, generation: int) -> int:
@@ -130,14 +130,14 @@ def _branch_distance(instruction: int, generation: int) -> int:
     unit = 1 if generation >= 80 else 8 if generation >= 50 else 16
     if opcode == _ADD:
         # Gen 4 and 5 also branch by adding to the instruction pointer.
-        is_to_ip = _bits(instruction, 33, 32) == 0 and _bits(instruction, 60, 53) == 0xA0
+        is_to_ip = bits_of(instruction, 33, 32) == 0 and bits_of(instruction, 60, 53) == 0xA0
         return _signed(instruction, 127, 96) if is_to_ip else 0
     if opcode == _JMPI:
         # Its distance can be in a register, and counts from the next instruction.
         is_immediate = (
-            _bits(instruction, 47, 46) != 0
+            bits_of(instruction, 47, 46) != 0
             if generation >= 120
-            else _bits(instruction, *((90, 89) if generation >= 80 else (43, 42))) == 3
+            else bits_of(instruction, *((90, 89) if generation >= 80 else (43, 42))) == 3
         )
         distance = _signed(instruction, 127, 96) * (1 if generation >= 75 else unit)
         return 16 + distance if is_immediate else 0
@@ -153,11 +153,11 @@ def _branch_distance(instruction: int, generation: int) -> int:
 def _send_of(instruction: int, generation: int) -> _Send:
     """Of its descriptor, only the low 19 bits: those that the unit interprets."""
     if generation >= 120:
-        descriptor = _bits(instruction, 120, 113) << 11 | _bits(instruction, 91, 81)
-        unit, register = _bits(instruction, 95, 92), _bits(instruction, 79, 72)
+        descriptor = bits_of(instruction, 120, 113) << 11 | bits_of(instruction, 91, 81)
+        unit, register = bits_of(instruction, 95, 92), bits_of(instruction, 79, 72)
         return _Send(unit, descriptor, register, bool(instruction >> 34 & 1))
-    unit = _bits(instruction, 27, 24) if generation >= 60 else 0
-    descriptor, register = _bits(instruction, 114, 96), _bits(instruction, 76, 69)
+    unit = bits_of(instruction, 27, 24) if generation >= 60 else 0
+    descriptor, register = bits_of(instruction, 114, 96), bits_of(instruction, 76, 69)
     return _Send(unit, descriptor, register, bool(instruction >> 127))
 
 
@@ -177,7 +177,7 @@ def _is_always_last(send: _Send, generation: int) -> bool:
 
 
 def _writes_render_target(send: _Send) -> bool:
-    return send.unit == _RENDER_CACHE and _bits(send.descriptor, 17, 14) == 12
+    return send.unit == _RENDER_CACHE and bits_of(send.descriptor, 17, 14) == 12
 
 
 class _UrbWrites:
@@ -215,7 +215,7 @@ class _UrbWrites:
         """Of a write with no channel mask or per-slot offset, which no kernel would repeat."""
         is_plain_write = send.unit == _URB and send.descriptor & 0x2800F == 7
         if is_plain_write and 80 <= self._generation < 200:
-            return _bits(send.descriptor, 14, 4)
+            return bits_of(send.descriptor, 14, 4)
         return None
 
 

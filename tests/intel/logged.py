@@ -1,0 +1,83 @@
+"""Runs a program under the logger, and reads the log as a user's script would."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from .rig import TIMEOUT
+
+FLIGHTREC = [sys.executable, "-m", "flightrec"]
+WORK = ("3DPRIMITIVE", "3DPRIMITIVE_EXTENDED", "GPGPU_WALKER", "COMPUTE_WALKER")
+
+
+@dataclass
+class Logged:
+    path: Path
+    environment: dict
+    # With Mesa's own decode, if that was asked for.
+    stderr: str
+
+    def commands(self, *flags):
+        """Each with "calls", those that it is in from the outermost, and with its "batch"."""
+        show = [*FLIGHTREC, "intel", "show", self.path, "--format", "json", *flags]
+        output = subprocess.check_output(show, env=self.environment, timeout=TIMEOUT)
+        return list(_commands(json.loads(output)["log"], []))
+
+    def work(self, *flags):
+        """Without the draws of nothing that gen 7 needs."""
+        return [c for c in self.commands(*flags) if c["name"] in WORK and size_of(c)]
+
+
+def log(rig, generation, path, *command, method="flush", **variables):
+    environment = rig.environment(generation)
+    logger = [*FLIGHTREC, "intel", "log", "-o", path, "--method", method, "--"]
+    result = subprocess.run(
+        [*logger, *command],
+        env=environment | variables,
+        capture_output=True,
+        errors="replace",
+        timeout=TIMEOUT,
+    )
+    assert result.returncode == 0, result.stderr[-2000:]
+    return Logged(path, environment, result.stderr)
+
+
+def _commands(items, calls):
+    for item in items:
+        if item["type"] == "call":
+            yield from _commands(item["items"], [*calls, item])
+        elif item["type"] == "batch":
+            assert all("name" in command for command in item["commands"]), "decoding broke off"
+            yield from (command | {"calls": calls, "batch": item} for command in item["commands"])
+
+
+def value(command, name):
+    """Of a field, at whatever depth."""
+
+    def search(fields):
+        for key, found in fields.items():
+            if key == name:
+                yield found
+            elif isinstance(found, dict):
+                yield from search(found)
+
+    return next(search(command["fields"]))
+
+
+def size_of(work):
+    """What tells the test programs' draws and dispatches apart."""
+    if "WALKER" in work["name"]:
+        return tuple(value(work, f"Thread Group ID {axis} Dimension") for axis in "XYZ")
+    return value(work, "Vertex Count Per Instance")
+
+
+def setting(work, name):
+    (found,) = [command for command in work["state"]["pipeline"] if command["name"] == name]
+    return found
+
+
+def structure(work, role):
+    (found,) = [item for item in work["state"]["indirect"] if item["role"] == role]
+    return found
