@@ -75,6 +75,14 @@ static void imported(struct device *device, const union reply *reply)
 			   fstat(reply->prime.fd, &status) ? 0 : status.st_size);
 }
 
+static void exported(struct device *device, const union reply *reply)
+{
+	struct buffer *buffer = find_buffer(device, reply->handle);
+
+	if (buffer)
+		scan_forget(buffer);
+}
+
 static void accessed(struct device *device, uint32_t handle, enum access access, uint64_t detail)
 {
 	struct buffer *buffer = find_buffer(device, handle);
@@ -129,6 +137,8 @@ static void (*const followers[_IOC_NRMASK + 1])(struct device *, const union rep
 	[NR_GEM_USERPTR] = created_in_user_memory,
 	[NR_GEM_OPEN] = opened,
 	[NR_PRIME_FD_TO_HANDLE] = imported,
+	[NR_GEM_FLINK] = exported,
+	[NR_PRIME_HANDLE_TO_FD] = exported,
 	[NR_GEM_PWRITE] = written,
 	[NR_GEM_MMAP] = mapped,
 	[NR_GEM_MMAP_OFFSET] = got_offset,

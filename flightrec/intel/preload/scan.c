@@ -134,9 +134,10 @@ void scan_advised(struct buffer *buffer, const struct gem_madvise *advice)
 		scan_forget(buffer);
 		buffer->use = USE_CACHED;
 	} else if (buffer->use == USE_CACHED && advice->retained) {
-		/* Only now is it sure that nobody needs its contents. */
+		/* Nobody needs its contents until it is mapped, submitted or exported. */
 		buffer->use = USE_STALE;
-		scan_mapped(buffer);
+		if (buffer->access != ACCESS_NONE)
+			scan_mapped(buffer);
 	}
 }
 

@@ -12,10 +12,12 @@ typedef void *dlsym_function(void *handle, const char *name);
 static void *libc_dlsym(void *handle, const char *name)
 {
 	static dlsym_function *_Atomic real;
+	void *volatile found; /* A tail call would make the program the caller. */
 
 	if (!real)
 		real = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-	return real(handle, name);
+	found = real(handle, name);
+	return found;
 }
 
 void *next_symbol(const char *name)

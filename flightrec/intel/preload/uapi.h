@@ -15,7 +15,9 @@
 enum ioctl_number {
 	NR_VERSION = 0x00,
 	NR_GEM_CLOSE = 0x09,
+	NR_GEM_FLINK = 0x0a,
 	NR_GEM_OPEN = 0x0b,
+	NR_PRIME_HANDLE_TO_FD = 0x2d,
 	NR_PRIME_FD_TO_HANDLE = 0x2e,
 	NR_GETPARAM = 0x46,
 	NR_GEM_BUSY = 0x57,
