@@ -99,8 +99,9 @@ def test_the_man_page_has_every_command_and_flag(prefix):
 
     assert result.stderr == ""
     sections = result.stdout.split("\n   flightrec ")[1:]
-    assert [section.split()[0] for section in sections] == list(COMMANDS)
-    for section, command in zip(sections, COMMANDS.values(), strict=True):
+    commands = list(manual.every_command(cli.build_parser()))
+    assert [f"flightrec {s.splitlines()[0]}" for s in sections] == [c.prog for c in commands]
+    for section, command in zip(sections, commands, strict=True):
         assert section.count(" ".join(command.description.split()[:4])) == 1
         assert all(flag in section for flag in set(command._option_string_actions) - {"--help"})
 
@@ -128,6 +129,7 @@ def test_completion(prefix, offers):
     assert offered("flightrec trigger --w") == {"--wait"}
     assert offered("flightrec service un") == {"uninstall"}
     assert offered("flightrec inspect pyproj") == {"pyproject.toml"}
+    assert offered("flightrec intel disasm pyproj") == {"pyproject.toml"}
 
 
 def test_zsh_finds_and_loads_its_completion(prefix):
