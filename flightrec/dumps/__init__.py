@@ -1,0 +1,1 @@
+"""Reads GPU crash dumps. The daemon never imports any of this."""
