@@ -1,0 +1,179 @@
+"""Decodes the contents of a dump's buffers, within limits that hold for the whole file."""
+
+import io
+import re
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from ..errors import FlightrecError
+
+LARGEST_KEPT = 256 << 20
+LARGEST_INFLATED = 1 << 30
+MOST_BUFFERS = 20_000
+
+# Small enough for the processor's cache.
+_CHUNK = 1 << 15
+_ZEROS = bytes(1 << 18)
+_NOT_A_DIGIT = 0xFF
+_DIGITS = bytes(
+    c - ord("!") if ord("!") <= c <= ord("u") else 0 if c == ord("z") else _NOT_A_DIGIT
+    for c in range(256)
+)
+_HEX_LINES = re.compile(rb"(?:[0-9a-f]{8} {1,2}: {1,2}[0-9a-f]{8}\n)*")
+_CUT = "its data is cut short"
+_CORRUPT = "its data is corrupt"
+
+
+class Decoded(NamedTuple):
+    # Without the zeros at its end.
+    data: bytes
+    size: int
+    damage: str | None
+
+
+class _DamageError(Exception):
+    """Ends a stream of pieces, after all that could be decoded."""
+
+
+class Contents:
+    """One for each file."""
+
+    def __init__(self) -> None:
+        self._buffers = self._kept = self._inflated = 0
+
+    def ascii85(self, text: bytes, *, is_compressed: bool = False) -> Decoded:
+        """Of the characters alone, without i915's `:` or `~`. Line breaks are passed over."""
+        pieces = _from_ascii85(text)
+        return self._gather(_inflate(pieces) if is_compressed else pieces)
+
+    def hex(self, text: bytes) -> Decoded:
+        """Of lines that say `OFFSET :  WORD`."""
+        return self._gather(_from_hex(text))
+
+    def _gather(self, pieces: Iterable[bytes]) -> Decoded:
+        self._buffers += 1
+        if self._buffers > MOST_BUFFERS:
+            raise _refusal(f"the dump has more than {MOST_BUFFERS} buffers")
+        kept, size, damage = io.BytesIO(), 0, None
+        try:
+            for piece in pieces:
+                self._inflated += len(piece)
+                if self._inflated > LARGEST_INFLATED:
+                    limit = f"{LARGEST_INFLATED >> 30} GiB"
+                    raise _refusal(f"the dump's buffers inflate to more than {limit}")
+                # Zeros take no memory until something follows them.
+                if not _ZEROS.startswith(piece):
+                    data = piece.rstrip(b"\0")
+                    self._kept += size + len(data) - kept.tell()
+                    if self._kept > LARGEST_KEPT:
+                        limit = f"{LARGEST_KEPT >> 20} MiB"
+                        raise _refusal(f"the dump's buffers hold more than {limit} of data")
+                    kept.seek(size)
+                    kept.write(data)
+                size += len(piece)
+        except _DamageError as error:
+            damage = str(error)
+        return Decoded(kept.getvalue(), size, damage)
+
+
+def _refusal(cause: str) -> FlightrecError:
+    remedy = "If it is a real dump, delete its largest buffers from a copy, and inspect that."
+    return FlightrecError(f"{cause}, which is the limit", remedy)
+
+
+def _from_ascii85(text: bytes) -> Iterator[bytes]:
+    rest = b""
+    for start in range(0, len(text), _CHUNK):
+        chunk = text[start : start + _CHUNK].replace(b"\n", b"")
+        zero_words = chunk.count(b"z")
+        if zero_words == len(chunk) and not rest:
+            yield _ZEROS[: 4 * zero_words]
+            continue
+        chunk = rest + chunk.replace(b"z", b"z!!!!")
+        digits = chunk.translate(_DIGITS)
+        good = len(digits.partition(bytes([_NOT_A_DIGIT]))[0])
+        if zero_words and chunk[::5].count(b"z") != zero_words:
+            inside_words = [(n, chunk[n::5].find(b"z")) for n in range(1, 5)]
+            good = min(good, *(n + 5 * word for n, word in inside_words if word >= 0))
+        whole = good - good % 5
+        words = _words(digits[:whole])
+        yield words
+        if good < len(chunk) or 5 * len(words) < 4 * whole:
+            raise _DamageError(_CORRUPT)
+        rest = chunk[whole:]
+    if rest:
+        raise _DamageError(_CUT)
+
+
+def _words(digits: bytes) -> bytes:
+    """Takes every five digits from base 256 to base 85 at once, as lanes of one huge number.
+
+    It stops before a word that does not fit in 32 bits.
+    """
+    pairs, low_16, low_8 = _lane_masks(len(digits).bit_length())
+    lanes = int.from_bytes(digits, "big")
+    lanes -= (lanes >> 8 & pairs) * (256 - 85)
+    lanes -= (lanes >> 16 & low_16) * (256**2 - 85**2) + (lanes >> 32 & low_8) * (256**4 - 85**4)
+    data = bytearray(lanes.to_bytes(len(digits), "big"))
+    if not _ZEROS.startswith(overflows := data[::5]):
+        del data[len(data) - 5 * len(overflows.lstrip(b"\0")) :]
+    del data[::5]
+    words = array("I", data)
+    words.byteswap()
+    return words.tobytes()
+
+
+@cache
+def _lane_masks(size_bits: int) -> tuple[int, ...]:
+    count = (1 << size_bits) // 5
+    return tuple(
+        int.from_bytes(mask.to_bytes(5, "big") * count, "big") for mask in (0xFF00FF, 0xFFFF, 0xFF)
+    )
+
+
+def _inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    for piece in pieces:
+        most = len(_ZEROS)
+        while most:
+            before = inflater.copy()
+            try:
+                data = inflater.decompress(piece, most)
+            except zlib.error:
+                # A call that fails gives nothing, so creep up to the damage.
+                inflater, most = before, most // 8
+                continue
+            yield data
+            if inflater.eof:
+                return
+            if len(data) < most:
+                break
+            piece = inflater.unconsumed_tail
+        else:
+            raise _DamageError(_CORRUPT)
+    raise _DamageError(_CUT)
+
+
+def _from_hex(text: bytes) -> Iterator[bytes]:
+    start = size = 0
+    while start < len(text):
+        # The last line may lack its line break.
+        chunk = text[start : start + _CHUNK] + b"\n"
+        lines = _HEX_LINES.match(chunk)
+        if not lines or not lines[0]:
+            if text[start:].isspace():
+                return
+            raise _DamageError(_CORRUPT if b"\n" in chunk.strip() else _CUT)
+        start += lines.end()
+        numbers = array("I", bytes.fromhex(lines[0].replace(b":", b" ").decode()))
+        numbers.byteswap()
+        offsets, words = numbers[::2], numbers[1::2]
+        if (offsets[0], offsets[-1]) != (size, size + 4 * len(words) - 4):
+            in_order = next(n for n, offset in enumerate(offsets) if offset != size + 4 * n)
+            yield words[:in_order].tobytes()
+            raise _DamageError("lines of its data are missing")
+        size += 4 * len(words)
+        yield words.tobytes()
