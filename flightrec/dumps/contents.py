@@ -13,6 +13,7 @@ from ..errors import FlightrecError
 LARGEST_KEPT = 256 << 20
 LARGEST_INFLATED = 1 << 30
 MOST_BUFFERS = 20_000
+CUT_SHORT = "its data is cut short"
 
 # Small enough for the processor's cache.
 _CHUNK = 1 << 15
@@ -23,7 +24,6 @@ _DIGITS = bytes(
     for c in range(256)
 )
 _HEX_LINES = re.compile(rb"(?:[0-9a-f]{8} {1,2}: {1,2}[0-9a-f]{8}\n)*")
-_CUT = "its data is cut short"
 _CORRUPT = "its data is corrupt"
 
 
@@ -105,7 +105,7 @@ def _from_ascii85(text: bytes) -> Iterator[bytes]:
             raise _DamageError(_CORRUPT)
         rest = chunk[whole:]
     if rest:
-        raise _DamageError(_CUT)
+        raise _DamageError(CUT_SHORT)
 
 
 def _words(digits: bytes) -> bytes:
@@ -154,7 +154,7 @@ def _inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:
             piece = inflater.unconsumed_tail
         else:
             raise _DamageError(_CORRUPT)
-    raise _DamageError(_CUT)
+    raise _DamageError(CUT_SHORT)
 
 
 def _from_hex(text: bytes) -> Iterator[bytes]:
@@ -166,7 +166,7 @@ def _from_hex(text: bytes) -> Iterator[bytes]:
         if not lines or not lines[0]:
             if text[start:].isspace():
                 return
-            raise _DamageError(_CORRUPT if b"\n" in chunk.strip() else _CUT)
+            raise _DamageError(_CORRUPT if b"\n" in chunk.strip() else CUT_SHORT)
         start += lines.end()
         numbers = array("I", bytes.fromhex(lines[0].replace(b":", b" ").decode()))
         numbers.byteswap()
