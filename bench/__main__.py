@@ -2,12 +2,32 @@
 
 import sys
 
-from . import activity, capture, client_start, footprint, history, intel, message_cost, saved_logs
+from . import (
+    activity,
+    capture,
+    client_start,
+    dumps,
+    footprint,
+    history,
+    intel,
+    message_cost,
+    saved_logs,
+)
 from .figures import Figures
 
 BENCHMARKS = {
     m.__name__.rpartition(".")[2]: m
-    for m in (client_start, capture, saved_logs, message_cost, activity, history, footprint, intel)
+    for m in (
+        client_start,
+        capture,
+        saved_logs,
+        message_cost,
+        activity,
+        history,
+        footprint,
+        intel,
+        dumps,
+    )
 }
 
 figures = Figures()

@@ -1,0 +1,60 @@
+"""`flightrec inspect` on large synthetic i915 error states, beside intel_error_decode."""
+
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from tests.intel import logged, synthetic
+from tests.intel.rig import Rig
+
+from .client_start import FLIGHTREC
+
+CONTAINERS = {"zlib": "6.12-zlib", "plain": "6.12-plain", "hex": "4.4-hex"}
+BUFFER_SIZE = 1 << 18
+
+
+def filler():
+    """Like GPU state, which is half zeros and compresses to about a third."""
+    chance = random.Random(0)
+    words = (chance.randbytes(chance.choice((0, 0, 1, 4))) for _ in range(BUFFER_SIZE // 4))
+    return b"".join(word.ljust(4, b"\0") for word in words)
+
+
+def dump_of_size(submission, encoding, size):
+    text = synthetic.error_state(submission, CONTAINERS[encoding])
+    data = synthetic.encode(filler(), encoding)
+    # Kernels that wrote hex had no user buffers.
+    owner = b"render ring --- HW Context" if encoding == "hex" else b"rcs0 --- user"
+    buffers = (
+        b"%s = 0x00000000 %08x\n%s" % (owner, (64 + number) * BUFFER_SIZE, data)
+        for number in range(round((size - len(text)) / len(data)))
+    )
+    at = text.rindex(b"\n", 0, text.index(b" --- ring")) + 1
+    return b"".join([text[:at], *buffers, text[at:]])
+
+
+def seconds(*command):
+    start = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def run(figures):
+    figures.heading("Inspecting a synthetic i915 error state, on the host")
+    with tempfile.TemporaryDirectory() as directory:
+        rig, path = Rig(directory), Path(directory, "error")
+        log = logged.log(rig, 90, Path(directory, "log"), rig.program("draws"))
+        submission = synthetic.submissions(log.path)[-1]
+        for encoding in CONTAINERS:
+            ours = {}
+            for megabytes in (5, 50):
+                path.write_bytes(dump_of_size(submission, encoding, megabytes * 10**6))
+                ours[megabytes] = min(seconds(FLIGHTREC, "inspect", path) for _ in range(2))
+            theirs = seconds("intel_error_decode", path)
+            value = f"{ours[50]:.2f} s (intel_error_decode {theirs:.2f} s)"
+            figures.show(f"{encoding}, 50 MB", value, "no slower", ours[50] <= theirs)
+            growth = ours[50] / ours[5]
+            value = f"{ours[5]:.2f} s (50 MB takes {growth:.1f} times that)"
+            figures.show(f"{encoding}, 5 MB", value, "linear", growth <= 10)
