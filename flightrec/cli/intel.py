@@ -2,9 +2,9 @@
 
 import argparse
 
-from . import intel_disasm, intel_log, intel_show
+from . import intel_disasm, intel_log, intel_show, intel_units
 
-_COMMANDS = (intel_log, intel_show, intel_disasm)
+_COMMANDS = (intel_log, intel_show, intel_disasm, intel_units)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

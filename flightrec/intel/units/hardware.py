@@ -1,0 +1,56 @@
+"""The two things that touch the GPU: a read-only view of its registers, and forcewake."""
+
+import mmap
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ...errors import FlightrecError
+from .device import Device
+
+# Held back while the GPU is kept awake. Otherwise Ctrl-Z would leave it so.
+_DEFERRED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP}
+
+
+@contextmanager
+def mapped(device: Device, last_offset: int) -> Iterator[memoryview]:
+    """The BAR as dwords. Indexing it is one aligned 32-bit load, which a slice would not be."""
+    try:
+        with open(device.bar, "rb", buffering=0) as file:
+            mapping = mmap.mmap(file.fileno(), last_offset + 4, access=mmap.ACCESS_READ)
+    except (OSError, ValueError) as error:
+        raise FlightrecError(
+            f"cannot map {device.bar}: {getattr(error, 'strerror', error)}",
+            "Lockdown forbids it, and a kernel with IO_STRICT_DEVMEM may need iomem=relaxed.",
+        ) from None
+    with mapping, memoryview(mapping).cast("I") as dwords:
+        yield dwords
+
+
+@contextmanager
+def awake(device: Device) -> Iterator[None]:
+    """Signals take effect after the release. If one kills outright, the kernel closes the file."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _DEFERRED)
+    try:
+        forcewake = _open_forcewake(device)
+        try:
+            yield
+        finally:
+            os.close(forcewake)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def is_signal_waiting() -> bool:
+    return not _DEFERRED.isdisjoint(signal.sigpending())
+
+
+def _open_forcewake(device: Device) -> int:
+    try:
+        return os.open(device.forcewake, os.O_RDONLY)
+    except OSError as error:
+        raise FlightrecError(
+            f"cannot wake {device.path.name} through {device.forcewake}: {error.strerror}",
+            "If the GPU has failed, run `flightrec dump` for a report.",
+        ) from None
