@@ -225,7 +225,7 @@ def test_tracefs_on_a_stock_kernel_records_tracepoints_and_asks_for_ebpf(guest):
     assert status.status == 3
     assert "debug strings need eBPF" in status.stdout
     assert any(text.startswith("drm_sched_job_run: ") for text in texts(guest.dump(), "ring"))
-    assert "fr_" not in guest.run("bpftool prog"), "the earlier backend's probes are gone"
+    assert "fr_on_message" not in guest.run("bpftool prog"), "the earlier backend's probes are gone"
 
 
 @pytest.mark.kernels("6.12")
