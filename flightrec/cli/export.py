@@ -3,14 +3,11 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable
 from typing import BinaryIO
 
 from ..errors import FlightrecError
 from ..model import Json
 from . import reading
-
-_Export = Callable[[argparse.Namespace, BinaryIO], None]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from .output_file import replacing
+
     if arguments.now:
         _check_now(arguments)
     if arguments.perfetto:
@@ -42,7 +41,8 @@ def run(arguments: argparse.Namespace) -> None:
             with open(path, "wb") as device:
                 export(arguments, device)
         else:
-            _export_to_file(export, arguments, os.path.realpath(path))
+            with replacing(path) as file:
+                export(arguments, file)
     except OSError as error:
         raise FlightrecError(
             f"cannot write {path}: {error.strerror}", "Give -o a file that you can create."
@@ -85,28 +85,3 @@ def _report_to_trace(arguments: argparse.Namespace) -> Json:
             raise
     print("There is no recent incident, so the trace is of the present.", file=sys.stderr)
     return report
-
-
-def _export_to_file(export: _Export, arguments: argparse.Namespace, path: str) -> None:
-    """An export that fails leaves an earlier file of that name as it was."""
-    import tempfile
-
-    fd, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".flightrec-")
-    try:
-        with open(fd, "wb") as file:
-            export(arguments, file)
-            # The file is private, and the person behind sudo has to attach it.
-            if os.geteuid() == 0 and "SUDO_UID" in os.environ:
-                _give_to_invoker(fd)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
-
-
-def _give_to_invoker(fd: int) -> None:
-    from contextlib import suppress
-
-    # Some file systems have no owners.
-    with suppress(OSError):
-        os.fchown(fd, int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", "-1")))

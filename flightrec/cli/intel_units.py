@@ -5,12 +5,12 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from ..errors import FlightrecError
 from ..text import printable
 from ..units import SECOND, parse_seconds
-from . import export, reading
+from . import reading
 
 if TYPE_CHECKING:
     from ..intel.units.device import Device
@@ -129,30 +129,28 @@ def _sample_to_trace(
 
     require_extra()
     from ..intel.units.trace import UnitsTrace
-
-    failures: list[Exception] = []
-
-    def write(_: argparse.Namespace, out: BinaryIO) -> None:
-        trace = UnitsTrace(out, gpu.path.name, plan.registers)
-        try:
-            _sample(arguments, gpu, plan, schedule, trace)
-        # What led up to a lost GPU or a closed terminal is worth keeping.
-        except (FlightrecError, OSError) as error:
-            if trace.is_empty:
-                raise
-            failures.append(error)
-        trace.finish()
-        _add_jobs(trace)
+    from .output_file import replacing
 
     path, remedy = arguments.perfetto, "Give --perfetto a file that you can create."
     if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
         raise FlightrecError(f"{path} is not a regular file", remedy)
+    failure: Exception | None = None
     try:
-        export._export_to_file(write, arguments, os.path.realpath(path))
+        with replacing(path) as out:
+            trace = UnitsTrace(out, gpu.path.name, plan.registers)
+            try:
+                _sample(arguments, gpu, plan, schedule, trace)
+            # What led up to a lost GPU or a closed terminal is worth keeping.
+            except (FlightrecError, OSError) as error:
+                if trace.is_empty:
+                    raise
+                failure = error
+            trace.finish()
+            _add_jobs(trace)
     except OSError as error:
         raise FlightrecError(f"cannot write {path}: {error.strerror}", remedy) from None
-    if failures:
-        raise failures[0]
+    if failure:
+        raise failure
 
 
 def _add_jobs(trace: "UnitsTrace") -> None:

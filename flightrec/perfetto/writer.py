@@ -39,9 +39,9 @@ class Slice(NamedTuple):
 
 
 class TraceWriter:
-    def __init__(self, out: BinaryIO) -> None:
+    def __init__(self, out: BinaryIO, first_uuid: int = 1) -> None:
         self._builder = StreamingTraceProtoBuilder(out)
-        self._new_uuids = itertools.count(1)
+        self._new_uuids = itertools.count(first_uuid)
         self._uuids: dict[Track, int] = {}
         # For each track, a heap of when each lane falls free, with its uuid.
         self._lanes: dict[Track, list[tuple[int, int]]] = {}

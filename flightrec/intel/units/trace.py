@@ -1,6 +1,5 @@
 """Counter tracks for the units, and beside them the daemon's record of the same time."""
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import BinaryIO
@@ -18,9 +17,8 @@ _UNREAD = "Samples of all zeros, from a unit without power. At 100, the other tr
 
 class UnitsTrace(TraceWriter):
     def __init__(self, out: BinaryIO, device: str, registers: Sequence[Register]) -> None:
-        super().__init__(out)
         # The report follows in the same file, and numbers its tracks from 1.
-        self._new_uuids = itertools.count(1 << 32)
+        super().__init__(out, first_uuid=1 << 32)
         self._out, self._registers, self._root = out, registers, Track(f"{device} units")
         self._levels: dict[Track, float] = {}
         self._values: dict[str, int] = {}
