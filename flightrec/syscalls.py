@@ -1,4 +1,4 @@
-"""The system calls that Python does not wrap: bpf, perf_event_open and statx."""
+"""The system calls that Python does not wrap."""
 
 import ctypes
 import errno
@@ -68,3 +68,13 @@ def character_device(path: str) -> tuple[int, int] | None:
     _call("statx", _AT_FDCWD, name.address, _AT_STATX_DONT_SYNC, _STATX_TYPE, answer.address)
     mode, major, minor = _STATX.unpack_from(answer.memory)
     return (major, minor) if stat.S_ISCHR(mode) else None
+
+
+def drop_capabilities() -> None:
+    """For good: even as root, no program that this process starts gets any back."""
+    no_new_privileges, version_3 = 38, 0x20080522
+    header, no_capabilities = Buffer(struct.pack("=Ii", version_3, 0)), Buffer(bytes(24))
+    if _libc.prctl(*map(ctypes.c_ulong, (no_new_privileges, 1, 0, 0, 0))) or _libc.capset(
+        header.memory, no_capabilities.memory
+    ):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

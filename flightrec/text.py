@@ -25,3 +25,8 @@ def labelled(rows: Iterable[tuple[str, str]]) -> str:
         lines.append(f"{shown:{_LABEL_WIDTH - 1}} {printable(value)}\n")
         previous = label
     return "".join(lines)
+
+
+def process_text(name: str | None, pid: int | None) -> str:
+    """Empty if neither is known."""
+    return ", ".join(filter(None, (name, f"pid {pid}" if pid else None)))

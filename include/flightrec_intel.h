@@ -63,6 +63,23 @@ static __inline__ const struct flightrec_intel *flightrec_intel_find(void)
 	return found && found->version >= FLIGHTREC_INTEL_VERSION ? found : NULL;
 }
 
+/*
+ * Says what part of a buffer is, for `flightrec inspect` to show if a crash dump captures it. It
+ * needs no logger. Put one anywhere in the buffer, just before what it describes:
+ *
+ *     struct flightrec_label label = { FLIGHTREC_LABEL_MAGIC, 1, sizeof(lights), "light list" };
+ *
+ * Integers are little-endian. Later versions keep these 128 bytes as they are.
+ */
+#define FLIGHTREC_LABEL_MAGIC "flightrec label"
+
+struct flightrec_label {
+	char magic[16];
+	unsigned int version; /* 1 */
+	unsigned int size;    /* of what follows the label, or 0 if unknown */
+	char text[104];       /* ends at a NUL, or with the array */
+};
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,32 +1,71 @@
-"""Explain a saved kernel log. Needs no daemon and no root."""
+"""Explain a saved kernel log or a GPU crash dump. Needs no daemon and no root."""
 
 import argparse
 import io
 import os
 import stat
 import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ..errors import FlightrecError
+from ..text import printable
+from ..units import counted
+
+if TYPE_CHECKING:
+    from ..dumps.files import DumpFile
 
 _PIPE_IT = "Name a file, or pipe a log in: sudo dmesg | flightrec inspect -"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the log, or - for standard input")
+    parser.add_argument(
+        "file", metavar="FILE", help="the log, dump or exported archive, or - for standard input"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--extract", metavar="DIR", help="write out each of a dump's buffers")
+    parser.add_argument("--state", action="store_true", help="show all of the hung draw's state")
+    parser.add_argument("--genxml", metavar="DIR", help="use these Intel command definitions")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..dumps.files import HEAD_BYTES, DumpFile, Resumed
+
+    name = "standard input" if arguments.file == "-" else arguments.file
+    with _open(arguments.file, name) as file:
+        head = file.read(HEAD_BYTES)
+        if dumps := DumpFile.recognise(head, file, name):
+            texts = _of_dumps(dumps, arguments)
+        else:
+            texts = _of_log(io.BufferedReader(Resumed(head, file)), name, arguments)
+        sys.stdout.buffer.writelines(map(str.encode, texts))
+
+
+def _of_dumps(dumps: "DumpFile", arguments: argparse.Namespace) -> Iterator[str]:
+    from pathlib import Path
+
+    from ..dumps.inspection import Inspection, Options
+
+    genxml, directory = (Path(p) if p else None for p in (arguments.genxml, arguments.extract))
+    inspection = Inspection(dumps, Options(genxml, directory, arguments.state))
+    if directory:
+        written = f"{counted(inspection.extracted, 'buffer')} written to {directory}"
+        print(printable(written), file=sys.stderr)
+    return inspection.as_json() if arguments.json else inspection.as_text()
+
+
+def _of_log(file: io.BufferedReader, name: str, arguments: argparse.Namespace) -> Iterator[str]:
     from ..logs import output
     from ..logs.incidents import incidents_in
     from ..logs.reader import LogReader
 
-    name = "standard input" if arguments.file == "-" else arguments.file
-    with _open(arguments.file, name) as file:
-        reader = LogReader(file, name)
-        found = incidents_in(reader.sightings())
-        for text in output.as_json(found) if arguments.json else output.as_text(found, reader):
-            sys.stdout.buffer.write(text.encode())
+    if arguments.extract:
+        raise FlightrecError(
+            f"{name} is no crash dump, so it has no buffers", "Leave out --extract."
+        )
+    reader = LogReader(file, name)
+    found = incidents_in(reader.sightings())
+    return output.as_json(found) if arguments.json else output.as_text(found, reader)
 
 
 def _open(path: str, name: str) -> io.BufferedReader:

@@ -14,11 +14,7 @@ _FIRST_WITH_PARAMETERS = (4, 11)
 _FAULT_REGISTERS = ("EIR", "PGTBL_ER", "ERROR")
 _FAULT_IS_VALID = 1
 # Old dumps list the render engine's other INSTDONE registers by number, and 0 if there is none.
-_NUMBERED_INSTDONE = {
-    "INSTDONE_1": "SC_INSTDONE",
-    "INSTDONE_2": "SAMPLER_INSTDONE[0][0]",
-    "INSTDONE_3": "ROW_INSTDONE[0][0]",
-}
+_NUMBERED_INSTDONE = ("INSTDONE_1", "INSTDONE_2", "INSTDONE_3")
 
 
 def parse(text: bytes, contents: Contents) -> Dump:
@@ -70,9 +66,9 @@ def _complete(engine: Engine, lines: Lines) -> None:
     for request in engine.requests:
         request.process = lines.process_names.get(request.pid or 0)
     if engine.kind == "render":
-        for numbered, name in _NUMBERED_INSTDONE.items():
-            if value := lines.registers.get(numbered):
-                engine.registers.setdefault(name, value)
+        for name in _NUMBERED_INSTDONE:
+            if value := lines.registers.get(name):
+                engine.registers[name] = value
 
 
 def _gaps(lines: Lines) -> Iterator[str]:

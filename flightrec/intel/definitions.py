@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from ..errors import FlightrecError
-from . import genxml, layouts
+from . import genxml, layouts, ring_commands
 from .devices import generation_name
 from .layouts import Layout, Reader, Repeat, Slot
 
@@ -174,7 +174,8 @@ def load(generation: int, directory: Path | None = None) -> Definitions:
     for source in [genxml.named(directory)] if directory else genxml.installed():
         if generation in source.documents:
             try:
-                return Definitions(generation, source.name, _merged(source.documents, generation))
+                elements = ring_commands.as_genxml() | _merged(source.documents, generation)
+                return Definitions(generation, source.name, elements)
             except (ParseError, ValueError, KeyError, RecursionError) as error:
                 reason = f"{error} is missing" if isinstance(error, KeyError) else error
                 cause = f"cannot understand the genxml of gen {name} in {source.name}: {reason}"

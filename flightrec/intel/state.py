@@ -76,6 +76,13 @@ class Context:
             if isinstance(item, Raw):
                 self.take(item, batch)
 
+    def assume(self, bases: dict[str, int]) -> None:
+        """For base addresses that were set out of sight."""
+        self._bases = bases | self._bases
+
+    def has_seen(self, base: str) -> bool:
+        return base in self._held
+
     def take(self, raw: Raw, batch: int) -> None:
         name = raw.name or ""
         if name.startswith(_STATE):
@@ -90,15 +97,14 @@ class Context:
         wanted = ("3DSTATE_", *_FOR_BOTH) if is_draw else (*_FOR_COMPUTE, *_FOR_BOTH)
         pipeline = [h.setting for h in held if (h.raw.name or "").startswith(wanted)]
         pipeline.sort(key=lambda setting: setting.command.name or "")
-        pointers = self.pointers(memory)
+        pointers = Pointers(
+            self._definitions, memory, self._values, self._bases, self._has_wide_tables
+        )
         if is_draw:
             pointers.follow_draw()
         else:
             pointers.follow_dispatch(values(work.decoded().fields))
         return State(tuple(pipeline), *pointers.found())
-
-    def pointers(self, memory: Memory) -> Pointers:
-        return Pointers(self._definitions, memory, self._values, self._bases, self._has_wide_tables)
 
     def _values(self, name: str) -> dict[str, int] | None:
         return self._held[name].values if name in self._held else None

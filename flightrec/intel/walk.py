@@ -70,7 +70,7 @@ class Walk:
             address, end = returns.pop()
         yield Notice(address, f"decoding stops here, after {MOST_COMMANDS:,} commands")
 
-    def straight(self, address: int, end: int) -> Iterator[Raw | Notice]:
+    def straight(self, address: int, end: int) -> Iterator[Raw]:
         """For a ring, whose jumps are not followed and whose zeros are commands."""
         while address < end and (raw := self._raw(address, 0)):
             yield raw

@@ -4,11 +4,17 @@ import json
 from collections.abc import Iterable, Iterator
 
 from ..model import Json
-from ..text import labelled, printable
+from ..text import labelled, printable, process_text
 from ..units import counted
 from .reader import LogReader
 
-_TITLES = {"hang": "GPU hang", "fault": "GPU fault", "display": "Display failure"}
+_TITLES = {
+    "hang": "GPU hang",
+    "fault": "GPU fault",
+    "display": "Display failure",
+    "requested": "Requested report",
+    "unclean": "Unclean shutdown",
+}
 
 
 def as_json(incidents: Iterable[Json]) -> Iterator[str]:
@@ -24,9 +30,13 @@ def as_text(incidents: Iterable[Json], reader: LogReader) -> Iterator[str]:
     total = 0
     for incident in incidents:
         total += 1
-        yield f"{printable(_title(incident))}\n{labelled(_rows(incident))}\n"
+        yield incident_text(incident) + "\n"
     found = counted(total, "incident") if total else "No GPU hang, fault or display failure"
     yield f"{found} in {counted(reader.line_count, 'line')}.\n"
+
+
+def incident_text(incident: Json) -> str:
+    return f"{printable(_title(incident))}\n{labelled(_rows(incident))}"
 
 
 def _title(incident: Json) -> str:
@@ -38,11 +48,11 @@ def _title(incident: Json) -> str:
 
 
 def _rows(incident: Json) -> Iterator[tuple[str, str]]:
-    pid = incident["pid"]
-    process = ", ".join(filter(None, (incident["process"], pid and f"pid {pid}")))
-    yield "Begins", ", at ".join(filter(None, (f"line {incident['line']}", incident["stamp"])))
-    yield "Signal", incident["signal"]
+    process = process_text(incident["process"], incident["pid"])
+    line = incident["line"] and f"line {incident['line']}"
+    yield "Begins", ", at ".join(filter(None, (line, incident["stamp"])))
+    yield "Signal", incident["signal"] or "none"
     yield "Process", process or "not named by the kernel"
-    if incident["outcome"] or incident["kind"] == "hang":
+    if incident["outcome"] or (incident["kind"] == "hang" and "dump" not in incident):
         yield "Outcome", incident["outcome"] or "unknown: the log has none"
-    yield "Signature", incident["signature"]
+    yield "Signature", incident["signature"] or "none"

@@ -25,7 +25,10 @@ _LOG_LINE = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _JOURNAL_FIELDS = re.compile(r'^ *_TRANSPORT=\w+$|"__CURSOR" ?:', re.MULTILINE)
-_REMEDY = "Give the output of `dmesg` or `journalctl -k`, a syslog file, or a flightrec report."
+_REMEDY = (
+    "Give the output of `dmesg` or `journalctl -k`, a syslog file, a flightrec report, or an "
+    "i915, xe, amdgpu or msm crash dump from its first line."
+)
 
 
 def is_log(chunk: str, name: str) -> bool:

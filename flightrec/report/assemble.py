@@ -9,7 +9,7 @@ from pathlib import Path
 from ..collect.evidence import Evidence
 from ..model import Entry, Json
 from ..units import SECOND
-from . import activity
+from . import activity, dump_summaries
 from .boots import BootRecord
 from .snapshot import Moment, Snapshot
 from .store import Incident
@@ -47,6 +47,8 @@ class Stored:
     evidence: Evidence = field(default_factory=Evidence)
     # Of a boot that ended without a shutdown: those that are newer than the incident's own parts.
     checkpoints: list[Part] = field(default_factory=list)
+    # What each crash dump that could be read says, by its name.
+    dumps: dict[str, Json] = field(default_factory=dict)
 
     @property
     def moment(self) -> Moment | None:
@@ -173,8 +175,20 @@ def _take(stored: Stored, role: str, path: Path, unplaced_logs: list[Path]) -> N
             stored.system = json.loads(path.read_bytes())
         case "evidence":
             stored.evidence.extend(Evidence.from_json(json.loads(path.read_bytes())))
+        case "crash-dump":
+            _take_dump(stored, path)
         case _:
             path.stat()
+
+
+def _take_dump(stored: Stored, path: Path) -> None:
+    summary = dump_summaries.summary_of(path)
+    if "failure" in summary:
+        stored.missing.append(f"a summary of {path.name}: {summary['failure']}")
+    elif summary:
+        stored.dumps[path.name] = summary["incident"]
+        stored.evidence.verdict += (("Dump says", line) for line in summary["headlines"])
+        stored.evidence.sections[f"Summary of {path.name}"] = summary["text"]
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,7 @@ def _incident(stored: Stored) -> Json:
         "missing": stored.missing,
         "crash_dumps": [
             {key: dump[key] for key in ("name", "type", "bytes", "whole")}
+            | {"summary": stored.dumps.get(dump["name"])}
             for dump in incident.pieces("crash-dump")
         ],
     }

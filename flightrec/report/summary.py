@@ -15,7 +15,16 @@ from .store import Store
 from .structured import redacted
 from .system import system_rows
 
-_VERDICT_LABELS = ("Signal", "Count", "Waits on", "Process", "Stuck job", "Outcome", "Ending")
+_VERDICT_LABELS = (
+    "Signal",
+    "Count",
+    "Waits on",
+    "Dump says",
+    "Process",
+    "Stuck job",
+    "Outcome",
+    "Ending",
+)
 _LEFT_TO_THE_REPORT = ("Connectors", "drm.debug", "Booted as")
 
 

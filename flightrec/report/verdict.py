@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from ..model import Json
+from ..text import process_text
 from ..units import SECOND, counted, format_seconds, format_size
 from .activity_text import stuck_job_text
 from .assemble import Boot, Present, Stored
@@ -121,8 +122,7 @@ def _when(wall: datetime, monotonic: int) -> str:
 
 
 def _process(manifest: Json) -> str:
-    pid = manifest["pid"]
-    name = ", ".join(filter(None, (manifest["process"], pid and f"pid {pid}")))
+    name = process_text(manifest["process"], manifest["pid"])
     if not name:
         return "not named by the kernel"
     how = "asked for this report" if manifest["kind"] == "requested" else "named by the kernel"

@@ -68,6 +68,8 @@ class Submission:
     buffers: dict[int, bytearray]
     # The addresses of those that lack EXEC_OBJECT_CAPTURE, so that an added one is captured.
     uncaptured: set[int] = field(default_factory=set)
+    # In place of a ring that only starts the batch. HEAD is 16 bytes into it.
+    ring: bytes | None = None
 
     def buffer_at(self, address):
         """The address of the buffer that holds that one, or None."""
@@ -302,7 +304,7 @@ class _Writer:
         submission, start = self.submission, self.submission.batch_address
         batch = submission.buffers[self.batch]
         # MI_BATCH_BUFFER_START, which has a wider address from gen 8 on.
-        ring = struct.pack("<IQ", 0x18800100 | (self.generation >= 8), start)
+        ring = submission.ring or struct.pack("<IQ", 0x18800100 | (self.generation >= 8), start)
         users = [
             part
             for address, data in submission.buffers.items()

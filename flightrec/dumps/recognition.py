@@ -1,0 +1,82 @@
+"""Finds the dumps in a file, which may have been pasted, quoted or saved on Windows."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from ..errors import FlightrecError
+
+MOST_DUMPS = 64
+
+_MARGIN = rb"[> \t]{0,40}"
+_LINE = rb"[^\n]{0,400}\n"
+# Words that a dump has in its first lines, and those lines. A search for the words is far quicker.
+_OPENINGS = {
+    b"Xe Device Coredump": ("xe", rb"\*{4} Xe Device Coredump \*{4}"),
+    b"AMDGPU Device Coredump": ("amdgpu", rb"\*{4} AMDGPU Device Coredump \*{4}"),
+    b"module: msm": ("msm", rb"(?:---\s*\n\1)?kernel: " + _LINE + rb"\1module: msm"),
+    b"GPU HANG: ": ("i915", rb"GPU HANG: " + _LINE + rb"\1(?:Kernel|Time|PCI ID): "),
+    b"Time: ": (
+        "i915",
+        rb"(?:GPU HANG: %b\1)?(?:Kernel: %b\1)?(?:Driver: %b\1)?Time: \d+ s \d+ us"
+        % ((_LINE,) * 3),
+    ),
+}
+_REACH = 2048
+_MOST_CANDIDATES = 2000
+_PADDING = re.compile(rb"\n\0+")
+_COLOUR = re.compile(rb"\x1b\[[0-9;:?]{0,40}[A-Za-z]")
+
+
+class Found(NamedTuple):
+    driver: str
+    line: int
+    text: bytes
+
+
+def cleaned(data: bytes) -> bytes:
+    """Each step copies the data only if it changes something."""
+    data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    # amdgpu pads its dump with zeros, which would hide the first line of the next.
+    data = _PADDING.sub(b"\n", data) if b"\0" in data else data
+    return _COLOUR.sub(b"", data) if b"\x1b" in data else data
+
+
+def has_dump(head: bytes) -> bool:
+    return bool(_openings(cleaned(head)))
+
+
+def dumps_in(text: bytes, name: str) -> Iterator[Found]:
+    """`text` is cleaned."""
+    openings = _openings(text)
+    if len(openings) > MOST_DUMPS:
+        raise FlightrecError(f"{name} has more than {MOST_DUMPS} dumps", "Split it.")
+    for start, end in pairwise([*sorted(openings), len(text)]):
+        driver, margin = openings[start]
+        dump = text[start + len(margin) : end]
+        if margin:
+            dump = dump.replace(b"\n" + margin.rstrip() + b"\n", b"\n\n")
+            dump = dump.replace(b"\n" + margin, b"\n")
+        if b" \n" in dump[:_REACH] or b"\t\n" in dump[:_REACH]:
+            dump = b"\n".join(map(bytes.rstrip, dump.split(b"\n")))
+        yield Found(driver, text.count(b"\n", 0, start) + 1, dump)
+
+
+def _openings(text: bytes) -> dict[int, tuple[str, bytes]]:
+    """The driver and the margin, by where each begins."""
+    found = {}
+    for words, (driver, lines) in _OPENINGS.items():
+        pattern = re.compile(b"^(%b)%b" % (_MARGIN, lines), re.MULTILINE)
+        for at in islice(_places(text, words), _MOST_CANDIDATES):
+            for match in pattern.finditer(text, max(at - _REACH, 0), at + _REACH):
+                if match.start() <= at < match.end():
+                    found[match.start()] = driver, match[1]
+    return found
+
+
+def _places(text: bytes, words: bytes) -> Iterator[int]:
+    at = -1
+    while (at := text.find(words, at + 1)) >= 0:
+        yield at
