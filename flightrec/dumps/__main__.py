@@ -8,6 +8,8 @@ import io
 import json
 import resource
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 from ..errors import FlightrecError
 from ..model import Json
@@ -40,6 +42,9 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
     # In case whoever waits for this has been killed.
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
+    # It would inherit the daemon's protection, on a machine that may be short of memory.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
     drop_capabilities()
     try:
         result = summary(io.BufferedReader(io.FileIO(sys.stdin.fileno())))

@@ -1,11 +1,13 @@
 """From the kernel's signs of a hang to a stored incident and its report."""
 
+import base64
 import io
 import re
 import tarfile
 
 import pytest
 
+from ..devcoredumps import xe_dump
 from ..reports import entries, texts, timeline
 from .rig.machine import wait_for
 
@@ -119,6 +121,22 @@ def test_a_dump_or_a_log_line_is_enough_and_a_dump_that_breaks_off_is_called_par
     assert "devcoredump, 64 KiB, partial" in report
     assert re.search("Missing +part or all of the devcoredump: Input/output error", report)
     assert exported(guest)["devcoredump-0"] == dump_of(65536)
+
+
+@pytest.mark.kernels("newest")
+def test_the_confined_service_explains_a_synthetic_dump_with_the_installed_mesa(guest):
+    draw = bytes.fromhex("0500007b 04000000 21000000") + bytes(16)
+    dump = xe_dump("7.3", 0x9A49, {0x10000: draw}, 0x10000, acthd=0x10000)
+    guest.fresh_daemon()
+    guest.run(f"echo {base64.b64encode(dump).decode()} | base64 -d > /run/dump")
+
+    guest.kernel_does("file-dump /run/dump")
+
+    guest.wait_for_capture()
+    report = guest.run("flightrec show")
+    assert re.search(r"Dump says +Timedout job.*; names game, pid 4242\n", report)
+    assert "rcs0 (render) hung in its batch, at 3DPRIMITIVE (0x10000)" in report
+    assert "Vertex Count Per Instance: 33" in report
 
 
 @pytest.mark.kernels("newest")

@@ -28,6 +28,7 @@ static const struct {
 	{ "uevent", fr_uevent },
 	{ "gpu-dump", fr_gpu_dump },
 	{ "other-dump", fr_other_dump },
+	{ "file-dump", fr_file_dump },
 	{ "broken-dump", fr_broken_dump },
 	{ "error-state", fr_error_state },
 	{ "hang", fr_hang },

@@ -23,6 +23,7 @@ int fr_log(char *line);
 int fr_uevent(char *variables);
 int fr_gpu_dump(char *size);
 int fr_other_dump(char *size);
+int fr_file_dump(char *path);
 int fr_broken_dump(char *size);
 int fr_error_state(char *text);
 int fr_hang(char *unused);

@@ -5,6 +5,7 @@
 #include <drm/gpu_scheduler.h>
 #include <linux/ctype.h>
 #include <linux/devcoredump.h>
+#include <linux/kernel_read_file.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
@@ -72,6 +73,17 @@ int fr_gpu_dump(char *size)
 int fr_other_dump(char *size)
 {
 	return dump(fr_other, simple_strtoul(size, NULL, 0));
+}
+
+int fr_file_dump(char *path)
+{
+	void *data = NULL;
+	ssize_t size = kernel_read_file_from_path(path, 0, &data, INT_MAX, NULL, READING_UNKNOWN);
+
+	if (size < 0)
+		return size;
+	dev_coredumpv(fr_gpu, data, size, GFP_KERNEL);
+	return 0;
 }
 
 static ssize_t read_until_failure(char *buffer, loff_t offset, size_t count, void *data, size_t size)
