@@ -100,6 +100,15 @@ def test_xe_does_not_blame_an_idle_engine_of_the_queue():
     assert found == [("vcs0", "video", False, []), ("vcs2", "video", True, [BATCH])]
 
 
+def test_xe_joins_the_excerpts_of_one_engine():
+    whole = xe_text("6.12")
+    split = whole.replace(
+        b"\tSC_INSTDONE", b"rcs0 (physical), logical instance=0\n\tSC_INSTDONE", 1
+    )
+    assert split != whole
+    assert parse(xe, split).engines == parse(xe, whole).engines
+
+
 def test_xe_without_registers_still_has_its_batch():
     dump = parse(xe, xe_text(engine="ccs1", source=None))
     [engine] = dump.engines

@@ -67,7 +67,7 @@ class Dump:
     stamp: str | None = None
     # Why it is partial, in sentences. Empty if it is whole.
     gaps: list[str] = field(default_factory=list)
-    # Of an Intel GPU.
+    # Of an Intel GPU. No two have one name.
     engines: list[Engine] = field(default_factory=list)
     buffers: list[Buffer] = field(default_factory=list)
     # What else this driver says: rows for people, with labels of up to 10 characters, and the

@@ -1,6 +1,7 @@
 """xe's devcoredump, as xe_devcoredump.c and the snapshots that it prints write it."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 from ..detect.signals import culprit
@@ -165,8 +166,11 @@ def _is_busy(engine: Engine) -> bool:
 
 
 def _add_engines(dump: Dump, text: bytes, reason: str | None) -> None:
+    # Excerpts that were pasted together can name an engine twice.
+    registers: dict[str, dict[str, int]] = defaultdict(dict)
     for match, block in read.blocks(rb"\n([a-z]{1,8}\d{1,2}) \(physical\)", text, "engines", 64):
-        dump.engines.append(_engine(match[1].decode(), _registers(block.partition(b"\n****")[0])))
+        registers[match[1].decode()] |= _registers(block.partition(b"\n****")[0])
+    dump.engines = [_engine(name, values) for name, values in registers.items()]
     addresses = read.matches(rb"\nbatch_addr\[\d{1,4}\]: " + read.HEX + b"(?=\n)", text, "batches")
     batches = [int(match[1], 16) for match in addresses]
     requests = [
