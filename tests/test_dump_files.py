@@ -135,6 +135,17 @@ def test_refusals_under_a_memory_cap(flightrec, tmp_path, make, flags, complaint
     assert re.search(complaint, cause)
 
 
+@pytest.mark.parametrize(("claimed", "written"), [(4096, 4096), (10**12, 4), (10**19 - 1, 4)])
+def test_extraction_does_not_trust_a_huge_size(flightrec, tmp_path, claimed, written):
+    (tmp_path / "dump").write_bytes(DUMPS["msm"].replace(b"size: 4\n", b"size: %d\n" % claimed))
+
+    result = flightrec("inspect", "dump", "--extract", "out", cwd=tmp_path)
+
+    assert result.returncode == 0, result.stderr
+    (file,) = tmp_path.glob("out/*-user-*")
+    assert file.stat().st_size == written
+
+
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.sampled_from(sorted(DUMPS)), st.data())
 def test_a_damaged_dump_gives_an_incident_or_a_refusal(name, data):

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from ..errors import FlightrecError
+from .contents import LARGEST_INFLATED
 from .model import Dump
 
 
@@ -19,8 +20,8 @@ def extract(dump: Dump, number: int, directory: Path) -> int:
             fd = os.open(directory / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             with open(fd, "wb") as file:
                 file.write(buffer.data)
-                # A damaged one's size is only what the dump claims.
-                if not buffer.damage:
+                # The size of a damaged one, or of msm's, is only what the dump claims.
+                if not buffer.damage and buffer.size <= LARGEST_INFLATED:
                     file.truncate(buffer.size)
     except OSError as error:
         raise FlightrecError(
