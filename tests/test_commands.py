@@ -1,5 +1,6 @@
 """The commands, against a real daemon on this machine."""
 
+import io
 import json
 import os
 import shutil
@@ -13,6 +14,9 @@ import pytest
 
 from flightrec import client
 from flightrec.daemon import control
+from flightrec.report.answers import answer
+from flightrec.report.query import Query
+from flightrec.report.store import Store
 
 from .conftest import FLIGHTREC, SAMPLES, until
 from .reports import entries, texts
@@ -134,6 +138,20 @@ def test_since_leaves_out_what_is_older(daemon, flightrec):
     client.mark("new")
 
     assert texts(flightrec.json("dump", "--since", "1h"), "mark") == ["old", "new"]
+
+
+def test_since_counts_from_the_request_however_late_the_answer():
+    store = Store(SAMPLES / "format-1")
+    incident = store.incidents()[0]
+    just_after = int((incident.time.timestamp() + 1) * 1e9)
+
+    def landmarks(**when):
+        query, out = Query("dump", incident.id, json=True, since=2, **when), io.BytesIO()
+        answer(query, store, None, out)
+        return entries(json.loads(out.getvalue()), "incident")
+
+    assert len(landmarks(asked_at=just_after)) == 1
+    assert landmarks(asked_at=just_after + 2 * 10**9) == []
 
 
 def test_text_stays_text(daemon, flightrec):

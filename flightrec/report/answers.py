@@ -32,7 +32,7 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
     report = assemble(
         incident,
         present,
-        since_seconds=query.since,
+        earliest=query.earliest,
         routine_limit=None if everything else ROUTINE_LIMIT,
         remarks=list(_remarks(query, store, incident, present)),
     )

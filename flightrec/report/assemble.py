@@ -1,14 +1,12 @@
 """Gathers what a report says, for the renderers to word."""
 
 import json
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..collect.evidence import Evidence
 from ..model import Entry, Json
-from ..units import SECOND
 from . import activity, dump_summaries
 from .boots import BootRecord
 from .snapshot import Moment, Snapshot
@@ -82,7 +80,7 @@ def assemble(
     incident: Incident | None,
     present: Present | None,
     *,
-    since_seconds: float | None,
+    earliest: int | None,
     routine_limit: int | None,
     remarks: list[str],
 ) -> Report:
@@ -114,7 +112,7 @@ def assemble(
                 if boot_id == stored_boot
                 else present.evidence
             )
-        since = _monotonic_ago(since_seconds, parts)
+        since = _monotonic(earliest, parts)
         timeline = Timeline(
             parts, since, routine_limit, landmarks + evidence.entries, evidence.late_log
         )
@@ -136,11 +134,11 @@ def _beside_incident(now: Evidence, then: Evidence) -> Evidence:
     )
 
 
-def _monotonic_ago(seconds: float | None, parts: list[Part]) -> int:
-    if seconds is None or not parts:
+def _monotonic(wall_time: int | None, parts: list[Part]) -> int:
+    if wall_time is None or not parts:
         return 0
     latest = parts[-1].snapshot.moment
-    return latest.time + time.time_ns() - latest.wall_time - int(seconds * SECOND)
+    return latest.time + wall_time - latest.wall_time
 
 
 def _load(incident: Incident) -> Stored:

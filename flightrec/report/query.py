@@ -1,6 +1,9 @@
 """A request for something from the store, after its access was checked."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
+
+from ..units import SECOND
 
 
 @dataclass(frozen=True)
@@ -16,3 +19,10 @@ class Query:
     boot: int | None = None
     redact: bool = True
     raw_dumps: bool = False
+    # A machine in trouble can take longer to answer than the span that was asked for.
+    asked_at: int = field(default_factory=time.time_ns)
+
+    @property
+    def earliest(self) -> int | None:
+        """The wall time at which timelines start."""
+        return None if self.since is None else self.asked_at - int(self.since * SECOND)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from ..reports import texts, timeline
+from .rig.guest import STATE
 from .rig.machine import wait_for
 
 COMMIT = "/opt/rig/commit"
@@ -51,9 +52,22 @@ def test_a_silent_freeze_is_noticed_and_dump_answers_while_debugfs_is_stuck(gues
         (f"cat, pid {reader}", "drm_state_info"),
     ]:
         assert any(task in stack and frame in stack for stack in stacks), (task, stacks)
-    wait_for(
-        lambda: "recovered: the commit completed" in guest.run("flightrec show | head -20"), "it"
-    )
+    # The incident may have closed by now.
+    wait_for(lambda: "the stalled commit has completed" in texts(guest.dump()), "the remark")
+
+
+@pytest.mark.kernels("6.1")
+def test_a_freeze_that_ends_soon_has_that_outcome(guest):
+    guest.any_daemon()
+    manifest = f"{STATE}/incidents/*/manifest.json"
+
+    guest.run(f"{COMMIT} stuck frame &> /dev/null &")
+    try:
+        wait_for(guest.incidents, "the incident")
+    finally:
+        guest.kernel_does("signal-fence")
+
+    wait_for(lambda: "recovered: the commit completed" in guest.run(f"cat {manifest}"), "it")
 
 
 @pytest.mark.kernels("newest")

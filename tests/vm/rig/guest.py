@@ -103,7 +103,7 @@ class Guest(Machine):
         self._beginning = float(self.run("sleep 0.02; cut -d ' ' -f 1 /proc/uptime"))
 
     def dump(self):
-        since = f"$(( $(cut -d . -f 1 /proc/uptime) - {int(self._beginning)} + 30 ))"
+        since = f"$(( $(cut -d . -f 1 /proc/uptime) - {int(self._beginning)} + 60 ))"
         report = self.json(f"dump --no-redact --since {since}")
         for boot in report["boots"]:
             boot["timeline"] = [e for e in boot["timeline"] if e["time"] >= self._beginning]
