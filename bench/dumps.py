@@ -3,7 +3,8 @@
 import random
 import subprocess
 import tempfile
-import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 from tests.intel import logged, synthetic
@@ -36,9 +37,9 @@ def dump_of_size(submission, encoding, size):
 
 
 def seconds(*command):
-    start = time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
+    """The fastest of three runs."""
+    once = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
+    return min(timeit.repeat(once, number=1, repeat=3))
 
 
 def run(figures):
@@ -51,7 +52,7 @@ def run(figures):
             ours = {}
             for megabytes in (5, 50):
                 path.write_bytes(dump_of_size(submission, encoding, megabytes * 10**6))
-                ours[megabytes] = min(seconds(FLIGHTREC, "inspect", path) for _ in range(2))
+                ours[megabytes] = seconds(FLIGHTREC, "inspect", path)
             theirs = seconds("intel_error_decode", path)
             value = f"{ours[50]:.2f} s (intel_error_decode {theirs:.2f} s)"
             figures.show(f"{encoding}, 50 MB", value, "no slower", ours[50] <= theirs)

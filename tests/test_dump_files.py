@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flightrec.dumps import files, inspection
+from flightrec.dumps import files, inspection, recognition
 from flightrec.errors import FlightrecError
 from flightrec.report import dump_summaries
 from flightrec.report.store import Store
@@ -73,6 +73,12 @@ def test_a_dump_says_the_same_however_it_was_saved(name, form):
     assert (clean["driver"], clean["process"]) == (name.split()[0], "game")
     assert not clean["dump"]["partial"]
     assert saved | {"line": 1} == clean
+
+
+def test_a_dump_is_found_where_two_strides_of_the_search_meet():
+    for before in range(recognition._STRIDE - 40, recognition._STRIDE + 2):
+        (found,) = recognition.dumps_in(b"z" * before + b"\n" + DUMPS["amdgpu"], "it")
+        assert found == ("amdgpu", 2, DUMPS["amdgpu"])
 
 
 def test_each_dump_and_the_log_beside_them_is_an_incident(flightrec):

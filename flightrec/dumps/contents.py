@@ -18,6 +18,7 @@ CUT_SHORT = "its data is cut short"
 # Small enough for the processor's cache.
 _CHUNK = 1 << 15
 _ZEROS = bytes(1 << 18)
+_ZERO_WORDS = b"z" * _CHUNK
 _NOT_A_DIGIT = 0xFF
 _DIGITS = bytes(
     c - ord("!") if ord("!") <= c <= ord("u") else 0 if c == ord("z") else _NOT_A_DIGIT
@@ -88,11 +89,12 @@ def _from_ascii85(text: bytes) -> Iterator[bytes]:
     rest = b""
     for start in range(0, len(text), _CHUNK):
         chunk = text[start : start + _CHUNK].replace(b"\n", b"")
-        zero_words = chunk.count(b"z")
-        if zero_words == len(chunk) and not rest:
-            yield _ZEROS[: 4 * zero_words]
+        if not rest and _ZERO_WORDS.startswith(chunk):
+            yield _ZEROS[: 4 * len(chunk)]
             continue
-        chunk = rest + chunk.replace(b"z", b"z!!!!")
+        spelled_out = chunk.replace(b"z", b"z!!!!")
+        zero_words = (len(spelled_out) - len(chunk)) // 4
+        chunk = rest + spelled_out
         digits = chunk.translate(_DIGITS)
         good = len(digits.partition(bytes([_NOT_A_DIGIT]))[0])
         if zero_words and chunk[::5].count(b"z") != zero_words:

@@ -24,6 +24,7 @@ _OPENINGS = {
     ),
 }
 _REACH = 2048
+_STRIDE = 1 << 14
 _MOST_CANDIDATES = 2000
 _PADDING = re.compile(rb"\n\0+")
 _COLOUR = re.compile(rb"\x1b\[[0-9;:?]{0,40}[A-Za-z]")
@@ -36,9 +37,10 @@ class Found(NamedTuple):
 
 
 def cleaned(data: bytes) -> bytes:
-    """Each step copies the data only if it changes something."""
-    data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    """Each step first looks for a single byte, which is many times quicker."""
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ") if b"\xa0" in data else data
     # amdgpu pads its dump with zeros, which would hide the first line of the next.
     data = _PADDING.sub(b"\n", data) if b"\0" in data else data
     return _COLOUR.sub(b"", data) if b"\x1b" in data else data
@@ -77,6 +79,9 @@ def _openings(text: bytes) -> dict[int, tuple[str, bytes]]:
 
 
 def _places(text: bytes, words: bytes) -> Iterator[int]:
-    at = -1
-    while (at := text.find(words, at + 1)) >= 0:
-        yield at
+    for start in range(0, len(text), _STRIDE):
+        at, end = start - 1, start + _STRIDE + len(words) - 1
+        # All the words have a space, and the ascii85 that is most of a dump has none.
+        if text.find(b" ", start, end) >= 0:
+            while (at := text.find(words, at + 1, end)) >= 0:
+                yield at
