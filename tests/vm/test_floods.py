@@ -36,14 +36,15 @@ def test_an_underrun_has_its_messages_and_a_hang_after_it_takes_over(guest):
 
     guest.kernel_does("say the watermarks", UNDERRUN.format(guest.gpu))
 
-    (glitch,) = guest.wait_for_capture()
+    # Nothing slow may come between the two, or they would be too far apart for one incident.
+    (glitch,) = wait_for(guest.incidents, "the underrun")
     assert (glitch["kind"], glitch["driver"]) == ("display", "i915")
-    assert any(text.endswith("said the watermarks") for text in texts(guest.json("show"), "ring"))
 
     guest.kernel_does(f"log i915 {guest.gpu}: [drm] GPU HANG: ecode 12:1:85dffffb, in vlc [6001]")
 
     wait_for(lambda: guest.incidents()[0]["kind"] == "hang", "the hang")
     assert [(i["id"], i["process"]) for i in guest.incidents()] == [(glitch["id"], "vlc")]
+    assert any(text.endswith("said the watermarks") for text in texts(guest.json("show"), "ring"))
 
 
 @pytest.mark.kernels("newest")

@@ -222,7 +222,7 @@ def test_a_hang_then_a_power_cut_and_the_service_starts_early_in_the_next_boot(m
     machine.run("rm -r /var/log/journal; systemctl restart systemd-journald; sync")
     count = len(machine.incidents())
     machine.kernel_does("say before the last hang", "hang")
-    hang = machine.wait_for_capture(count + 1)[-1]
+    hang = machine.wait_for_capture(after=count)[-1]
     machine.kernel_does("say the last words")
     wait_for_checkpoint(machine, "the last words")
 
@@ -238,7 +238,7 @@ def test_after_an_underrun_and_another_reboot_dump_still_leads_with_the_hang(mac
     count = len(machine.incidents())
     machine.run("mkdir /var/log/journal")
     machine.kernel_does(f"log i915 {machine.gpu}: [drm] *ERROR* CPU pipe A FIFO underrun")
-    *_, hang, underrun = machine.wait_for_capture(count + 1)
+    *_, hang, underrun = machine.wait_for_capture(after=count)
     machine.kernel_does("routine 20000", "say a freeze that nothing noticed")
 
     boot_again(machine, "systemctl reboot")

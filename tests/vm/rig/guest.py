@@ -154,11 +154,14 @@ class Guest(Machine):
         found = (Incident(Path(path).parent, json.loads(text)) for path, text in pairs)
         return sorted(found, key=lambda incident: (incident.time, incident.id))
 
-    def wait_for_capture(self, count=1):
-        """Waits until `count` incidents are stored and complete, and lists all that there are."""
+    def wait_for_capture(self, count=1, *, after=0):
+        """Waits until `count` incidents are stored and complete, and lists all that there are.
+
+        The first `after` do not count: one whose daemon was killed stays incomplete.
+        """
 
         def are_complete():
-            return sum(incident.manifest["complete"] for incident in self._stored()) >= count
+            return sum(each.manifest["complete"] for each in self._stored()[after:]) >= count
 
         wait_for(are_complete, f"{count} incidents")
         return self.incidents()
