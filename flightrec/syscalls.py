@@ -78,3 +78,10 @@ def drop_capabilities() -> None:
         header.memory, no_capabilities.memory
     ):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def return_large_blocks() -> None:
+    """Once a large block has been freed, glibc keeps later ones for reuse, in each thread."""
+    mmap_threshold = -3
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(mmap_threshold, 128 * 1024)

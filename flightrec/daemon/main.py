@@ -18,6 +18,7 @@ from ..collect.clock import LogClock
 from ..config import Config
 from ..errors import FlightrecError
 from ..mask import describe_mask
+from ..syscalls import return_large_blocks
 from . import listeners
 from .notebook import Notebook
 from .sources import Sources
@@ -29,6 +30,7 @@ _Part = TypeVar("_Part")
 def run(config: Config) -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     os.umask(0o077)
+    return_large_blocks()
     # Until trio takes over, a stop must still unwind and restore the kernel's settings.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     manager = ServiceManager()
