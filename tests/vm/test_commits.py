@@ -5,7 +5,6 @@ import re
 import pytest
 
 from ..reports import texts, timeline
-from .rig.guest import STATE
 from .rig.machine import wait_for
 
 COMMIT = "/opt/rig/commit"
@@ -59,7 +58,6 @@ def test_a_silent_freeze_is_noticed_and_dump_answers_while_debugfs_is_stuck(gues
 @pytest.mark.kernels("6.1")
 def test_a_freeze_that_ends_soon_has_that_outcome(guest):
     guest.any_daemon()
-    manifest = f"{STATE}/incidents/*/manifest.json"
 
     guest.run(f"{COMMIT} stuck frame &> /dev/null &")
     try:
@@ -67,7 +65,9 @@ def test_a_freeze_that_ends_soon_has_that_outcome(guest):
     finally:
         guest.kernel_does("signal-fence")
 
-    wait_for(lambda: "recovered: the commit completed" in guest.run(f"cat {manifest}"), "it")
+    wait_for(
+        lambda: "recovered: the commit completed" in guest.run("flightrec show | head -20"), "it"
+    )
 
 
 @pytest.mark.kernels("newest")
