@@ -250,6 +250,47 @@ def test_a_page_fault_ten_seconds_earlier_names_the_culprit_of_the_hang(store):
     assert [incident.manifest[key] for key in ("kind", "process", "pid")] == ["hang", "game", 4000]
 
 
+@pytest.mark.parametrize("has_closed", [False, True])
+def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_closed):
+    stall = signal("display", failure="commit-stalled")
+    ending = replace(stall, time=stall.time + 90 * 10**9, weight=Weight.FOLLOW_UP, outcome="over")
+
+    async def scenario(daemon):
+        freeze = daemon.incidents.report(stall)
+        await freeze.stored()
+        if has_closed:
+            while daemon.storage.busy:
+                await trio.sleep(0.01)
+            store.add_repeats("i915/display/commit-stalled", 3)
+        daemon.incidents.conclude(freeze, ending)
+
+    run_daemon(store, scenario)
+
+    (incident,) = store.incidents()
+    assert incident.manifest == incident.manifest | {
+        "outcome": "over",
+        "seconds_to_outcome": 90,
+        "latest_signal_time": ending.time,
+        "complete": True,
+    }
+    assert incident.manifest.get("repeats") == (3 if has_closed else None)
+
+
+def test_a_late_outcome_does_not_bring_back_a_removed_incident(store):
+    stall = signal("display")
+
+    async def scenario(daemon):
+        freeze = daemon.incidents.report(stall)
+        incident_id = await freeze.stored()
+        while daemon.storage.busy:
+            await trio.sleep(0.01)
+        store.remove(incident_id)
+        daemon.incidents.conclude(freeze, replace(stall, weight=Weight.FOLLOW_UP, outcome="over"))
+
+    assert run_daemon(store, scenario)["problems"] == run_daemon(store, resume)["problems"]
+    assert store.scan() == ([], [])
+
+
 def test_the_commit_that_a_failed_reset_completes_is_no_recovery(store):
     stall = signal("display", process="kwin", pid=900, process_role="committer")
 

@@ -24,7 +24,12 @@ def kernel(monkeypatch, sysfs):
         shapes=dict,
         number=None,
     )
-    incidents = SimpleNamespace(report=kernel.signals.append)
+
+    def report(signal):
+        kernel.signals.append(signal)
+        return SimpleNamespace(include=lambda _: None)
+
+    incidents = SimpleNamespace(report=report, conclude=lambda _, end: kernel.signals.append(end))
     monkeypatch.setattr(time, "monotonic_ns", lambda: int(kernel.now * SECOND))
     kernel.start_watch = lambda: StallWatch(commits, incidents, kernel.notebook)
     kernel.watch = kernel.start_watch()

@@ -63,3 +63,9 @@ class Folder:
     async def save_manifest(self) -> None:
         async with self._writing:
             await in_thread(write_manifest, self.directory, self.manifest())
+
+    async def amend_manifest(self, *keys: str) -> None:
+        """Once a capture has ended, the rest of its manifest stands as it is on disk."""
+        async with self._writing:
+            facts = self._describe()
+            await in_thread(self._storage.store.amend, self.id, {key: facts[key] for key in keys})

@@ -46,6 +46,21 @@ class Incidents:
         self._nursery.start_soon(self._run, capture)
         return capture
 
+    def conclude(self, capture: Capture, ending: Signal) -> None:
+        """For an outcome that is known to be this capture's, however late it comes."""
+        if capture.is_listening:
+            capture.add(ending)
+        else:
+            capture.group.add(ending)
+            self._nursery.start_soon(self._store_outcome, capture)
+
+    async def _store_outcome(self, capture: Capture) -> None:
+        # The incident may have been removed meanwhile.
+        with suppress(OSError, FlightrecError):
+            await capture.folder.amend_manifest(
+                "outcome", "seconds_to_outcome", "latest_signal_time", "signal_count"
+            )
+
     def _listening(self, signal: Signal) -> list[Group]:
         # A compositor does not crash of an underrun, so its request is no part of one.
         return [

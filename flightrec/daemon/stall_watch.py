@@ -12,6 +12,7 @@ from ..detect.signals import Signal, Weight
 from ..ebpf.commits import Commit, Commits
 from ..ebpf.stuck import StuckCommit
 from ..units import SECOND
+from .capture import Capture
 from .incidents import Incidents
 from .notebook import Notebook
 
@@ -19,6 +20,7 @@ STALL_NS = 5 * SECOND
 # A commit must be seen twice, this far apart, by a daemon that was awake in between.
 _CONFIRM_NS = SECOND
 _OVERSLEPT_NS = 3 * SECOND
+_COMPLETED = "recovered: the commit completed"
 
 
 class StallWatch:
@@ -26,7 +28,7 @@ class StallWatch:
         self._commits, self._incidents, self._notebook = commits, incidents, notebook
         self._reported = notebook.stuck_commits
         self._first_seen: dict[Commit, int] = {}
-        self._signals: dict[Commit, Signal] = {}
+        self._stalls: dict[Commit, tuple[Signal, Capture | None]] = {}
 
     def check(self, overslept: float) -> float:
         """Returns the seconds until a commit that is under way will count as stuck."""
@@ -59,7 +61,7 @@ class StallWatch:
         stuck = StuckCommit(self._commits, commit)
         gpu = _gpu(stuck.card())
         manner = "blocking" if commit.is_blocking else "non-blocking"
-        self._signals[commit] = signal = Signal(
+        signal = Signal(
             now,
             "display",
             Weight.CAUSE,
@@ -75,14 +77,16 @@ class StallWatch:
         evidence.entries.append(commit.as_entry(f"this {manner} commit is the one that stalls"))
         if capture := self._incidents.report(signal):
             capture.include(evidence)
+        self._stalls[commit] = signal, capture
 
     def _note_ends(self, pending: list[Commit], now: int) -> None:
         self._reported[:] = [c.since for c in pending if c.since in self._reported]
-        for commit in [commit for commit in self._signals if commit not in pending]:
-            ended = replace(self._signals.pop(commit), time=now, weight=Weight.FOLLOW_UP)
-            # This also reaches the timeline if the incident has closed meanwhile.
+        for commit in [commit for commit in self._stalls if commit not in pending]:
+            signal, capture = self._stalls.pop(commit)
             self._notebook.remark("the stalled commit has completed")
-            self._incidents.report(replace(ended, outcome="recovered: the commit completed"))
+            if capture:
+                ended = replace(signal, time=now, weight=Weight.FOLLOW_UP, outcome=_COMPLETED)
+                self._incidents.conclude(capture, ended)
 
 
 def _gpu(card: str | None) -> gpus.Gpu | None:

@@ -173,6 +173,10 @@ class Store:
         # Renamed first, so that an interrupted removal leaves no half incident in view.
         shutil.rmtree(directory.rename(directory.with_name(f".removed-{incident_id}")))
 
+    def amend(self, incident_id: str, facts: Json) -> None:
+        incident = self.open(incident_id)
+        write_manifest(incident.directory, incident.manifest | facts)
+
     def add_repeats(self, signature: str, count: int) -> None:
         """Counts occurrences that got no incident of their own on the latest one that did."""
         for incident in [i for i in self.incidents() if i.manifest["signature"] == signature][-1:]:

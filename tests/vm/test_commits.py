@@ -18,7 +18,8 @@ def test_a_silent_freeze_is_noticed_and_dump_answers_while_debugfs_is_stuck(gues
 
     committer = int(guest.run(f"{COMMIT} stuck frame &> /dev/null & echo $!"))
     try:
-        reader = int(guest.run("sleep 1; cat /sys/kernel/debug/dri/0/state &> /dev/null & echo $!"))
+        guest.run(f"until grep -q swap_state /proc/{committer}/stack; do sleep 0.1; done")
+        reader = int(guest.run("cat /sys/kernel/debug/dri/0/state &> /dev/null & echo $!"))
         (incident,) = guest.wait_for_capture()
         report = guest.fetch("flightrec dump").decode()
         stuck_readers = guest.run("pgrep -cf '^head .*/state$' || true")
@@ -51,23 +52,11 @@ def test_a_silent_freeze_is_noticed_and_dump_answers_while_debugfs_is_stuck(gues
         (f"cat, pid {reader}", "drm_state_info"),
     ]:
         assert any(task in stack and frame in stack for stack in stacks), (task, stacks)
-    # The incident may have closed by now.
-    wait_for(lambda: "the stalled commit has completed" in texts(guest.dump()), "the remark")
-
-
-@pytest.mark.kernels("6.1")
-def test_a_freeze_that_ends_soon_has_that_outcome(guest):
-    guest.any_daemon()
-
-    guest.run(f"{COMMIT} stuck frame &> /dev/null &")
-    try:
-        wait_for(guest.incidents, "the incident")
-    finally:
-        guest.kernel_does("signal-fence")
-
-    wait_for(
-        lambda: "recovered: the commit completed" in guest.run("flightrec show | head -20"), "it"
-    )
+    outcome = "recovered: the commit completed"
+    wait_for(lambda: outcome in guest.run("cat /var/lib/flightrec/*/*/manifest.json"), outcome)
+    afterwards = guest.fetch("flightrec dump").decode()
+    assert outcome in "\n".join(afterwards.splitlines()[:20])
+    assert "the stalled commit has completed" in afterwards
 
 
 @pytest.mark.kernels("newest")
