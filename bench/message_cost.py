@@ -65,6 +65,7 @@ def added_to_a_frame(guest, off):
     calls, time, _ = program_runs(guest, STORM)
     masked_time = time / calls
     guest.start_weston()
+    guest.wait_for_frames(5)
     calls, time, frames = program_runs(guest, "sleep 3")
     for_commits = 0
     for program in ("fr_enter_commit", "fr_leave_commit"):

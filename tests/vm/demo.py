@@ -21,7 +21,7 @@ def main():
         guest.install_wheel()
         say("Starting Weston and a client that draws")
         guest.start_weston()
-        guest.run("sleep 3")
+        guest.wait_for_frames(30)
         say("Submitting a job that never ends. A test module reports it in amdgpu's words")
         guest.run("printf blender > /proc/$$/comm; echo hang > /dev/fr_test")
         guest.wait_for_capture()

@@ -213,7 +213,8 @@ def test_the_frame_rate_agrees_with_modetest(guest):
 def test_top_and_perfetto_show_weston_and_the_jobs_of_two_clients(guest):
     guest.fresh_daemon()
     guest.start_weston()
-    weston = int(guest.run("sleep 1; systemctl show -P MainPID weston"))
+    guest.wait_for_frames(5)
+    weston = guest.main_pid("weston")
     with cleaning_up(guest):
         first, second = map(int, guest.run(submit("first", 20) + submit("second", -1)).split())
         guest.run("flightrec mark 'a mark'")

@@ -113,10 +113,10 @@ class Contract:
             assert machine.run(SETTINGS) != machine.settings_before
 
         # The daemon that follows must not take the changed values for the originals.
-        machine.run(
-            "pid=$(systemctl show -P MainPID flightrec); kill -9 $pid; sleep 1\n"
-            "until systemctl is-active flightrec; do sleep 1; done; systemctl stop flightrec"
-        )
+        killed = machine.main_pid("flightrec")
+        machine.run(f"kill -9 {killed}")
+        machine.wait_for_daemon(other_than=killed)
+        machine.run("systemctl stop flightrec")
 
         assert machine.run(SETTINGS) == machine.settings_before
 
@@ -242,7 +242,7 @@ def test_the_full_mask_closes_blind_spots_doubles_nothing_and_reverts(guest):
     try:
         assert re.search("amdgpu's pr_debug.*mask full", guest.run("flightrec status"))
         during = guest.run(
-            f"{speak('early')} flightrec mask full --for 12s; {speak('meanwhile')}"
+            f"{speak('early')} flightrec mask full --for 30s; {speak('meanwhile')}"
             "echo 1 > /sys/class/graphics/fb0/blank; echo 0 > /sys/class/graphics/fb0/blank\n"
             "flightrec status"
         )

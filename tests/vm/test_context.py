@@ -16,7 +16,7 @@ HOOK = (
 GAME = """
 mount -t tmpfs none /mnt; cp /usr/lib/*/libgallium-*.so /mnt
 LD_PRELOAD=$(echo /mnt/*.so) exec bash -c '
-  printf %s "\\$(id)%n" > /proc/$$/comm; echo hang > /dev/fr_test; read -t 12 <> <(:) || true'
+  printf %s "\\$(id)%n" > /proc/$$/comm; echo hang > /dev/fr_test; read -t 300 <> <(:) || true'
 """
 
 
@@ -27,9 +27,10 @@ def test_the_report_has_the_context_and_the_journal_and_the_command_are_told(gue
         "mkdir -p /run/modprobe.d; echo options virtio-gpu modeset=1 > /run/modprobe.d/a.conf"
     )
 
-    guest.run(f"unshare --mount bash <<'END'\n{GAME}END")
+    game = int(guest.run(f"unshare --mount bash <<'END' &> /dev/null & echo $!\n{GAME}END"))
 
     (incident,) = guest.wait_for_capture()
+    guest.run(f"kill {game}")
     report = guest.fetch("flightrec show").decode()
     version = guest.run("dpkg-query -Wf '${Version}' mesa-libgallium")
     for row in (

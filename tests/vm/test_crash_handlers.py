@@ -40,7 +40,8 @@ def test_a_killed_unit_is_reported_by_on_failure(guest):
     try:
         guest.kernel_does("say before Weston")
         guest.start_weston()
-        weston = int(guest.run("sleep 2; systemctl show -P MainPID weston"))
+        guest.wait_for_frames(1)
+        weston = guest.main_pid("weston")
         guest.kernel_does("say before the kill")
         guest.run(f"kill -KILL {weston}")
         guest.wait_for_capture()

@@ -30,7 +30,8 @@ def exported(guest, incident_id=""):
 def test_a_hang_under_weston_is_reported_with_what_led_up_to_it(guest):
     guest.fresh_daemon()
     guest.start_weston()
-    weston = int(guest.run("sleep 3; systemctl show -P MainPID weston"))
+    guest.wait_for_frames(10)
+    weston = guest.main_pid("weston")
 
     submitter = int(guest.run("printf blender > /proc/$$/comm; echo hang > /dev/fr_test; echo $$"))
 

@@ -17,6 +17,7 @@ SWITCH_TO = (
     "busctl call org.freedesktop.login1 /org/freedesktop/login1/seat/seat0 "
     "org.freedesktop.login1.Seat SwitchTo u"
 )
+HAS_MASTER = "awk '$4 == \"y\"' /sys/kernel/debug/dri/0/clients | grep -q ."
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,8 @@ def test_mode_sets_blanking_switching_and_idling_are_no_incident(hung):
     while time.monotonic() < deadline:
         rounds += 1
         hung.run(
-            f"sleep 15; {SWITCH_TO} 2; sleep 1\n"
+            "until grep -q Off /sys/class/drm/card0-Virtual-1/dpms; do sleep 1; done\n"
+            f"sleep 6; {SWITCH_TO} 2; while {HAS_MASTER}; do sleep 0.5; done\n"
             "sleep 1 | modetest -M virtio_gpu -s Virtual-1:800x600\n"
             "cd /sys/class/graphics/fb0; echo 4 > blank; sleep 6; echo 0 > blank\n"
             f"{SWITCH_TO} 7"
@@ -58,7 +60,7 @@ def test_mode_sets_blanking_switching_and_idling_are_no_incident(hung):
 
     assert [incident["kind"] for incident in hung.incidents()] == ["hang"]
     ring = entries(hung.dump(), "ring")
-    weston = int(hung.run("systemctl show -P MainPID weston"))
+    weston = hung.main_pid("weston")
     assert sum(e["pid"] == weston and "Set [NOMODE]" in e["text"] for e in ring) >= rounds
     assert sum("Set [MODE:800x600]" in e["text"] for e in ring) >= rounds
 

@@ -158,7 +158,7 @@ def test_the_mask_changes_and_changes_back(guest):
 
     assert guest.run("flightrec mask dp") == "0x100 (dp)\n"
     guest.kernel_does("say unheard")
-    guest.run("flightrec mask kms,dp --for 6s; echo say heard > /dev/fr_test")
+    guest.run("flightrec mask kms,dp --for 15s; echo say heard > /dev/fr_test")
     wait_for(lambda: guest.run("flightrec mask") == "0x100 (dp)\n", "the mask to revert")
     guest.kernel_does("say unheard")
 
@@ -283,7 +283,7 @@ def test_every_debug_line_of_real_clients_is_in_the_ring(guest):
         guest.set_drm_debug("0x3ff")
         guest.run(CLIENTS)
         guest.start_weston()
-        guest.run("sleep 3")
+        guest.wait_for_frames(50)
         guest.stop_weston()
         guest.set_drm_debug(0)
 
@@ -291,7 +291,7 @@ def test_every_debug_line_of_real_clients_is_in_the_ring(guest):
     report = guest.dump()
 
     assert len(logged) > 3000
-    assert any('comm="weston"' in line and "MODE_ATOMIC" in line for line in logged)
+    assert sum('comm="weston"' in line and "MODE_ATOMIC" in line for line in logged) >= 50
     recorded = Counter(map(without_pointers, texts(report, "ring")))
     absent = Counter(map(without_pointers, logged)) - recorded
     # A vblank interrupt can land inside a probe. The kernel then skips one, and counts that.

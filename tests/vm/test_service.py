@@ -11,7 +11,6 @@ from .rig.machine import PSTORE_ADDRESS, wait_for
 pytestmark = pytest.mark.xdist_group("service")
 
 OFFLINE = "PIP_NO_INDEX=1 PIP_FIND_LINKS=/opt/rig/wheels"
-MAIN_PID = "systemctl show -P MainPID flightrec"
 OUR_BPF_OBJECTS = "(bpftool prog; bpftool map) | grep ' name fr_' || true"
 
 
@@ -88,7 +87,7 @@ def test_another_user_may_only_add_to_the_record(machine):
 
     for command in ("status", "mark from a stranger", "trigger by a stranger"):
         assert as_user(machine, "stranger", f"flightrec {command}").status == 0
-    flood = as_user(machine, "stranger", "sh -c 'for n in $(seq 6); do flightrec trigger $n; done'")
+    flood = as_user(machine, "stranger", "sh -c 'seq 6 | xargs -n 1 -P 6 flightrec trigger'")
     assert "too many triggers" in flood.stderr
 
 
@@ -99,20 +98,20 @@ def test_leaving_the_seat_ends_the_right_to_read(machine):
 
 
 @pytest.mark.parametrize(
-    "ending", ["kill -9 $({})", "systemctl restart flightrec # {}"], ids=["kill", "restart"]
+    "ending", ["kill -9 {pid}", "systemctl restart flightrec"], ids=["kill", "restart"]
 )
 def test_history_survives(machine, ending):
     word = ending.split()[0]
     machine.begin_here()
     machine.kernel_does(f"say before {word}")
-    old_pid = machine.run(f"flightrec mark before {word}; {MAIN_PID}")
+    machine.run(f"flightrec mark before {word}")
+    old_pid = machine.main_pid("flightrec")
     incidents = machine.incidents()
 
-    machine.run(f"{ending.format(MAIN_PID)}\necho say during {word} > /dev/fr_test")
-    machine.run("until systemctl is-active flightrec; do sleep 1; done")
+    machine.run(f"{ending.format(pid=old_pid)}\necho say during {word} > /dev/fr_test")
+    machine.wait_for_daemon(other_than=old_pid)
     machine.kernel_does(f"say after {word}")
 
-    assert machine.run(MAIN_PID) != old_pid
     report = machine.dump()
     said = re.findall(rf"said (\w+) {word}", "\n".join(texts(report, "ring")))
     assert said == ["before", "during", "after"]
@@ -205,7 +204,7 @@ def test_the_timeline_is_in_order_across_a_suspend_which_is_no_freeze(machine):
 
 def boot_again(machine, command):
     machine.reboot(command)
-    machine.run("until systemctl is-active flightrec; do sleep 1; done")
+    machine.wait_for_daemon()
     machine.load_test_module()
     wait_for(lambda: machine.status()["state"] == "recording", "the GPU")
 
@@ -274,7 +273,11 @@ def test_a_lock_up_with_no_gpu_message_leaves_its_checkpoint_journal_and_pstore(
     machine.kernel_does("say rendering")
     wait_for_checkpoint(machine, "rendering")
 
-    last = "echo log only in the journal > /dev/fr_test; sleep 1; journalctl --sync; sync"
+    last = (
+        "echo log only in the journal > /dev/fr_test\n"
+        "until journalctl -kn 20 | grep -q 'only in the journal'; do sleep 0.1; done\n"
+        "journalctl --sync; sync"
+    )
     boot_again(machine, f"{last}; echo c > /proc/sysrq-trigger")
 
     wait_for(lambda: "see incident" in machine.run("journalctl -b -u flightrec"), "the last boot")

@@ -98,6 +98,18 @@ class Guest(Machine):
             self.fresh_daemon()
         self.begin_here()
 
+    def wait_for_daemon(self, other_than=0):
+        """systemd goes on calling a daemon active while the kernel tears it down."""
+
+        def is_running():
+            unit = self.run("systemctl show -p MainPID -p ActiveState flightrec").split()
+            return "ActiveState=active" in unit and f"MainPID={other_than}" not in unit
+
+        wait_for(is_running, "the daemon", 300)
+
+    def main_pid(self, unit):
+        return int(self.run(f"systemctl show -P MainPID {unit}"))
+
     def begin_here(self):
         """Later calls of dump() leave out what came before."""
         self._beginning = float(self.run("sleep 0.02; cut -d ' ' -f 1 /proc/uptime"))
@@ -120,11 +132,21 @@ class Guest(Machine):
         self.run(f"echo {mask} > /sys/module/drm/parameters/debug")
 
     def start_weston(self, idle_seconds=0):
-        """Returns once Weston has a client that draws."""
+        """With a client that draws, though not at once: see wait_for_frames()."""
         self.run(f"echo IDLE={idle_seconds} > /run/weston.env; systemctl start weston")
         wait_for(lambda: not self.attempt("test -S /run/user/1000/wayland-1").status, "Weston")
         unit = "--quiet --collect --unit animation --property BindsTo=weston.service"
         self.run(f"systemd-run {unit} {AS_SEATED} weston-simple-shm")
+
+    def wait_for_frames(self, count):
+        """Until Weston has shown that many more, by the primary plane's changes of buffer."""
+        self.run(
+            "pattern='fb=([0-9]+)[[:space:]]+allocated by = weston'\n"
+            f"until (( changes > {count} )); do\n"
+            "  [[ $(< /sys/kernel/debug/dri/0/state) =~ $pattern ]] || { sleep 0.1; continue; }\n"
+            "  (( changes += BASH_REMATCH[1] != shown, shown = BASH_REMATCH[1] ))\n"
+            "done"
+        )
 
     def stop_weston(self):
         self.run("systemctl stop weston")
