@@ -25,33 +25,21 @@ def with_activity(guest, setting):
     return job_and_frame(guest)
 
 
-def without_and_with(guest):
-    """Even with no probes a commit has two costs, 11,000 apart, and the guest can go from one to
-    the other. So a measurement counts only between two baselines that agree."""
-    before = with_activity(guest, "false")
-    for _ in range(3):
-        ours = with_activity(guest, "true")
-        (boot,) = guest.dump()["boots"]
-        assert min(len(boot["jobs"]), len(boot["frames"])) >= 1000
-        after = with_activity(guest, "false")
-        if abs(after[1] - before[1]) < 1000:
-            return after, ours
-        before = after
-    raise RuntimeError("the cost of a frame did not settle")
-
-
 def instructions(figures):
     figures.heading("Guest instructions added by `activity = true` (Linux 6.12)")
     with closing(Guest("6.12", count_instructions=True)) as guest:
         guest.install_wheel()
-        (job, frame), (our_job, our_frame) = without_and_with(guest)
+        our_job, our_frame = with_activity(guest, "true")
+        (boot,) = guest.dump()["boots"]
+        assert min(len(boot["jobs"]), len(boot["frames"])) >= 1000
+        job, frame = with_activity(guest, "false")
         guest.run(f"echo 1 > {TRACEFS}/events/gpu_scheduler/enable")
         traced_job, _ = job_and_frame(guest)
 
     figures.show("ftrace, on the scheduler's three events", f"{traced_job - job:,} a job")
     for name, added, alone in (("job", our_job - job, job), ("frame", our_frame - frame, frame)):
         value = f"{added:,} ({added / alone:.2f} of the {alone:,} without)"
-        figures.show(f"a {name}", value, f"{MOST_INSTRUCTIONS:,}", added < MOST_INSTRUCTIONS)
+        figures.show(f"a {name}", value, f"{MOST_INSTRUCTIONS:,}", 0 < added < MOST_INSTRUCTIONS)
 
 
 def memory(guest):

@@ -3,13 +3,14 @@
  *   frames    shows the same picture 1000 times     refused   a picture with no CRTC
  *   tested    the same, as a TEST_ONLY commit       invalid   a property's value out of range
  *   stuck     a frame that waits on fence 4711      frame     one blocking frame
- *   timed     as frames, and the result is the median of their nanoseconds
+ *   timed     as frames, and the result is the nanoseconds of the fastest
  */
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <time.h>
 #include <xf86drm.h>
 #include <xf86drmMode.h>
@@ -39,16 +40,12 @@ static int commit(const char *name, uint64_t value, unsigned flags, int times)
 	return result;
 }
 
-static int compare(const void *one, const void *other)
-{
-	return *(const int *)one - *(const int *)other;
-}
-
-static int median_time(void)
+/* As the host's timing falls, about half of them also pay for virtio's interrupt. */
+static int least_time(void)
 {
 	drmModeAtomicReq *request = drmModeAtomicAlloc();
 	struct timespec start, end;
-	int times[1000];
+	long least = INT_MAX;
 
 	drmModeAtomicAddProperty(request, plane->plane_id, property("FB_ID"), plane->fb_id);
 	for (int i = 0; i < 1000; i++) {
@@ -56,16 +53,15 @@ static int median_time(void)
 		if (drmModeAtomicCommit(card, request, 0, NULL))
 			return -1;
 		clock_gettime(CLOCK_MONOTONIC, &end);
-		times[i] = (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec;
+		least = MIN(least, (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec);
 	}
-	qsort(times, 1000, sizeof(int), compare);
-	return times[500];
+	return least;
 }
 
 static int run(const char *what)
 {
 	if (!strcmp(what, "timed"))
-		return median_time();
+		return least_time();
 	if (!strcmp(what, "frame") || !strcmp(what, "frames"))
 		return commit("CRTC_X", 0, 0, what[5] ? 1000 : 1);
 	if (!strcmp(what, "refused") || !strcmp(what, "tested"))

@@ -163,18 +163,21 @@ int fr_job(char *arguments)
 	return submit(milliseconds, buffer);
 }
 
+/* The fastest, because the others also pay for context switches that come and go. */
 int fr_time_jobs(char *text)
 {
-	u64 count = simple_strtoul(text, NULL, 0), start = ktime_get_ns();
+	u64 count = simple_strtoul(text, NULL, 0), least = U64_MAX;
 
 	for (u64 i = 0; i < count; i++) {
+		u64 start = ktime_get_ns();
 		int error = submit(0, -1);
 
 		if (error)
 			return error;
 		wait_event(freed, !atomic_read(&ring.unfreed));
+		least = min(least, ktime_get_ns() - start);
 	}
-	pr_info("a job takes %llu ns\n", div64_u64(ktime_get_ns() - start, count));
+	pr_info("a job takes %llu ns\n", least);
 	return 0;
 }
 
