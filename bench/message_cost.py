@@ -74,17 +74,22 @@ def added_to_a_frame(guest, off):
     return calls / frames, (calls * (off - masked_time) + time) / frames, for_commits
 
 
-def show(figures, costs, unit, *, is_exact):
+def show_instructions(figures, costs):
     drm_debug, recorded, off = costs["drm.debug"], costs.pop("recorded"), costs.pop("off")
     for peer, cost in costs.items():
-        figures.show(peer, f"{cost:,}{unit} ({cost / recorded:.1f} times flightrec's)")
+        figures.show(peer, f"{cost:,} ({cost / recorded:.1f} times flightrec's)")
     met = drm_debug / recorded >= 200 and recorded < min(costs.values())
-    value = f"{recorded:,}{unit} ({drm_debug / recorded:.0f} times fewer)"
-    figures.show("flightrec", value, *(("200, and the least", met) if is_exact else ()))
-    value = f"{off:,}{unit} ({drm_debug / off:.0f} times fewer)"
-    figures.show(
-        "flightrec, category off", value, *(("500", drm_debug / off >= 500) if is_exact else ())
-    )
+    value = f"{recorded:,} ({drm_debug / recorded:.0f} times fewer)"
+    figures.show("flightrec", value, "200, and the least", met)
+    value = f"{off:,} ({drm_debug / off:.0f} times fewer)"
+    figures.show("flightrec, category off", value, "500", drm_debug / off >= 500)
+
+
+def show_wall_time(figures, costs):
+    names = {"recorded": "flightrec", "off": "flightrec, category off"}
+    for name, cost in costs.items():
+        value = f"{cost:,} ns ({cost / costs['drm.debug']:.3f} of drm.debug's)"
+        figures.show(names.get(name, name), value if cost > 0 else "lost in the noise")
 
 
 def run(figures):
@@ -94,7 +99,7 @@ def run(figures):
     with closing(Guest("6.12", count_instructions=True)) as guest:
         guest.install_wheel()
         costs = added_to_an_ioctl(guest)
-        show(figures, dict(costs), "", is_exact=True)
+        show_instructions(figures, dict(costs))
         calls, instructions, for_commits = added_to_a_frame(guest, costs["off"])
         value = f"{instructions:,.0f}, in {calls:.0f} calls"
         figures.show("a Weston frame, at the default mask", value)
@@ -103,4 +108,4 @@ def run(figures):
     figures.heading("The same in guest wall time. Noisy, and the emulator's and no CPU's")
     with closing(Guest("6.12")) as guest:
         guest.install_wheel()
-        show(figures, added_to_an_ioctl(guest), " ns", is_exact=False)
+        show_wall_time(figures, added_to_an_ioctl(guest))
