@@ -47,6 +47,11 @@ def run_daemon(store, scenario, *, backend=None, boot_id=None, clock=None, **set
     return trio.run(main, clock=clock)
 
 
+async def captures_end(daemon):
+    while daemon.storage.busy:
+        await trio.sleep(0.01)
+
+
 def signal(kind="hang", **fields):
     plain = Signal(time.monotonic_ns(), kind, Weight.CAUSE, "it failed", "x", "i915", "gpu0")
     return replace(plain, **fields)

@@ -14,7 +14,7 @@ from flightrec.daemon.boot_keeper import BootKeeper
 from flightrec.report.store import Store, write_manifest
 from flightrec.units import MIB, SECOND
 
-from .bare_daemon import run_daemon, signal
+from .bare_daemon import captures_end, run_daemon, signal
 from .reports import texts
 
 EARLIER = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
@@ -35,8 +35,7 @@ def earlier_boot(store, *signals, shuts_down=False, checkpoints=True):
         await keeper.checkpoint()
         for each in signals:
             await daemon.incidents.report(each).stored()
-        while daemon.storage.busy:
-            await trio.sleep(0.01)
+        await captures_end(daemon)
         for note in ("second", "last"):
             daemon.recorder.notebook.remark(note, "mark")
             await keeper.checkpoint()

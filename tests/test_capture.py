@@ -16,7 +16,7 @@ from flightrec.errors import FlightrecError
 from flightrec.report.retention import Retention
 from flightrec.report.store import Store
 
-from .bare_daemon import run_daemon, signal
+from .bare_daemon import captures_end, run_daemon, signal
 
 DUMP = b"the crash dump"
 
@@ -205,8 +205,7 @@ def test_glitches_are_limited_by_signature_and_counted_and_hangs_are_not(store, 
                 each = signal(kind, failure=failure, is_glitch=number < 2, time=time)
                 if opened := daemon.incidents.report(each):
                     await opened.stored()
-                while daemon.storage.busy:
-                    await trio.sleep(0.01)
+                await captures_end(daemon)
 
     run_daemon(store, scenario)
 
@@ -259,8 +258,7 @@ def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_cl
         freeze = daemon.incidents.report(stall)
         await freeze.stored()
         if has_closed:
-            while daemon.storage.busy:
-                await trio.sleep(0.01)
+            await captures_end(daemon)
             store.add_repeats("i915/display/commit-stalled", 3)
         daemon.incidents.conclude(freeze, ending)
 
@@ -282,8 +280,7 @@ def test_a_late_outcome_does_not_bring_back_a_removed_incident(store):
     async def scenario(daemon):
         freeze = daemon.incidents.report(stall)
         incident_id = await freeze.stored()
-        while daemon.storage.busy:
-            await trio.sleep(0.01)
+        await captures_end(daemon)
         store.remove(incident_id)
         daemon.incidents.conclude(freeze, replace(stall, weight=Weight.FOLLOW_UP, outcome="over"))
 
@@ -301,8 +298,7 @@ def test_the_commit_that_a_failed_reset_completes_is_no_recovery(store):
             replace(stall, weight=Weight.FOLLOW_UP, outcome="recovered: the commit completed"),
         ):
             await daemon.incidents.report(each).stored()
-        while daemon.storage.busy:
-            await trio.sleep(0.01)
+        await captures_end(daemon)
         assert daemon.recoveries.are_unfinished(), "its files stay unsafe after the capture"
 
     run_daemon(store, scenario)

@@ -44,6 +44,10 @@ class Incident:
     def time(self) -> datetime:
         return datetime.fromisoformat(self.manifest["time"])
 
+    def amend(self, facts: Json) -> None:
+        """On disk only: this object keeps the manifest that it was opened with."""
+        write_manifest(self.directory, self.manifest | facts)
+
     def summary(self) -> Json:
         keys = {key: self.id if key == "id" else self.manifest[key] for key in SUMMARY_KEYS}
         return keys | {"glitch": bool(self.manifest.get("glitch"))}
@@ -174,14 +178,12 @@ class Store:
         shutil.rmtree(directory.rename(directory.with_name(f".removed-{incident_id}")))
 
     def amend(self, incident_id: str, facts: Json) -> None:
-        incident = self.open(incident_id)
-        write_manifest(incident.directory, incident.manifest | facts)
+        self.open(incident_id).amend(facts)
 
     def add_repeats(self, signature: str, count: int) -> None:
         """Counts occurrences that got no incident of their own on the latest one that did."""
         for incident in [i for i in self.incidents() if i.manifest["signature"] == signature][-1:]:
-            repeats = incident.manifest.get("repeats", 0) + count
-            write_manifest(incident.directory, incident.manifest | {"repeats": repeats})
+            incident.amend({"repeats": incident.manifest.get("repeats", 0) + count})
 
     def _directory(self, incident_id: str) -> Path:
         if len(incident_id) < 32 and _ID.fullmatch(incident_id):

@@ -11,7 +11,7 @@ from ..model import Json
 from ..units import SECOND
 from .boots import BootRecord
 from .snapshot import Snapshot
-from .store import Incident, Store, most_important, write_manifest
+from .store import Incident, Store, most_important
 
 # How long before the last sign of life an incident still explains the end. People can leave
 # a frozen screen for hours, while the rest of the machine goes on logging.
@@ -49,7 +49,7 @@ def store_ending(store: Store, record: BootRecord, last_words: Evidence) -> Inci
     ending = {"pieces": list(pieces.values()), "alive_until": alive_until}
     if incident.manifest["kind"] == "unclean":
         ending["complete"] = True
-    write_manifest(incident.directory, incident.manifest | ending)
+    incident.amend(ending)
     record.end()
     record.drop_checkpoints()
     if checkpoints:
