@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..detect.log_lines import signal_in
 from .contents import Contents
 from .i915_lines import Lines
-from .i915_names import KINDS, engine_name
+from .i915_names import KINDS, engine_name, present_name
 from .model import Dump, Engine
 
 _DAMAGED_BUFFERS_NAMED = 3
@@ -52,14 +52,16 @@ def _hung_among(engines: list[Engine], lines: Lines) -> list[Engine]:
     """By the best evidence that the dump has."""
     if marked := [engine for engine in engines if engine.is_hung]:
         return marked
-    listed = re.search(r"(?:[Hh]ang|progress|hung) on (.*)", lines.reason)
-    names = [engine_name(name) for name in listed[1].split(", ")] if listed else []
-    if named := [engine for engine in engines if engine.name in names]:
+    listed = re.search(r"(?:[Hh]ang|progress|hung|heartbeat) on (.*)", lines.reason)
+    names = [present_name(engine_name(name)) for name in listed[1].split(", ")] if listed else []
+    if named := [engine for name, engine in lines.engines.items() if name in names]:
         return named
     # While the hash began with 0x, the number before it meant other things.
     if code := re.match(r"GPU HANG: ecode \d+:([0-9a-f]+):[0-9a-f]{8}", lines.headline or ""):
         return [engine for engine in engines if int(code[1], 16) >> KINDS.index(engine.kind) & 1]
-    return [e for e in engines if any(request.is_complete is False for request in e.requests)]
+    return lines.active or [
+        e for e in engines if any(request.is_complete is False for request in e.requests)
+    ]
 
 
 def _complete(engine: Engine, lines: Lines) -> None:
@@ -87,11 +89,11 @@ def _gaps(lines: Lines) -> Iterator[str]:
         return
     # Someone may have cut out the middle, or the kernel could not collect it.
     batches = {(buffer.engine, buffer.address) for buffer in lines.buffers}
-    for name, engine in lines.engines.items():
+    for engine in lines.engines.values():
         if not engine.registers:
-            yield f"It lacks the registers of {name}."
-        if any((name, address) not in batches for address in engine.batches):
-            yield f"It lacks the batch of {name}."
+            yield f"It lacks the registers of {engine.name}."
+        if any((engine.name, address) not in batches for address in engine.batches):
+            yield f"It lacks the batch of {engine.name}."
 
 
 def _describe(dump: Dump, lines: Lines) -> None:

@@ -8,7 +8,7 @@ from ..detect.signals import culprit
 from ..errors import FlightrecError
 from .contents import Contents
 from .i915_buffers import read_data
-from .i915_names import buffer_name, engine_kind, engine_name, register_name
+from .i915_names import buffer_name, engine_kind, engine_name, present_name, register_name
 from .model import Buffer, Engine, Request
 
 # Buffers' data aside.
@@ -64,7 +64,10 @@ class Lines:
     fields: dict[str, str] = field(default_factory=dict)
     # Those that belong to no engine.
     registers: dict[str, int] = field(default_factory=dict)
+    # By their present names.
     engines: dict[str, Engine] = field(default_factory=dict)
+    # Those that the header lists with a process.
+    active: list[Engine] = field(default_factory=list)
     buffers: list[Buffer] = field(default_factory=list)
     process_names: dict[int, str] = field(default_factory=dict)
     firmware: dict[str, str] = field(default_factory=dict)
@@ -129,7 +132,8 @@ class Lines:
 
     @_on(r"Active process \(on ring <ENGINE>\): <TASK> <PID>(?:, .*)?\n")
     def _active_process(self, line: Line) -> None:
-        self._set_owner(self._engine_in(line), line)
+        self.active.append(self._engine_in(line))
+        self._set_owner(self.active[-1], line)
 
     @_on(r"Active context: <TASK><PID> (?:prio|user_handle|hw_id) .*\n")
     def _active_context(self, line: Line) -> None:
@@ -211,11 +215,11 @@ class Lines:
 
     def _engine_in(self, line: Line) -> Engine:
         name = engine_name(_text(line, "engine"))
-        if name not in self.engines:
+        if (key := present_name(name)) not in self.engines:
             if len(self.engines) == MOST_ENGINES:
                 raise _refusal(f"{MOST_ENGINES} engines")
-            self.engines[name] = Engine(name, engine_kind(name))
-        return self.engines[name]
+            self.engines[key] = Engine(name, engine_kind(name))
+        return self.engines[key]
 
     def _task(self, line: Line) -> tuple[str | None, int | None]:
         process, pid = culprit(_text(line, "process"), _text(line, "pid"))

@@ -5,9 +5,14 @@ import re
 # In the order of the bits in an ecode's mask of classes.
 KINDS = ("render", "blitter", "video", "video enhancement", "compute", "other")
 
-_KIND_OF_ENGINE = {
-    **dict(zip(("rcs", "bcs", "vcs", "vecs", "ccs"), KINDS, strict=False)),
-    **dict(zip(("render", "blt", "bsd", "vebox"), KINDS, strict=False)),
+_KIND_OF_ENGINE = dict(zip(("rcs", "bcs", "vcs", "vecs", "ccs"), KINDS, strict=False))
+_PRESENT_NAMES = {
+    "render": "rcs0",
+    "blt": "bcs0",
+    "bsd": "vcs0",
+    "bsd2": "vcs1",
+    "vebox": "vecs0",
+    **{name: f"{name}0" for name in _KIND_OF_ENGINE},
 }
 _ENGINES = {"blitter": "blt", "gen6 bsd": "bsd", "video (bsd)": "bsd", "video enhancement": "vebox"}
 _BUFFERS = {
@@ -34,8 +39,13 @@ def engine_name(written: str) -> str:
     return _ENGINES.get(name, name)
 
 
+def present_name(name: str) -> str:
+    """Around Linux 4.15, one dump has both an engine's old name and this one."""
+    return _PRESENT_NAMES.get(name, name)
+
+
 def engine_kind(name: str) -> str:
-    return _KIND_OF_ENGINE.get(name.rstrip("0123456789'"), "other")
+    return _KIND_OF_ENGINE.get(present_name(name).rstrip("0123456789'"), "other")
 
 
 def buffer_name(written: str) -> str:

@@ -161,6 +161,7 @@ def test_requests_of_each_era(line, request_):
         ("GPU HANG: ecode 12:0:00000000", "  ELSP[0]:  ELSP[1]:  hung: 1\n"),
         ("GPU HANG: ecode 12:4:00000000", ""),
         ("GPU HANG: ecode 9:1:0x00000000, hang on vcs0", ""),
+        ("GPU HANG: ecode 9:1:0x00000000, stopped heartbeat on vcs0", ""),
         ("GPU HANG: ecode 9:1:0x00000000", "  hangcheck: hung [40]\n"),
         ("GPU HANG: ecode 9:1:0x00000000", "  hangcheck stall: yes\n"),
     ],
@@ -169,6 +170,41 @@ def test_which_engine_hung(headline, of_the_second):
     engines = "rcs0 command stream:\n  hung: 0\nvcs0 command stream:\n"
     dump = parse(f"{headline}\n{engines}{of_the_second}")
     assert [(e.name, e.is_hung) for e in dump.engines] == [("rcs0", False), ("vcs0", True)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("render", "rcs0"),
+        ("render", "rcs"),
+        ("blt", "bcs0"),
+        ("bsd", "vcs0"),
+        ("bsd2", "vcs1"),
+        ("vebox", "vecs0"),
+    ],
+)
+def test_an_engine_that_one_dump_names_in_two_ways_is_one(old, new):
+    """Linux 4.15 has the new names in the headline, and the old ones above the registers."""
+    dump = parse(
+        f"GPU HANG: ecode 9:0:0x00000000, reason: Hang on {new}, action: reset\n"
+        f"{old} command stream:\n  IPEHR: 0x7b000005\n"
+        f"{new} (submitted by game [7]) --- gtt_offset = 0x00000000 00001000\n~{'z' * 1024}\n"
+        "i915.modeset=-1\n"
+    )
+    (engine,), (batch,) = dump.engines, dump.buffers
+    assert (engine.is_hung, engine.registers, engine.batches) == (
+        True,
+        {"IPEHR": 0x7B000005},
+        [0x1000],
+    )
+    assert (batch.engine, dump.process, dump.gaps) == (engine.name, "game", [])
+
+
+def test_a_dump_cut_after_its_header_has_the_engine_of_the_active_process():
+    text = small("4.4-hex").partition(b"\n")[2].partition(b"  hangcheck")[0]
+    dump = parse(text + b"blt command stream:\n")
+    assert [(e.name, e.is_hung) for e in dump.engines] == [("render", True), ("blt", False)]
+    assert (dump.process, dump.pid) == ("draws", 4242)
 
 
 def test_firmware_and_faults():
