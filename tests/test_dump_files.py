@@ -51,6 +51,10 @@ def with_margin(margin):
     return lambda dump: textwrap.indent(dump.decode(), margin, lambda _: True).encode()
 
 
+def within(before, after):
+    return lambda dump: before + dump.rstrip(b"\n\0") + after
+
+
 FORMS = {
     "CRLF and a BOM": lambda dump: b"\xef\xbb\xbf" + dump.replace(b"\n", b"\r\n"),
     "no last newline": bytes.rstrip,
@@ -59,6 +63,12 @@ FORMS = {
     "quoted": with_margin("> "),
     "indented": with_margin("    "),
     "fenced among prose": lambda dump: b"It hung:\n\n```\n" + dump + b"```\nThanks.\n",
+    "fenced on its first and last lines": within(b"It hung: ```", b"```\nThanks.\n"),
+    "fenced on its last line": within(b"```text\n", b"```\n"),
+    "in backticks": within(b"`", b"`"),
+    "in a forum's tags": within(b"[CODE]", b"[/CODE]\n"),
+    "in HTML": within(b"<pre><code>", b"</code></pre>\n"),
+    "quoted and fenced": lambda dump: with_margin("> ")(within(b"```", b"```")(dump)),
     "gzip": gzip.compress,
     "bzip2": bz2.compress,
     "xz": lzma.compress,
@@ -73,6 +83,12 @@ def test_a_dump_says_the_same_however_it_was_saved(name, form):
     assert (clean["driver"], clean["process"]) == (name.split()[0], "game")
     assert not clean["dump"]["partial"]
     assert saved | {"line": 1} == clean
+
+
+def test_prose_that_quotes_a_first_line_is_no_dump():
+    prose = b"It begins with `**** Xe Device Coredump ****`, as below.\n"
+
+    assert [incident["line"] for incident in incidents_in(prose + DUMPS["xe"])] == [2]
 
 
 def test_a_dump_is_found_where_two_strides_of_the_search_meet():

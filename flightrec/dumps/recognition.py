@@ -10,6 +10,18 @@ from ..errors import FlightrecError
 MOST_DUMPS = 64
 
 _MARGIN = rb"[> \t]{0,40}"
+# Markup around a paste, which may share the dump's first line or its last.
+_CLOSERS = {
+    b"```": b"```",
+    b"`": b"`",
+    b"[code]": b"[/code]",
+    b"[CODE]": b"[/CODE]",
+    b"<pre><code>": b"</code></pre>",
+    b"<pre>": b"</pre>",
+    b"<code>": b"</code>",
+}
+_OPENER = re.compile(rb"(%b)(?:\w{0,12}[ \t]*\n[> \t]*)?\Z" % b"|".join(map(re.escape, _CLOSERS)))
+_BEFORE = rb"(?:(?![> \t]).{0,200}[`\]>])?"
 _LINE = rb"[^\n]{0,400}\n"
 # Words that a dump has in its first lines, and those lines. A search for the words is far quicker.
 _OPENINGS = {
@@ -36,6 +48,14 @@ class Found(NamedTuple):
     text: bytes
 
 
+class _Opening(NamedTuple):
+    driver: str
+    margin: bytes
+    closer: bytes | None
+    # After the margin and the markup.
+    start: int
+
+
 def cleaned(data: bytes) -> bytes:
     """Each step first looks for a single byte, which is many times quicker."""
     data = data.removeprefix(b"\xef\xbb\xbf")
@@ -55,27 +75,40 @@ def dumps_in(text: bytes, name: str) -> Iterator[Found]:
     openings = _openings(text)
     if len(openings) > MOST_DUMPS:
         raise FlightrecError(f"{name} has more than {MOST_DUMPS} dumps", "Split it.")
-    for start, end in pairwise([*sorted(openings), len(text)]):
-        driver, margin = openings[start]
-        dump = text[start + len(margin) : end]
+    for line_start, end in pairwise([*sorted(openings), len(text)]):
+        driver, margin, closer, start = openings[line_start]
+        dump = text[start:end]
         if margin:
             dump = dump.replace(b"\n" + margin.rstrip() + b"\n", b"\n\n")
             dump = dump.replace(b"\n" + margin, b"\n")
         if b" \n" in dump[:_REACH] or b"\t\n" in dump[:_REACH]:
             dump = b"\n".join(map(bytes.rstrip, dump.split(b"\n")))
+        if closer:
+            # Only the last, because ascii85 has these characters too.
+            dump = b"\n".join(dump.rsplit(closer + b"\n", 1))
         yield Found(driver, text.count(b"\n", 0, start) + 1, dump)
 
 
-def _openings(text: bytes) -> dict[int, tuple[str, bytes]]:
-    """The driver and the margin, by where each begins."""
+def _openings(text: bytes) -> dict[int, _Opening]:
+    """By where each one's line begins."""
     found = {}
     for words, (driver, lines) in _OPENINGS.items():
-        pattern = re.compile(b"^(%b)%b" % (_MARGIN, lines), re.MULTILINE)
+        pattern = re.compile(b"^(%b)(%b)(%b)" % (_MARGIN, _BEFORE, lines), re.MULTILINE)
         for at in islice(_places(text, words), _MOST_CANDIDATES):
             for match in pattern.finditer(text, max(at - _REACH, 0), at + _REACH):
-                if match.start() <= at < match.end():
-                    found[match.start()] = driver, match[1]
+                if match.start() <= at < match.end() and (opening := _opening(driver, match)):
+                    found[match.start()] = opening
     return found
+
+
+def _opening(driver: str, match: re.Match[bytes]) -> _Opening | None:
+    text, start = match.string, match.start(3)
+    opener = _OPENER.search(text, max(start - 80, 0), start)
+    closer = _CLOSERS[opener[1]] if opener else None
+    # Markup that closes on the same line is prose that quotes the line.
+    if match[2] and (not closer or closer in text[start : start + _REACH].partition(b"\n")[0]):
+        return None
+    return _Opening(driver, match[1], closer, start)
 
 
 def _places(text: bytes, words: bytes) -> Iterator[int]:
