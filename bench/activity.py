@@ -14,8 +14,9 @@ MOST_INSTRUCTIONS = 5000
 
 def job_and_frame(guest):
     guest.kernel_does(*["time-jobs 200"] * 5)
-    jobs = re.findall(r"a job takes (\d+) ns", guest.run("dmesg"))[-5:]
-    return min(map(int, jobs)), int(guest.run("/opt/rig/commit timed").split()[1])
+    batches = re.findall(r"a job takes (\d+) ns, mean (\d+)", guest.run("dmesg"))[-5:]
+    fastest, mean = (min(map(int, column)) for column in zip(*batches, strict=True))
+    return fastest, mean, int(guest.run("/opt/rig/commit timed").split()[1])
 
 
 def with_activity(guest, setting):
@@ -29,17 +30,18 @@ def instructions(figures):
     figures.heading("Guest instructions added by `activity = true` (Linux 6.12)")
     with closing(Guest("6.12", count_instructions=True)) as guest:
         guest.install_wheel()
-        our_job, our_frame = with_activity(guest, "true")
+        our_job, our_mean, our_frame = with_activity(guest, "true")
         (boot,) = guest.dump()["boots"]
         assert min(len(boot["jobs"]), len(boot["frames"])) >= 1000
-        job, frame = with_activity(guest, "false")
+        job, mean, frame = with_activity(guest, "false")
         guest.run(f"echo 1 > {TRACEFS}/events/gpu_scheduler/enable")
-        traced_job, _ = job_and_frame(guest)
+        traced_job, _, _ = job_and_frame(guest)
 
     figures.show("ftrace, on the scheduler's three events", f"{traced_job - job:,} a job")
     for name, added, alone in (("job", our_job - job, job), ("frame", our_frame - frame, frame)):
         value = f"{added:,} ({added / alone:.2f} of the {alone:,} without)"
         figures.show(f"a {name}", value, f"{MOST_INSTRUCTIONS:,}", 0 < added < MOST_INSTRUCTIONS)
+    figures.show("a job, as the mean of the best batch", f"{our_mean - mean:,}")
 
 
 def memory(guest):

@@ -163,10 +163,10 @@ int fr_job(char *arguments)
 	return submit(milliseconds, buffer);
 }
 
-/* The fastest, because the others also pay for context switches that come and go. */
+/* Only the fastest repeats, because the mean also pays for context switches that come and go. */
 int fr_time_jobs(char *text)
 {
-	u64 count = simple_strtoul(text, NULL, 0), least = U64_MAX;
+	u64 count = simple_strtoul(text, NULL, 0), least = U64_MAX, first = ktime_get_ns();
 
 	for (u64 i = 0; i < count; i++) {
 		u64 start = ktime_get_ns();
@@ -177,7 +177,7 @@ int fr_time_jobs(char *text)
 		wait_event(freed, !atomic_read(&ring.unfreed));
 		least = min(least, ktime_get_ns() - start);
 	}
-	pr_info("a job takes %llu ns\n", least);
+	pr_info("a job takes %llu ns, mean %llu\n", least, (ktime_get_ns() - first) / max(count, 1ULL));
 	return 0;
 }
 
