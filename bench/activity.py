@@ -13,7 +13,8 @@ MOST_INSTRUCTIONS = 5000
 
 
 def job_and_frame(guest):
-    guest.kernel_does(*["time-jobs 200"] * 5)
+    # In a short batch, the mean is mostly whatever else the guest was doing.
+    guest.kernel_does(*["time-jobs 3000"] * 5)
     batches = re.findall(r"a job takes (\d+) ns, mean (\d+)", guest.run("dmesg"))[-5:]
     fastest, mean = (min(map(int, column)) for column in zip(*batches, strict=True))
     return fastest, mean, int(guest.run("/opt/rig/commit timed").split()[1])
@@ -38,10 +39,13 @@ def instructions(figures):
         traced_job, _, _ = job_and_frame(guest)
 
     figures.show("ftrace, on the scheduler's three events", f"{traced_job - job:,} a job")
-    for name, added, alone in (("job", our_job - job, job), ("frame", our_frame - frame, frame)):
+    for name, added, alone in (
+        ("job, the mean", our_mean - mean, mean),
+        ("job, the fastest", our_job - job, job),
+        ("frame, the fastest", our_frame - frame, frame),
+    ):
         value = f"{added:,} ({added / alone:.2f} of the {alone:,} without)"
         figures.show(f"a {name}", value, f"{MOST_INSTRUCTIONS:,}", 0 < added < MOST_INSTRUCTIONS)
-    figures.show("a job, as the mean of the best batch", f"{our_mean - mean:,}")
 
 
 def memory(guest):

@@ -163,7 +163,7 @@ int fr_job(char *arguments)
 	return submit(milliseconds, buffer);
 }
 
-/* Only the fastest repeats, because the mean also pays for context switches that come and go. */
+/* The mean also pays for interrupts, and for whatever else runs meanwhile. */
 int fr_time_jobs(char *text)
 {
 	u64 count = simple_strtoul(text, NULL, 0), least = U64_MAX, first = ktime_get_ns();
