@@ -1,6 +1,10 @@
 """Usage: python -m bench [NAME...]. Exits 1 if a figure misses its target."""
 
+import compileall
 import sys
+from pathlib import Path
+
+import flightrec
 
 from . import (
     activity,
@@ -29,6 +33,9 @@ BENCHMARKS = {
         dumps,
     )
 }
+
+# As installing does. PYTHONDONTWRITEBYTECODE would have every timed command compile the sources.
+compileall.compile_dir(Path(flightrec.__file__).parent, quiet=1)
 
 figures = Figures()
 for name in sys.argv[1:] or BENCHMARKS:

@@ -1,6 +1,5 @@
 """How long client commands take on the host, against a real daemon."""
 
-import compileall
 import os
 import statistics
 import subprocess
@@ -9,7 +8,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import flightrec
 from tests.conftest import is_listening
 from tests.vm.rig.machine import wait_for
 
@@ -29,8 +27,6 @@ def milliseconds(command, environment):
 
 def run(figures):
     figures.heading(f"Client commands on the host, start to exit (median of {RUNS})")
-    # As installing does. PYTHONDONTWRITEBYTECODE would have every run compile the sources.
-    compileall.compile_dir(Path(flightrec.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         socket, configuration = Path(scratch, "socket"), Path(scratch, "toml")
         configuration.write_text(
