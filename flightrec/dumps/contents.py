@@ -1,6 +1,7 @@
 """Decodes the contents of a dump's buffers, within limits that hold for the whole file."""
 
 import io
+import math
 import re
 import zlib
 from array import array
@@ -19,9 +20,10 @@ CUT_SHORT = "its data is cut short"
 _CHUNK = 1 << 15
 _ZEROS = bytes(1 << 18)
 _ZERO_WORDS = b"z" * _CHUNK
-_NOT_A_DIGIT = 0xFF
+# A digit has seven bits. These two have the eighth, so one mask finds either inside a word.
+_Z, _NOT_A_DIGIT = 0x80, 0xFF
 _DIGITS = bytes(
-    c - ord("!") if ord("!") <= c <= ord("u") else 0 if c == ord("z") else _NOT_A_DIGIT
+    c - ord("!") if ord("!") <= c <= ord("u") else _Z if c == ord("z") else _NOT_A_DIGIT
     for c in range(256)
 )
 _HEX_LINES = re.compile(rb"(?:[0-9a-f]{8} {1,2}: {1,2}[0-9a-f]{8}\n)*")
@@ -92,20 +94,12 @@ def _from_ascii85(text: bytes) -> Iterator[bytes]:
         if not rest and _ZERO_WORDS.startswith(chunk):
             yield _ZEROS[: 4 * len(chunk)]
             continue
-        spelled_out = chunk.replace(b"z", b"z!!!!")
-        zero_words = (len(spelled_out) - len(chunk)) // 4
-        chunk = rest + spelled_out
-        digits = chunk.translate(_DIGITS)
-        good = len(digits.partition(bytes([_NOT_A_DIGIT]))[0])
-        if zero_words and chunk[::5].count(b"z") != zero_words:
-            inside_words = [(n, chunk[n::5].find(b"z")) for n in range(1, 5)]
-            good = min(good, *(n + 5 * word for n, word in inside_words if word >= 0))
-        whole = good - good % 5
-        words = _words(digits[:whole])
+        digits = rest + chunk.translate(_DIGITS).replace(bytes([_Z]), bytes([_Z, 0, 0, 0, 0]))
+        count = len(digits) // 5
+        words, rest = _words(digits[: 5 * count]), digits[5 * count :]
         yield words
-        if good < len(chunk) or 5 * len(words) < 4 * whole:
+        if len(words) < 4 * count or _NOT_A_DIGIT in rest:
             raise _DamageError(_CORRUPT)
-        rest = chunk[whole:]
     if rest:
         raise _DamageError(CUT_SHORT)
 
@@ -113,15 +107,18 @@ def _from_ascii85(text: bytes) -> Iterator[bytes]:
 def _words(digits: bytes) -> bytes:
     """Takes every five digits from base 256 to base 85 at once, as lanes of one huge number.
 
-    It stops before a word that does not fit in 32 bits.
+    It stops before a word that has a stray character, or does not fit in 32 bits. The eighth bit
+    of a word's first digit is left out of the sums, so there _Z is zero and _NOT_A_DIGIT overflows.
     """
-    pairs, low_16, low_8 = _lane_masks(len(digits).bit_length())
+    strays, pairs, first, upper, overflows = _lane_masks(len(digits).bit_length())
     lanes = int.from_bytes(digits, "big")
+    wrong = lanes & strays
     lanes -= (lanes >> 8 & pairs) * (256 - 85)
-    lanes -= (lanes >> 16 & low_16) * (256**2 - 85**2) + (lanes >> 32 & low_8) * (256**4 - 85**4)
+    lanes -= (lanes >> 16 & first) * (256**2 - 85**2)
+    lanes -= (lanes >> 16 & upper) * (256**2 - 85**2)
+    wrong |= lanes & overflows
     data = bytearray(lanes.to_bytes(len(digits), "big"))
-    if not _ZEROS.startswith(overflows := data[::5]):
-        del data[len(data) - 5 * len(overflows.lstrip(b"\0")) :]
+    del data[len(data) - 5 * math.ceil(wrong.bit_length() / 40) :]
     del data[::5]
     words = array("I", data)
     words.byteswap()
@@ -131,9 +128,8 @@ def _words(digits: bytes) -> bytes:
 @cache
 def _lane_masks(size_bits: int) -> tuple[int, ...]:
     count = (1 << size_bits) // 5
-    return tuple(
-        int.from_bytes(mask.to_bytes(5, "big") * count, "big") for mask in (0xFF00FF, 0xFFFF, 0xFF)
-    )
+    masks = (0x80808080, 0xFF00FF, 0x7F0000, 0x7FFFFF, 1 << 32)
+    return tuple(int.from_bytes(mask.to_bytes(5, "big") * count, "big") for mask in masks)
 
 
 def _inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -279,6 +279,20 @@ def test_each_encoding_gives_back_the_data(data, encoding):
     assert decoded == (data.rstrip(b"\0"), len(data) + -len(data) % PAGE, None)
 
 
+@pytest.mark.parametrize("place", range(5))
+def test_ascii85_takes_any_digit_and_nothing_else_at_each_place_in_a_word(place):
+    for character in set(range(256)) - set(b"\nz" if place == 0 else b"\n"):
+        word = bytearray(b"r8W-!")
+        word[place] = character
+        decoded = Contents().ascii85(b"5sdq," + word + b"5sdq,")
+        try:
+            middle = base64.a85decode(word, ignorechars=b"")[::-1]
+        except ValueError:
+            assert decoded == (b"DCBA", 4, "its data is corrupt"), word
+        else:
+            assert decoded == (b"DCBA" + middle + b"DCBA", 12, None), word
+
+
 @seeded
 @given(st.lists(st.sampled_from([*b'z ! u v s8W-! s8W-" 5sdq, !!!!#'.split(), b"\xff"])))
 def test_ascii85_stops_where_the_standard_library_does(pieces):
