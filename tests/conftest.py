@@ -8,11 +8,22 @@ import time
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from flightrec.collect import gpus
 
 SAMPLES = Path(__file__).with_name("samples")
 FLIGHTREC = [sys.executable, "-m", "flightrec"]
+
+# Property tests are seeded, and none of them is timed: a busy machine must not fail one.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture

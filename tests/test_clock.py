@@ -1,6 +1,6 @@
 """The kernel log's clock against the monotonic one, across sleep."""
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from flightrec.collect import clock
@@ -9,7 +9,6 @@ MILLISECOND = 10**6
 PAUSES = st.lists(st.integers(1, 400), min_size=1, max_size=30)
 
 
-@settings(derandomize=True, database=None)
 @given(PAUSES, PAUSES, st.integers(2000, 10**8), st.integers(1, 60))
 def test_lines_either_side_of_a_sleep_keep_their_times(going_down, coming_up, slept, batch):
     now, offset, truth = 10**11, 777, {}

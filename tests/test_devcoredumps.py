@@ -293,7 +293,7 @@ _PIECES = st.binary(max_size=6) | st.sampled_from(
 _EDITS = st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 60), _PIECES), max_size=8)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=250)
+@settings(max_examples=250)
 @given(st.sampled_from(list(WHOLE)), _EDITS)
 def test_a_mutated_dump_gives_a_sound_summary(name, edits):
     driver, text, _ = WHOLE[name]

@@ -168,7 +168,7 @@ def test_extraction_does_not_trust_a_huge_size(flightrec, tmp_path, claimed, wri
     assert file.stat().st_size == written
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@settings(max_examples=150)
 @given(st.sampled_from(sorted(DUMPS)), st.data())
 def test_a_damaged_dump_gives_an_incident_or_a_refusal(name, data):
     lines = DUMPS[name].split(b"\n")

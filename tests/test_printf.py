@@ -180,7 +180,7 @@ def ordinary_conversions(draw):
     return f"%{flags}{length}{draw(st.sampled_from('diuxXo'))}", number, ctypes.c_uint64(number)
 
 
-@settings(derandomize=True, database=None, max_examples=300)
+@settings(max_examples=300)
 @given(st.lists(ordinary_conversions(), max_size=6))
 def test_integers_and_strings_come_out_as_the_c_library_prints_them(conversions):
     text = "".join(f"<{conversion}>" for conversion, _, _ in conversions)
@@ -190,7 +190,7 @@ def test_integers_and_strings_come_out_as_the_c_library_prints_them(conversions)
     assert render(text, *(value for _, value, _ in conversions)) == expected.value.decode()
 
 
-@settings(derandomize=True, database=None, max_examples=300)
+@settings(max_examples=300)
 @given(st.text("%%%*.-#0159dlhsxpeEbhrRUVat4cGgOFSN \n", max_size=24), st.randoms())
 def test_any_format_renders_from_what_was_planned_for_it(text, generator):
     def value(kind, width):

@@ -11,7 +11,6 @@ from flightrec.report.redact import Redactor, redacted_batches
 from . import monitors
 from .monitors import GUID, aux, edid, masked, pieces, shown, sideband_reply
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 UUID = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
 
 
@@ -85,7 +84,7 @@ def test_leaves_technical_values_whole(line):
     assert redactor()(line) == line
 
 
-@seeded
+@settings(max_examples=60)
 @given(st.ip_addresses(network="2000::/3"), st.uuids(version=4), st.binary(min_size=5, max_size=5))
 def test_every_spelling_of_a_value_is_one_value(address, uuid, mac):
     mac = b"\2" + mac
@@ -94,7 +93,7 @@ def test_every_spelling_of_a_value_is_one_value(address, uuid, mac):
     assert Redactor()(line) == "<ip-1> <ip-1> <uuid-1> <uuid-1> <mac-1> enx<mac-1>"
 
 
-@seeded
+@settings(max_examples=60)
 @given(st.integers(0, 3), st.integers(1, 16), st.text("ABCXYZ0189", min_size=1, max_size=13))
 def test_an_edid_in_pieces_among_other_ports_loses_only_its_serials(slot, size, text):
     data, hidden = edid(slot, text=text)
@@ -121,7 +120,7 @@ def test_an_edid_from_rising_addresses_or_in_rows(slot, first):
     assert Redactor()("\n".join(row.hex(" ") for row in rows)).split() == masked(data, hidden)
 
 
-@seeded
+@settings(max_examples=60)
 @given(st.integers(0, 3), st.integers(0, 11))
 def test_an_edid_behind_a_dock_is_safe_wherever_the_ring_begins(slot, lost):
     data, hidden = edid(slot)

@@ -5,7 +5,7 @@ import random
 import struct
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from flightrec.ebpf.layout import MAX_RECORD_BYTES, RECORD_HEADER
@@ -134,7 +134,6 @@ def test_a_later_copy_has_only_what_is_new_and_knows_if_some_is_gone(more):
     assert (copied.overwritten, copied.torn) == (more == 500, 0)
 
 
-@settings(derandomize=True, database=None)
 @given(st.integers(), st.integers(0, 300), st.lists(st.tuples(st.integers(0, SIZE), st.binary())))
 def test_whatever_is_scribbled_over_the_ring_only_whole_records_come_out(seed, count, scribbles):
     writer = Writer(seed)

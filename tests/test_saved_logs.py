@@ -20,8 +20,6 @@ from flightrec.units import SECOND
 
 from .kernel_lines import AMD, GLITCHES, HARMLESS, I915, OPENING
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=120)
-
 TIMEOUT = AMD + "ring gfx_0.0.0 timeout, signaled seq=7, emitted seq=9"
 PROCESS = AMD + " Process game pid 70 thread game:cs0 pid 71"
 HANG = I915 + "GPU HANG: ecode 9:1:85dffffb, in mpv [80]"
@@ -105,7 +103,7 @@ def test_each_form_keeps_its_time(form):
         assert summary(paste(list(printed(events, form))), "pid", "count") == [(70, 2), (None, 1)]
 
 
-@seeded
+@settings(max_examples=120)
 @given(some_events, st.sampled_from(list(FORMS)), st.sampled_from(list(PASTINGS)))
 def test_form_and_pasting_change_nothing(events, form, pasting):
     log = PASTINGS[pasting](list(printed(events, form)))
@@ -113,7 +111,7 @@ def test_form_and_pasting_change_nothing(events, form, pasting):
     assert summary(log) == summary("\n".join(printed(events)))
 
 
-@seeded
+@settings(max_examples=120)
 @given(some_events, st.integers(1, 400))
 def test_chunk_boundaries_change_nothing(events, size):
     log = PASTINGS["Notepad"](list(printed(events, "short, French")))
@@ -123,7 +121,7 @@ def test_chunk_boundaries_change_nothing(events, size):
         assert read(log) == expected
 
 
-@seeded
+@settings(max_examples=120)
 @given(some_events, st.sampled_from(list(FORMS)), st.data())
 def test_a_damaged_log_is_read_or_refused(events, form, data):
     log = bytearray("\n".join(printed(events, form)).encode())

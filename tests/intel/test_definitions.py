@@ -181,7 +181,7 @@ HEADERS += [0x7105000D, 0x70020002, 0x72080025, 0x78080003, 0x11000001, 0x791900
 DWORDS = st.sampled_from(HEADERS) | st.integers(0, 600) | st.integers(0, 2**32 - 1)
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@settings(max_examples=150)
 @given(st.sampled_from([50, 70, 90, 125]), st.lists(DWORDS, min_size=1, max_size=200))
 def test_any_bytes_decode_to_commands_that_are_in_memory(generation, dwords):
     data = struct.pack(f"<{len(dwords)}I", *dwords)

@@ -23,7 +23,6 @@ from flightrec.errors import FlightrecError
 from . import logged, synthetic
 from .synthetic import CONTAINERS, PAGE, ascii85, encode, error_state
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 each_container = pytest.mark.parametrize("container", CONTAINERS)
 NOISE = random.Random(0).randbytes(25 * PAGE)
 SMALL = synthetic.Submission(
@@ -268,7 +267,7 @@ runs = st.one_of(
 )
 
 
-@settings(seeded, max_examples=30)
+@settings(max_examples=30)
 @given(st.lists(runs, max_size=4).map(b"".join), st.sampled_from(["hex", "plain", "zlib"]))
 def test_each_encoding_gives_back_the_data(data, encoding):
     text, contents = encode(data, encoding), Contents()
@@ -293,7 +292,7 @@ def test_ascii85_takes_any_digit_and_nothing_else_at_each_place_in_a_word(place)
             assert decoded == (b"DCBA" + middle + b"DCBA", 12, None), word
 
 
-@seeded
+@settings(max_examples=150)
 @given(st.lists(st.sampled_from([*b'z ! u v s8W-! s8W-" 5sdq, !!!!#'.split(), b"\xff"])))
 def test_ascii85_stops_where_the_standard_library_does(pieces):
     text, expected, used = b"".join(pieces), b"", 0
@@ -308,7 +307,7 @@ def test_ascii85_stops_where_the_standard_library_does(pieces):
     assert bool(damage) == (used < len(text))
 
 
-@seeded
+@settings(max_examples=150)
 @given(st.sampled_from(list(CONTAINERS)), st.randoms(use_true_random=True))
 def test_a_mutated_dump_is_still_read(container, chance):
     lines = re.findall(rb"(?:\w{8} :.*\n)+|.*\n", small(container))

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from flightrec import cli
@@ -161,7 +161,6 @@ PIECES = st.one_of(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(PIECES).map(b"".join), st.sampled_from([40, 50, 60, *GENERATIONS, 200]))
 def test_the_walk_ends_within_any_input(buffer, generation):
     code, is_whole = kernel_in(buffer, generation)

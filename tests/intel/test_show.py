@@ -31,7 +31,6 @@ from tests.intel.logs import (
 )
 
 SAMPLE = SAMPLES / "intel-log-1" / "draws.log"
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
 def items_of(log, **selection):
@@ -169,7 +168,6 @@ def test_spans_divide_a_batch_and_calls_stay_in_order():
     assert sketch_of(scanned(), frames=range(1, 2)) == "a([3]) idle() b([7]) |"
 
 
-@seeded
 @given(st.lists(st.tuples(st.integers(1, 9), st.integers(1, 2), *[st.integers(0, 12)] * 2)))
 def test_the_latest_call_owns_what_spans_share(spans):
     found = Spans(spans)
@@ -274,7 +272,6 @@ AWKWARD = [b"\0", b"\x1b[2J", b"\n", b"\r", b"\xff", b"\xed\xa0\x80", b"]]>", b"
 AWKWARD += [character.encode() for character in "\ufffe\uffff\u2028\x85\\\té"]
 
 
-@seeded
 @given(st.lists(st.sampled_from(AWKWARD) | st.binary(max_size=3)).map(b"".join))
 def test_any_text_stays_text(text):
     log = Log()
@@ -350,7 +347,7 @@ def test_reading_goes_on_after_damage_and_what_is_newer():
     ]
 
 
-@settings(seeded, max_examples=250)
+@settings(max_examples=250)
 @given(st.sampled_from([two_frames, scanned]), st.randoms(use_true_random=True))
 def test_any_corruption_still_converts(make, random):
     data = bytearray(bytes(make()))
