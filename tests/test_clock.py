@@ -1,6 +1,6 @@
 """The kernel log's clock against the monotonic one, across sleep."""
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from flightrec.collect import clock
@@ -10,6 +10,7 @@ PAUSES = st.lists(st.integers(1, 400), min_size=1, max_size=30)
 
 
 @given(PAUSES, PAUSES, st.integers(2000, 10**8), st.integers(1, 60))
+@example([1], [400] * 10, 2000, 1).via("the unread lines span more than the sleep")
 def test_lines_either_side_of_a_sleep_keep_their_times(going_down, coming_up, slept, batch):
     now, offset, truth = 10**11, 777, {}
     samples = [[now - offset, offset]]

@@ -46,9 +46,13 @@ def place_sleep(samples: Samples, stamps: Sequence[int]) -> None:
     first = max(bisect_left(samples, min(stamps, default=0), key=itemgetter(0)), 1)
     for index in reversed(range(first, len(samples) if stamps else 0)):
         (start, offset), (end, later_offset) = samples[index - 1], samples[index]
-        if offset - later_offset > max(_SHORTEST_SLEEP, (end - start) * _FASTEST_DRIFT):
+        slept = offset - later_offset
+        if slept > max(_SHORTEST_SLEEP, (end - start) * _FASTEST_DRIFT):
             inside = sorted(stamp for stamp in stamps if start < stamp < end)
-            before, after = max(pairwise([start, *inside, end]), key=lambda p: p[1] - p[0])
+            pauses = list(pairwise([start, *inside, end]))
+            # The last may be full of lines that are still unread, so it is the last resort.
+            long_enough = [(a, b) for a, b in pauses[:-1] if b - a >= slept]
+            before, after = max(long_enough or pauses, key=lambda p: p[1] - p[0])
             sides = [before, offset], [after, later_offset]
             samples[index:index] = (side for side in sides if start < side[0] < end)
 
