@@ -45,6 +45,7 @@ def plan(text):
         ("%*d|%-*d|", [2**32 - 3, 1, 3, 2], "1  |2  |"),
         ("%d and %d, %s, %*ph", [1], "1 and <<not captured>>, <<not captured>>, <<not captured>>"),
         ("%d then %f and %d\n", [1], "1 then <<%f and %d not understood>>"),
+        ("%*% %*.*% %s", [9, 9, 9, b"next"], "% % next"),
         ("100%", [], "100<<% not understood>>"),
         ("%s", [Value.UNREADABLE], "<<unreadable>>"),
         ("%.3s", [b"x" * 241], "xxx"),

@@ -29,7 +29,7 @@ class Format:
         for match in CONVERSION.finditer(text):
             literals[-1] += text[position : match.start()]
             position = match.end()
-            if match["type"] == "%":
+            if match["type"] == "%" and "*" not in match[0]:
                 literals[-1] += "%"
             elif match["type"]:
                 self._converters.append(_converter(match, context))
@@ -48,6 +48,8 @@ class Format:
 
 
 def _converter(match: re.Match[str], context: Context) -> _Converter:
+    if match["type"] == "%":
+        return _percent_sign(stars=match[0].count("*"))
     render = _renderer(match["type"], BITS.get(match["length"], 64), context)
     width, precision = match["width"], match["precision"]
     written = Spec(match["flags"], _field(width), _field(precision))
@@ -62,6 +64,17 @@ def _converter(match: re.Match[str], context: Context) -> _Converter:
         if precision == "*":
             spec = spec._replace(precision=max(_star(next(arguments)), 0))
         return render(spec, next(arguments))
+
+    return convert
+
+
+def _percent_sign(stars: int) -> _Converter:
+    """The kernel takes an argument for each star before it sees that it needs none."""
+
+    def convert(arguments: Iterator[Argument]) -> str:
+        for _ in range(stars):
+            next(arguments)
+        return "%"
 
     return convert
 
