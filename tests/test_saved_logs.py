@@ -103,6 +103,12 @@ def test_each_form_keeps_its_time(form):
         assert summary(paste(list(printed(events, form))), "pid", "count") == [(70, 2), (None, 1)]
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_is_a_log_whatever_its_lines_say(form):
+    for paste in PASTINGS.values():
+        assert read(paste(list(printed([(0, "all is well")], form)))) == []
+
+
 @settings(max_examples=120)
 @given(some_events, st.sampled_from(list(FORMS)), st.sampled_from(list(PASTINGS)))
 def test_form_and_pasting_change_nothing(events, form, pasting):
