@@ -93,7 +93,7 @@ test-arm64: rig
 demo: rig
 	@$(BIN)/python -m tests.vm.demo
 
-bench: rig
+bench: rig check-tools
 	@$(BIN)/python -m bench
 
 clean:
