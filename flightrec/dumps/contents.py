@@ -27,6 +27,8 @@ _DIGITS = bytes(
     for c in range(256)
 )
 _HEX_LINES = re.compile(rb"(?:[0-9a-f]{8} {1,2}: {1,2}[0-9a-f]{8}\n)*")
+_HEX_DIGITS_TO_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_HEX_BLOCK = b"00000000 :  00000000\n" * 128
 _CORRUPT = "its data is corrupt"
 
 
@@ -155,18 +157,25 @@ def _inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:
     raise _DamageError(CUT_SHORT)
 
 
+def past_hex_blocks(text: bytes, start: int) -> int:
+    """A head start for a pattern, which is slow: past blocks of lines as the kernel spaces them."""
+    while text[start : start + len(_HEX_BLOCK)].translate(_HEX_DIGITS_TO_ZERO) == _HEX_BLOCK:
+        start += len(_HEX_BLOCK)
+    return start
+
+
 def _from_hex(text: bytes) -> Iterator[bytes]:
     start = size = 0
     while start < len(text):
         # The last line may lack its line break.
         chunk = text[start : start + _CHUNK] + b"\n"
-        lines = _HEX_LINES.match(chunk)
-        if not lines or not lines[0]:
+        lines = _HEX_LINES.match(chunk, past_hex_blocks(chunk, 0))
+        if not lines or not lines.end():
             if text[start:].isspace():
                 return
             raise _DamageError(_CORRUPT if b"\n" in chunk.strip() else CUT_SHORT)
         start += lines.end()
-        numbers = array("I", bytes.fromhex(lines[0].replace(b":", b" ").decode()))
+        numbers = array("I", bytes.fromhex(chunk[: lines.end()].replace(b":", b" ").decode()))
         numbers.byteswap()
         offsets, words = numbers[::2], numbers[1::2]
         if (offsets[0], offsets[-1]) != (size, size + 4 * len(words) - 4):

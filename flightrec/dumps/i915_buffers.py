@@ -2,7 +2,7 @@
 
 import re
 
-from .contents import CUT_SHORT, Contents, Decoded
+from .contents import CUT_SHORT, Contents, Decoded, past_hex_blocks
 
 _PAGE = 4096
 _PAGE_SIZES = re.compile(rb"(?:gtt_page_sizes = 0x[0-9a-f]{8}\n)?")
@@ -30,7 +30,7 @@ def read_data(text: bytes, start: int, contents: Contents) -> tuple[Decoded, int
             lines = b"".join(b"%08x :  %s\n" % (4 * n, word) for n, word in enumerate(words))
             end, unit = rows.end(), _ROWS_PRINTED
         else:
-            after = _AFTER_HEX.search(text, start - 1)
+            after = _AFTER_HEX.search(text, past_hex_blocks(text, start) - 1)
             end = after.end() if after else len(text)
             lines = text[start:end]
         decoded = contents.hex(lines)

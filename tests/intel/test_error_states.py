@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from flightrec.detect.log_lines import signal_in
 from flightrec.dumps import i915
 from flightrec.dumps.contents import Contents
+from flightrec.dumps.i915_buffers import read_data
 from flightrec.dumps.model import Request
 from flightrec.errors import FlightrecError
 
@@ -276,6 +277,22 @@ def test_each_encoding_gives_back_the_data(data, encoding):
     else:
         decoded = contents.ascii85(text[1:], is_compressed=encoding == "zlib")
     assert decoded == (data.rstrip(b"\0"), len(data) + -len(data) % PAGE, None)
+
+
+@pytest.mark.parametrize("line", [0, 1, 127, 128, 129, 1535, 1536, 1559, 1560, 2047])
+def test_hex_ends_at_a_stray_character_and_not_at_other_spacing(line):
+    data = NOISE[:PAGE].replace(b"\0", b"\1") * 2
+    lines = encode(data, "hex").splitlines(keepends=True)
+
+    def read_with(changed):
+        text = b"".join([*lines[:line], changed, *lines[line + 1 :]])
+        decoded, end = read_data(b"header\n" + text + b"next\n", 7, Contents())
+        return decoded, end == 7 + len(text)
+
+    assert read_with(lines[line].replace(b":  ", b": ")) == ((data, len(data), None), True)
+    for place in range(len(lines[line]) - 1):
+        decoded, _ = read_with(lines[line][:place] + b"g" + lines[line][place + 1 :])
+        assert (decoded.data, bool(decoded.damage)) == (data[: 4 * line], True)
 
 
 @pytest.mark.parametrize("place", range(5))
