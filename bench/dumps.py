@@ -14,6 +14,7 @@ from .client_start import FLIGHTREC
 
 CONTAINERS = {"zlib": "6.12-zlib", "plain": "6.12-plain", "hex": "4.4-hex"}
 BUFFER_SIZE = 1 << 18
+ROUNDS = 9
 
 
 def filler():
@@ -36,26 +37,29 @@ def dump_of_size(submission, encoding, size):
     return b"".join([text[:at], *buffers, text[at:]])
 
 
-def seconds(*command):
-    """The fastest of three runs."""
-    once = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
-    return min(timeit.repeat(once, number=1, repeat=3))
+def seconds(*commands):
+    """The fastest of each. They take turns, so that a slow spell of the host falls on all."""
+    runs = [partial(subprocess.run, c, stdout=subprocess.DEVNULL, check=True) for c in commands]
+    rounds = [[timeit.timeit(once, number=1) for once in runs] for _ in range(ROUNDS)]
+    return map(min, zip(*rounds, strict=True))
 
 
 def run(figures):
     figures.heading("Inspecting a synthetic i915 error state, on the host")
     with tempfile.TemporaryDirectory() as directory:
-        rig, path = Rig(directory), Path(directory, "error")
+        rig, small, large = Rig(directory), Path(directory, "small"), Path(directory, "large")
         log = logged.log(rig, 90, Path(directory, "log"), rig.program("draws"))
         submission = synthetic.submissions(log.path)[-1]
         for encoding in CONTAINERS:
-            ours = {}
-            for megabytes in (5, 50):
-                path.write_bytes(dump_of_size(submission, encoding, megabytes * 10**6))
-                ours[megabytes] = seconds(FLIGHTREC, "inspect", path)
-            theirs = seconds("intel_error_decode", path)
-            value = f"{ours[50]:.2f} s (intel_error_decode {theirs:.2f} s)"
-            figures.show(f"{encoding}, 50 MB", value, "no slower", ours[50] <= theirs)
-            growth = ours[50] / ours[5]
-            value = f"{ours[5]:.2f} s (50 MB takes {growth:.1f} times that)"
+            small.write_bytes(dump_of_size(submission, encoding, 5 * 10**6))
+            large.write_bytes(dump_of_size(submission, encoding, 50 * 10**6))
+            of_small, ours, theirs = seconds(
+                (FLIGHTREC, "inspect", small),
+                (FLIGHTREC, "inspect", large),
+                ("intel_error_decode", large),
+            )
+            value = f"{ours:.2f} s (intel_error_decode {theirs:.2f} s)"
+            figures.show(f"{encoding}, 50 MB", value, "no slower", ours <= theirs)
+            growth = ours / of_small
+            value = f"{of_small:.2f} s (50 MB takes {growth:.1f} times that)"
             figures.show(f"{encoding}, 5 MB", value, "linear", growth <= 10)
