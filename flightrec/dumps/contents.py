@@ -1,7 +1,6 @@
 """Decodes the contents of a dump's buffers, within limits that hold for the whole file."""
 
 import io
-import math
 import re
 import zlib
 from array import array
@@ -107,31 +106,42 @@ def _from_ascii85(text: bytes) -> Iterator[bytes]:
 
 
 def _words(digits: bytes) -> bytes:
-    """Takes every five digits from base 256 to base 85 at once, as lanes of one huge number.
+    """Takes every five digits from base 85 to a word at once, as lanes of one huge number.
+
+    A lane has its first digit lowest, so one product both weighs a digit and moves it onto the
+    next. The word ends up where the last digit was, four bytes up.
 
     It stops before a word that has a stray character, or does not fit in 32 bits. The eighth bit
     of a word's first digit is left out of the sums, so there _Z is zero and _NOT_A_DIGIT overflows.
     """
-    strays, pairs, first, upper, overflows = _lane_masks(len(digits).bit_length())
-    lanes = int.from_bytes(digits, "big")
-    wrong = lanes & strays
-    lanes -= (lanes >> 8 & pairs) * (256 - 85)
-    lanes -= (lanes >> 16 & first) * (256**2 - 85**2)
-    lanes -= (lanes >> 16 & upper) * (256**2 - 85**2)
-    wrong |= lanes & overflows
-    data = bytearray(lanes.to_bytes(len(digits), "big"))
-    del data[len(data) - 5 * math.ceil(wrong.bit_length() / 40) :]
-    del data[::5]
-    words = array("I", data)
-    words.byteswap()
-    return words.tobytes()
+    mask = _lane_masks(len(digits).bit_length())
+    lanes = int.from_bytes(digits, "little")
+    pairs = (lanes & mask.first_and_third) * (85 << 8) + (lanes & mask.second_and_fourth)
+    fours = pairs + (pairs & mask.first_pair) * ((85**2 << 16) - 1)
+    words = fours * (85 << 8) + (lanes & mask.last)
+    data = bytearray(words.to_bytes(4 + len(digits), "little"))
+    del data[:4]
+    del data[4::5]
+    if wrong := lanes & mask.strays | (words & mask.overflows) >> 32:
+        lowest_bit = (wrong & -wrong).bit_length() - 1
+        del data[lowest_bit // 40 * 4 :]
+    return bytes(data)
+
+
+class _LaneMasks(NamedTuple):
+    first_and_third: int = 0x7F007F
+    second_and_fourth: int = 0x7F007F00
+    last: int = 0x7F << 32
+    first_pair: int = 0xFFFF00
+    strays: int = 0x8080808000
+    overflows: int = 1 << 64
 
 
 @cache
-def _lane_masks(size_bits: int) -> tuple[int, ...]:
-    count = (1 << size_bits) // 5
-    masks = (0x80808080, 0xFF00FF, 0x7F0000, 0x7FFFFF, 1 << 32)
-    return tuple(int.from_bytes(mask.to_bytes(5, "big") * count, "big") for mask in masks)
+def _lane_masks(size_bits: int) -> _LaneMasks:
+    """Each mask repeated, for at least a number of digits that has this many bits."""
+    lowest_bits = int.from_bytes(b"\1\0\0\0\0" * ((1 << size_bits) // 5), "little")
+    return _LaneMasks(*(mask * lowest_bits for mask in _LaneMasks()))
 
 
 def _inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:
