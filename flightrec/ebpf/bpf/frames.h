@@ -104,7 +104,7 @@ static __always_inline void note_flip(u64 device, u64 event, u64 vblank_time)
 		return;
 
 	u32 card = card_of(device), crtc = INT(event, drm_pending_vblank_event, pipe);
-	u64 position = __sync_fetch_and_add(&TABLES->flips, 1);
+	u64 position = fetch_and_add(&TABLES->flips, 1);
 	struct frame *frame = &TABLES->frames[position % FRAMES];
 	struct flip *flip = flips_of(card, crtc);
 

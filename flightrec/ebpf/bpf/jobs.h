@@ -14,7 +14,7 @@ static __always_inline u64 job_slot(u64 fence)
 
 static __always_inline void keep_ended(struct job *job)
 {
-	u64 position = __sync_fetch_and_add(&TABLES->jobs_ended, 1);
+	u64 position = fetch_and_add(&TABLES->jobs_ended, 1);
 	struct job *kept = &TABLES->ended_jobs[position % ENDED_JOBS];
 
 	PUBLISH(kept->number, 0);

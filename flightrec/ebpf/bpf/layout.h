@@ -134,6 +134,21 @@ _Static_assert(__builtin_offsetof(struct site, text) == SITE_HEADER_BYTES, "layo
 /* Keeps the compiler from dropping or moving a bounds check that the verifier needs. */
 #define OPAQUE(value) asm volatile("" : "+r"(value))
 
+/* Adds atomically, and returns what was there before. bcc compiles for the first BPF instruction
+ * set, where LLVM 20 refuses to use the result of __sync_fetch_and_add(), and LLVM 14's assembler
+ * has no name for the instruction. So this spells it out: BPF_STX | BPF_DW | BPF_ATOMIC, the two
+ * registers' numbers, no offset, and BPF_ADD | BPF_FETCH. */
+static __always_inline u64 fetch_and_add(u64 *counter, u64 value)
+{
+	asm volatile(".irp source, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9\n"
+		     ".irp target, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9\n"
+		     ".ifc %0%1, r\\source\\()r\\target\n"
+		     ".byte 0xdb, \\source << 4 | \\target, 0, 0, 1, 0, 0, 0\n"
+		     ".endif\n.endr\n.endr"
+		     : "+r"(value) : "r"(counter) : "memory");
+	return value;
+}
+
 #define GOLDEN 0x9e3779b97f4a7c15ULL
 
 /* The word at a kernel address, or 0 if it cannot be read. */

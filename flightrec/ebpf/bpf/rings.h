@@ -63,10 +63,10 @@ static __always_inline void commit(struct scratch *s)
 	u64 size = (length + 7) & ~7ULL;
 
 	if (is_rare(&site_numbered(s->record.header.site)->pace, time, size)) {
-		position = __sync_fetch_and_add(&STATE->rare_head, size);
+		position = fetch_and_add(&STATE->rare_head, size);
 		offset = position % SETTINGS->rare_bytes;
 	} else {
-		position = __sync_fetch_and_add(&STATE->routine_head, size);
+		position = fetch_and_add(&STATE->routine_head, size);
 		offset = position % SETTINGS->routine_bytes + SETTINGS->rare_bytes + MAX_RECORD_BYTES;
 	}
 	OPAQUE(offset);

@@ -163,7 +163,7 @@ static __always_inline u64 store_site(struct scratch *s)
 		return number;
 
 	u64 rounded = (size + SITE_ALIGNMENT - 1) / SITE_ALIGNMENT * SITE_ALIGNMENT;
-	u64 offset = __sync_fetch_and_add(&STATE->site_bytes, rounded) + SITE_ALIGNMENT;
+	u64 offset = fetch_and_add(&STATE->site_bytes, rounded) + SITE_ALIGNMENT;
 
 	OPAQUE(offset);
 	if (offset >= SITE_ARENA_BYTES)
