@@ -1,5 +1,7 @@
 """`flightrec intel units`, on a made-up sysfs in which a file stands for the BAR."""
 
+import ctypes
+import glob
 import json
 import os
 import pty
@@ -8,14 +10,14 @@ import shutil
 import signal
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pytest
 
 from flightrec import cli, client
 from flightrec.cli import reading
-from flightrec.intel.units import sampler
+from flightrec.intel.units import lease, sampler
 from tests.conftest import FLIGHTREC, until
 from tests.traces import Trace
 
@@ -57,12 +59,16 @@ class Gpu:
         with self.bar.open("r+b") as bar:
             os.pwrite(bar.fileno(), value.to_bytes(4, "little"), offset)
 
-    def is_held_by(self, pid):
-        for fd in Path(f"/proc/{pid}/fd").iterdir():
+    def holders(self, pids="[0-9]*"):
+        found = set()
+        for fd in glob.glob(f"/proc/{pids}/fd/*"):
             with suppress(OSError):
-                if fd.readlink() == self.forcewake:
-                    return True
-        return False
+                if os.readlink(fd) == str(self.forcewake):
+                    found.add(fd.split("/")[2])
+        return found
+
+    def is_held_by(self, pid):
+        return bool(self.holders(pid))
 
 
 class Clock:
@@ -86,7 +92,9 @@ def gpu(sysfs):
 
 @pytest.fixture
 def clock(monkeypatch):
+    """A child would have a copy of this clock, so with it the sampler starts none."""
     monkeypatch.setattr(sampler, "time", clock := Clock())
+    monkeypatch.setattr(lease, "leased", nullcontext)
     return clock
 
 
@@ -275,14 +283,80 @@ def running(gpu, *flags, stdout=subprocess.PIPE):
 
 def test_ctrl_z_releases_the_gpu_and_a_hangup_ends_the_run(gpu):
     with running(gpu, "--period", "1h", "--rate", "1") as process:
-        until(lambda: gpu.is_held_by(process.pid))
-        process.send_signal(signal.SIGTSTP)
+        until(gpu.holders)
+        os.killpg(process.pid, signal.SIGTSTP)
         assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
-        assert not gpu.is_held_by(process.pid)
-        process.send_signal(signal.SIGCONT)
-        until(lambda: gpu.is_held_by(process.pid))
+        assert not gpu.holders()
+        os.killpg(process.pid, signal.SIGCONT)
+        until(gpu.holders)
         process.send_signal(signal.SIGHUP)
         assert process.wait(60) == 0
+        assert not gpu.holders()
+
+
+@pytest.mark.parametrize("stop", [os.kill, os.killpg])
+def test_sigstop_releases_the_gpu_and_sampling_then_goes_on(gpu, stop):
+    with running(gpu, "--json", "--period", "1h", "--rate", "100") as process:
+        until(gpu.holders)
+        stop(process.pid, signal.SIGSTOP)
+        assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+        until(lambda: not gpu.holders())
+        gpu.set(RENDER, IDLE ^ VS)
+        stop(process.pid, signal.SIGCONT)
+        until(gpu.holders)
+        os.killpg(process.pid, signal.SIGINT)
+        *before, after = map(json.loads, process.communicate(timeout=60)[0].splitlines())
+        assert process.returncode == 0
+    assert busy(after) == {"VS": 100}
+    assert not any(map(busy, before))
+
+
+def test_a_debugger_that_stops_the_holder_releases_the_gpu(gpu):
+    ptrace_attach = 16
+    with running(gpu, "--period", "1h", "--rate", "1") as process:
+        (holder,) = until(gpu.holders)
+        assert ctypes.CDLL(None).ptrace(ptrace_attach, int(holder), None, None) == 0
+        try:
+            until(lambda: not gpu.is_held_by(holder))
+        finally:
+            # Its parent hears of its end only after the debugger has.
+            os.kill(int(holder), signal.SIGKILL)
+            while os.WIFSTOPPED(os.waitpid(int(holder), 0)[1]):
+                pass
+        until(gpu.holders)
+        assert process.poll() is None
+
+
+def test_a_full_pipe_and_a_kill_release_the_gpu(gpu):
+    with running(gpu, "--raw", "--json", "--period", "0.2") as process:
+        until(lambda: "pipe_write" in Path(f"/proc/{process.pid}/wchan").read_text())
+        assert not gpu.holders()
+    with running(gpu, "--period", "1h", "--rate", "1") as process:
+        until(gpu.holders)
+    until(lambda: not gpu.holders())
+
+
+def test_bursts_that_are_further_apart_than_the_lease_are_whole(gpu):
+    period = 1.5 * lease.SECONDS
+    with running(gpu, "--json", "--burst", "3", "--period", str(period)) as process:
+        assert [json.loads(process.stdout.readline())["samples"] for _ in range(3)] == [3] * 3
+
+
+@pytest.mark.parametrize(
+    ("harm", "reason"),
+    [
+        (lambda gpu: gpu.set(TAIL, IDLE), "does not answer"),
+        (lambda gpu: gpu.forcewake.unlink(), "cannot wake"),
+        (lambda gpu: os.truncate(gpu.bar, 0), f"ended with status -{signal.SIGBUS:d}"),
+    ],
+)
+def test_a_failure_of_the_holder_ends_the_run_with_its_reason(gpu, capfd, harm, reason):
+    with running(gpu, "--period", "0.01") as process:
+        process.stdout.readline()
+        harm(gpu)
+        process.communicate(timeout=60)
+        assert process.returncode == 1
+    assert reason in capfd.readouterr().err
 
 
 def test_ctrl_c_shows_the_unfinished_window_with_the_gpu_released(gpu, clock, units, monkeypatch):
@@ -290,7 +364,8 @@ def test_ctrl_c_shows_the_unfinished_window_with_the_gpu_released(gpu, clock, un
     monkeypatch.setattr("builtins.print", lambda *a, **_: held.append((gpu.is_held_by("self"), a)))
     clock.drive = lambda ms: ms == 7 and signal.raise_signal(signal.SIGINT)
     units(gpu, "")
-    assert held[-1][1][0].startswith("7 samples")
+    # It is noticed at the end of the first batch.
+    assert held[-1][1][0].startswith("47 samples")
     assert not any(is_held for is_held, _ in held)
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ...errors import FlightrecError
 from .device import Device
 
-# Held back while the GPU is kept awake. Otherwise Ctrl-Z would leave it so.
+# Held back while the GPU is kept awake, so that it is released before they take effect.
 _DEFERRED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP}
 
 
@@ -30,14 +30,19 @@ def mapped(device: Device, last_offset: int) -> Iterator[memoryview]:
 
 @contextmanager
 def awake(device: Device) -> Iterator[None]:
-    """Signals take effect after the release. If one kills outright, the kernel closes the file."""
+    """Only for a process under a lease, as one that is stopped here keeps the GPU awake."""
+    forcewake = _open_forcewake(device)
+    try:
+        yield
+    finally:
+        os.close(forcewake)
+
+
+@contextmanager
+def signals_deferred() -> Iterator[None]:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _DEFERRED)
     try:
-        forcewake = _open_forcewake(device)
-        try:
-            yield
-        finally:
-            os.close(forcewake)
+        yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

@@ -3,18 +3,21 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 from ...errors import FlightrecError
 from ...units import SECOND
-from . import hardware
+from . import hardware, lease
 from .device import Device
 from .registers import Plan, Register
 
 _ALL_ONES = 0xFFFFFFFF
-# How long a signal may have to wait.
-_LONGEST_NAP = SECOND // 20
+# How long a signal may have to wait. It is no multiple of a usual frame time, so that the pause
+# for handing a batch over does not hide the same moment of every frame.
+_BATCH_NS = 47 * SECOND // 1000
 
 
 class Schedule(NamedTuple):
@@ -31,6 +34,12 @@ class Sample(NamedTuple):
     time: int
     # One for each of the plan's registers.
     values: tuple[int, ...]
+
+
+class _Batch(NamedTuple):
+    samples: list[Sample]
+    # When the next sample is due.
+    due: int
 
 
 class Load(NamedTuple):
@@ -62,39 +71,58 @@ def run(
 ) -> None:
     """`report` may block, as on a full pipe, without keeping the GPU awake."""
     offsets = [plan.sign_of_life, *(register.offset for register in plan.registers)]
-    with hardware.mapped(device, max(offsets)) as dwords:
+    with (
+        hardware.mapped(device, max(offsets)) as dwords,
+        # The child that holds forcewake also reads, so that no register is ever read without it.
+        lease.leased(partial(_window, dwords, plan, device, schedule)) as window,
+    ):
         start = time.monotonic_ns()
         end = start + schedule.duration if schedule.duration else math.inf
         while start < end:
             time.sleep(max(start - time.monotonic_ns(), 0) / SECOND)
             samples: list[Sample] = []
             until = end if schedule.burst else min(start + schedule.period, end)
+            following = start + schedule.period
             try:
-                with hardware.awake(device):
-                    due = _fill(samples, lambda: _sample(dwords, plan, device), schedule, until)
+                with hardware.signals_deferred(), closing(window(until)) as batches:
+                    for batch in batches:
+                        samples += batch.samples
+                        start = following if schedule.burst else batch.due
+                        if hardware.is_signal_waiting():
+                            break
             finally:
                 if samples:
                     report(samples)
             # After a stop or a blocked write, the periods that were missed are gone.
-            start = max(start + schedule.period if schedule.burst else due, time.monotonic_ns())
+            start = max(start, time.monotonic_ns())
 
 
-def _fill(
-    samples: list[Sample], take: Callable[[], Sample], schedule: Schedule, until: float
-) -> int:
-    """Returns when the next sample is due."""
-    due = time.monotonic_ns()
-    while len(samples) != schedule.burst and not hardware.is_signal_waiting():
-        now = time.monotonic_ns()
-        if samples and max(now, due) >= until:
-            break
-        if now < due:
-            time.sleep(min(due - now, _LONGEST_NAP) / SECOND)
-            continue
-        samples.append(take())
-        # Those that were missed are not made up for: a bunch would give one moment more weight.
-        due += ((now - due) // schedule.interval + 1) * schedule.interval
-    return due
+def _window(
+    dwords: memoryview, plan: Plan, device: Device, schedule: Schedule, until: float
+) -> Generator[_Batch, None, None]:
+    samples: list[Sample] = []
+    taken = 0
+    with hardware.awake(device):
+        due = handed_over = time.monotonic_ns()
+        while taken != schedule.burst:
+            now = time.monotonic_ns()
+            if taken and max(now, due) >= until:
+                break
+            if taken and now >= handed_over + _BATCH_NS:
+                yield _Batch(samples, due)
+                samples, handed_over = [], time.monotonic_ns()
+            elif now < due:
+                time.sleep((min(due, handed_over + _BATCH_NS) - now) / SECOND)
+            else:
+                try:
+                    samples.append(_sample(dwords, plan, device))
+                except FlightrecError:
+                    yield _Batch(samples, due)
+                    raise
+                taken += 1
+                # Missed ones are not made up for: a bunch would give one moment more weight.
+                due += ((now - due) // schedule.interval + 1) * schedule.interval
+    yield _Batch(samples, due)
 
 
 def _sample(dwords: memoryview, plan: Plan, device: Device) -> Sample:
