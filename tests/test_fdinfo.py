@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -240,9 +241,32 @@ def test_a_busy_gpu_is_read_at_every_poll_and_an_idle_one_is_left_time_to_sleep(
         assert pids() == [50]
         return bool(machine.reads)
 
-    assert [poll(0) for _ in range(6)] == [True, False, False] * 2
+    assert [poll(0) for _ in range(7)] == [True] + [True, False, False] * 2
     assert all(poll(cycles) for cycles in range(1, 5))
     assert [poll(4) for _ in range(3)] == [True, False, False]
+
+
+@pytest.mark.parametrize("tenths", [1, 5, 10, 30, 100])
+def test_many_pollers_together_leave_an_idle_gpu_time_to_sleep(machine, monkeypatch, tenths):
+    machine.power(machine.gpu("xe"), control="auto")
+    machine.open(50, figures(1))
+    monkeypatch.setattr(doubtful_reads, "read", lambda _: note_read() or doubtful_reads.Outcome())
+    # Each has the memory of a process of its own, and starts half a second after the last.
+    pollers = {5 * number: {} for number in range(6)}
+    reads = []
+
+    def note_read():
+        reads.append((machine.now, began))
+
+    for tick in range(400):
+        machine.now = 1006.05 + tick / 10
+        for began, paces in pollers.items():
+            if tick >= began and (tick - began) % tenths == 0:
+                monkeypatch.setattr(autosuspend, "_paces", paces)
+                fdinfo.scan()
+
+    assert max(later - earlier for (earlier, _), (later, _) in pairwise(reads)) > 1.4
+    assert {poller for time, poller in reads if time > 1020} == set(pollers)
 
 
 def test_no_read_starts_just_as_the_timer_runs_out(machine, monkeypatch):

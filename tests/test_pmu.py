@@ -43,6 +43,7 @@ class FakePerf:
     def __init__(self, computer):
         self.machine, self.meter = computer, pmu.EngineMeter()
         self.configs, self.pipes, self.cpus, self.refusal = {}, [], set(), None
+        self.btf = computer.sysfs.root / "kernel/btf/vmlinux"
 
     def add(self, name, files, configs):
         event_type = 20 + len(self.configs)
@@ -84,6 +85,8 @@ def perf(machine, monkeypatch):  # noqa: F811
     clock = SimpleNamespace(monotonic_ns=lambda: int(machine.now * SECOND), sleep=time.sleep)
     monkeypatch.setattr(pmu, "time", clock)
     monkeypatch.setattr(syscalls, "perf_event_open", perf.open)
+    perf.btf.parent.mkdir(parents=True)
+    perf.btf.write_bytes(b"\0PERF_EVENT_STATE_DEAD\0PERF_EVENT_STATE_REVOKED\0")
     machine.open(50, figures(1))
     yield perf
     perf.meter.close()
@@ -156,34 +159,43 @@ def test_an_event_that_fails_leaves_no_other_open(perf, i915):
     assert "field unheard is not known" in perf.meter.notes[0]
 
 
-def test_xe_gives_the_ratio_of_ticks_on_each_gt(perf, xe):
-    perf.sample()
-    loads = perf.sample({XE_RENDER | 2: 10, XE_RENDER | 3: 40, XE_VIDEO | 2: 40, XE_VIDEO | 3: 80})
-    assert loads == {("0000:03:00.0", "rcs0"): 0.25, ("0000:03:00.0", "vcs1"): 0.5}
-    assert perf.held()
+@pytest.mark.parametrize("has_btf", [True, False])
+def test_no_event_is_opened_on_a_kernel_that_an_unbind_would_then_crash(perf, i915, has_btf):
+    perf.btf.write_bytes(b"\0PERF_EVENT_STATE_DEAD\0")
+    if not has_btf:
+        perf.btf.unlink()
+    assert (perf.sample(), perf.sample(), perf.pipes) == ({}, {}, [])
+    assert "if the driver were unbound" in perf.meter.notes[0]
+
+
+def test_a_busy_xe_gives_the_ratio_of_ticks_without_its_pmu(perf, xe):
+    scans = []
+    for busy, total in ((0, 0), (10, 40)):
+        perf.machine.open(50, f"{figures(1, busy)}drm-total-cycles-rcs:\t{total}\n")
+        assert perf.sample({XE_RENDER | 2: busy, XE_RENDER | 3: total}) == {}
+        scans.append(fdinfo.scan()[0])
+    assert [(load["engine"], load["busy"]) for load in fdinfo.loads(*scans, SECOND)] == [
+        ("rcs", 0.25)
+    ]
+    assert perf.pipes == []
 
 
 def test_a_sleeping_xe_is_not_opened(perf, xe):
     perf.machine.power(xe, runtime_status="suspended")
-    assert (perf.sample(), perf.pipes) == ({}, [])
-    assert perf.meter.notes == ["card0's engine counters: the GPU is asleep"]
+    assert (perf.sample(), perf.pipes, perf.meter.notes) == ({}, [], [])
 
 
 @pytest.mark.parametrize("fdinfo_first", [False, True])
 def test_both_meters_leave_an_idle_xe_alone_at_the_same_time(perf, xe, fdinfo_first):
     touches = ""
-    for _ in range(8):
+    for _ in range(6):
         perf.machine.reads.clear()
-        was_held = perf.held()
         for meter in (perf.sample, fdinfo.scan)[:: -1 if fdinfo_first else 1]:
             meter()
-        touches += "x" if was_held or perf.held() or perf.machine.reads else "."
-    assert touches.startswith("xx..x")
-    assert len(perf.pipes) == 2 * len(XE_CONFIGS)
+        touches += "x" if perf.pipes or perf.machine.reads else "."
+    assert touches == "xx..x."
 
 
-def test_xe_is_let_go_when_sampling_stops(perf, xe):
+def test_xe_is_not_held_when_sampling_stops(perf, xe):
     perf.sample()
-    assert perf.held()
-    perf.machine.sleep(60)
-    until(lambda: not perf.held())
+    assert not perf.held()

@@ -1,34 +1,31 @@
-"""The load of each engine, from the perf PMU of i915 or xe.
+"""The load of each engine, from i915's perf PMU.
 
-An open event holds the driver's module, so events are open only while a client of the GPU holds
-it anyway. On xe an event also resumes the GPU and holds it awake, so there they are opened only on
-a GPU that is awake, and closed as soon as it is idle.
+Its events never wake the GPU. But they hold the module, so they are open only while a client of
+the GPU holds it anyway, and only on a kernel that takes them back when the driver is unbound.
+
+xe's PMU is never opened: each of its events holds a runtime PM reference and forcewake.
 """
 
-import itertools
 import os
 import re
 import struct
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from .. import syscalls
-from ..collect import autosuspend, drm_files, gpus
+from ..collect import drm_files, gpus
 from ..collect.drm_files import DrmFile
 from ..model import Json
-from ..units import SECOND
 
-# In the order of DRM_XE_ENGINE_CLASS_*, with the names that i915 gives them.
-_XE_CLASSES = ("rcs", "bcs", "vcs", "vecs", "ccs")
-_XE_MOST_INSTANCES = 9
-_XE_ACTIVE, _XE_TOTAL = "engine-active-ticks", "engine-total-ticks"
 _WATCH_SECONDS = 0.05
-# A caller that has stopped sampling would not notice that the GPU has gone idle.
-_LONGEST_UNSAMPLED_NS = 10 * SECOND
+# A name in the BTF of kernels whose perf_pmu_unregister() detaches open events. On the others it
+# frees memory that those events still point to.
+_REVOKED = b"\0PERF_EVENT_STATE_REVOKED\0"
 _COUNT = struct.Struct("=Q")
 
 
@@ -38,16 +35,6 @@ class _Pmu(NamedTuple):
     event_type: int
     gpu: gpus.Gpu
     device: Path
-
-    @property
-    def is_xe(self) -> bool:
-        return self.path.name.startswith("xe")
-
-
-class _Engine(NamedTuple):
-    busy_fd: int
-    # Without one, the busy count is in nanoseconds.
-    total_fd: int | None
 
 
 class EngineMeter:
@@ -93,27 +80,23 @@ class EngineMeter:
         if not clients:
             self._release(pmu)
             return {}, "no process is seen to use the GPU, and they would keep its driver loaded"
+        if not self._kernel_revokes_events:
+            return {}, "they could crash this kernel if the driver were unbound"
         if not (events := self._open.get(pmu)):
-            if why := _why_not_now(pmu):
-                return {}, why
-            try:
-                self._open[pmu] = _Events(pmu, clients)
-            except OSError as error:
-                # Only a refusal is sure to have come before the driver was asked.
-                if not isinstance(error, PermissionError):
-                    _let_rest(pmu)
-                raise
+            self._open[pmu] = _Events(pmu, clients)
             return {}, None
         events.clients = clients
-        loads = events.loads()
-        if pmu.is_xe and not any(loads.values()):
-            self._release(pmu)
-        return loads, None
+        return events.loads(), None
+
+    @cached_property
+    def _kernel_revokes_events(self) -> bool:
+        with suppress(OSError):
+            return _REVOKED in (gpus.SYSFS / "kernel/btf/vmlinux").read_bytes()
+        return False
 
     def _release(self, pmu: _Pmu) -> None:
         if events := self._open.pop(pmu, None):
             events.close()
-            _let_rest(pmu)
 
     def _watch(self) -> None:
         """A script that stops the compositor and unloads the driver does not wait for a sample."""
@@ -121,9 +104,7 @@ class EngineMeter:
             time.sleep(_WATCH_SECONDS)
             with self._lock:
                 for pmu, events in list(self._open.items()):
-                    is_forgotten = time.monotonic_ns() - events.read_at > _LONGEST_UNSAMPLED_NS
-                    is_in_use = pmu.path.exists() and any(map(DrmFile.is_open, events.clients))
-                    if not is_in_use or (pmu.is_xe and is_forgotten):
+                    if not (pmu.path.exists() and any(map(DrmFile.is_open, events.clients))):
                         self._release(pmu)
                 if not self._open:
                     self._watcher = None
@@ -136,7 +117,10 @@ class _Events:
     def __init__(self, pmu: _Pmu, clients: list[DrmFile]) -> None:
         self._pmu, self.clients = pmu, clients
         with ExitStack() as self._opened:
-            self._engines = dict(self._xe_engines() if pmu.is_xe else self._i915_engines())
+            self._engines = {
+                event.name.removesuffix("-busy"): self._open(event)
+                for event in sorted(pmu.path.glob("events/*-busy"))
+            }
             if not self._engines:
                 raise ValueError("the driver offers none")
             self._counts = self._read()
@@ -151,43 +135,16 @@ class _Events:
         return loads
 
     def _read(self) -> dict[str, tuple[int, int]]:
-        self.read_at = time.monotonic_ns()
-        return {
-            name: (_count(busy), time.monotonic_ns() if total is None else _count(total))
-            for name, (busy, total) in self._engines.items()
-        }
+        """Each engine's busy time, and when it was read."""
+        return {name: (_count(fd), time.monotonic_ns()) for name, fd in self._engines.items()}
 
-    def _i915_engines(self) -> Iterator[tuple[str, _Engine]]:
-        for event in sorted(self._pmu.path.glob("events/*-busy")):
-            yield event.name.removesuffix("-busy"), _Engine(self._open(event.name), None)
-
-    def _xe_engines(self) -> Iterator[tuple[str, _Engine]]:
-        # Older firmware does not count.
-        if not (self._pmu.path / "events" / _XE_ACTIVE).exists():
-            return
-        gts = sorted(int(gt.name[2:]) for gt in self._pmu.device.glob("tile*/gt[0-9]*"))
-        names = set()
-        # sysfs does not list the instances. The driver refuses those that it does not have.
-        for gt, (number, kind), instance in itertools.product(
-            gts, enumerate(_XE_CLASSES), range(_XE_MOST_INSTANCES)
-        ):
-            place = {"gt": gt, "engine_class": number, "engine_instance": instance}
-            try:
-                engine = _Engine(self._open(_XE_ACTIVE, **place), self._open(_XE_TOTAL, **place))
-            except FileNotFoundError:
-                continue
-            name = f"{kind}{instance}"
-            yield f"{name} (gt{gt})" if name in names else name, engine
-            names.add(name)
-
-    def _open(self, event: str, **fields: int) -> int:
+    def _open(self, event: Path) -> int:
         path = self._pmu.path
-        for term in (path / "events" / event).read_text().strip().split(","):
-            name, _, value = term.partition("=")
-            fields[name] = int(value, 0)
-        config = sum(value << _lowest_bit(path, name) for name, value in fields.items())
+        field, _, value = event.read_text().strip().partition("=")
+        if field != "config":
+            raise ValueError(f"their field {field} is not known")
         cpu = int(re.split("[,-]", gpus.attribute(path / "cpumask") or "0")[0])
-        fd = syscalls.perf_event_open(self._pmu.event_type, pid=-1, cpu=cpu, config=config)
+        fd = syscalls.perf_event_open(self._pmu.event_type, pid=-1, cpu=cpu, config=int(value, 0))
         self._opened.callback(os.close, fd)
         return fd
 
@@ -197,7 +154,7 @@ def _pmus() -> Iterator[_Pmu]:
     for gpu in gpus.all_gpus():
         address = gpu.device.replace(":", "_")
         # An integrated GPU's has no address in its name.
-        names = [f"i915_{address}", f"xe_{address}", *(["i915"] if _is_integrated(gpu) else [])]
+        names = [f"i915_{address}", *(["i915"] if _is_integrated(gpu) else [])]
         for name in names:
             if gpu.card and (event_type := gpus.attribute(directory / name / "type")):
                 yield _Pmu(directory / name, int(event_type), gpu, gpus.device_of(gpu.card))
@@ -207,28 +164,6 @@ def _pmus() -> Iterator[_Pmu]:
 def _is_integrated(gpu: gpus.Gpu) -> bool:
     # A discrete GPU is always behind a bridge of its own.
     return gpu.driver == "i915" and gpu.device.startswith("0000:00:")
-
-
-def _why_not_now(pmu: _Pmu) -> str | None:
-    if not pmu.is_xe:
-        return None
-    if not gpus.why_not_awake(pmu.device) and not autosuspend.pace_of(pmu.device).take_turn("pmu"):
-        return "the GPU is idle, and they would keep it awake"
-    return gpus.why_not_awake(pmu.device)
-
-
-def _let_rest(pmu: _Pmu) -> None:
-    if pmu.is_xe:
-        autosuspend.pace_of(pmu.device).touched("pmu", was_busy=False)
-
-
-def _lowest_bit(pmu: Path, field: str) -> int:
-    if field == "config":
-        return 0
-    match = re.fullmatch(r"config:(\d+)(?:-\d+)?", gpus.attribute(pmu / "format" / field) or "")
-    if not match:
-        raise ValueError(f"the form of their field {field} is not known")
-    return int(match[1])
 
 
 def _count(fd: int) -> int:

@@ -103,13 +103,14 @@ class _Reading:
         pace = autosuspend.pace_of(self._device)
         if not self._is_readable():
             return []
-        if self._touches_gpu and not pace.take_turn("fdinfo"):
+        if self._touches_gpu and not pace.take_turn():
             pids = {file.pid for file in files}
             return [client for client in earlier if client["pid"] in pids]
         found = _clients_in(self._texts(files, stuck), self._gpu.device)
-        was_busy = _carry_on(earlier, found)
+        # It takes two readings to tell that a GPU is idle.
+        was_busy = _carry_on(earlier, found) or (bool(found) and not earlier)
         if self._touches_gpu:
-            pace.touched("fdinfo", was_busy=was_busy)
+            pace.touched(was_busy=was_busy)
         return found
 
     def _texts(self, files: list[DrmFile], stuck: set[str]) -> dict[DrmFile, str]:

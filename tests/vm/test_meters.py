@@ -53,7 +53,8 @@ def observe(guest):
     )
 
 
-def test_figures_are_right_and_the_gpu_sleeps_and_unloads_as_if_unwatched(observe):
+@pytest.mark.kernels("6.12", "newest")
+def test_figures_are_right_and_the_gpu_sleeps_and_unloads_as_if_unwatched(guest, observe):
     seen = observe("""
         client = os.open(NODE, os.O_RDWR)
         copy = os.dup(client)
@@ -87,10 +88,11 @@ def test_figures_are_right_and_the_gpu_sleeps_and_unloads_as_if_unwatched(observ
     assert seen["asleep"] == [[], [f"fdinfo of {seen['card']}'s clients: the GPU is asleep"]]
     assert (seen["woken by us"], seen["woken by a plain read"]) == (0, 1)
     assert seen["first sample"] == []
-    assert seen["engines"] == [
+    by_pmu = [
         {"device": "fr_meter", "engine": "bcs0", "busy": 0},
         {"device": "fr_meter", "engine": "rcs0", "busy": pytest.approx(0.25, abs=0.1)},
     ]
+    assert seen["engines"] == (by_pmu if guest.name == "newest" else [])
 
     [client], missing = seen["awake"]
     assert not missing
@@ -106,6 +108,33 @@ def test_figures_are_right_and_the_gpu_sleeps_and_unloads_as_if_unwatched(observ
     assert seen["unused"][0] == []
     assert "keep its driver loaded" in seen["unused"][1][0]
     assert seen["gone"] == [[], [], [[], []]]
+
+
+@pytest.mark.kernels("6.12", "newest")
+def test_a_stopped_top_lets_the_gpu_sleep_and_holds_no_event_that_an_unbind_would_free(
+    guest, observe
+):
+    guest.any_daemon()
+    seen = observe("""
+        import signal
+        power("on")
+        client = os.open(NODE, os.O_RDWR)
+        top = subprocess.Popen("flightrec top -d 0.3".split(), stdout=subprocess.PIPE, text=True)
+        try:
+            next(line for line in top.stdout if "ccs on fr_meter" in line)
+            top.send_signal(signal.SIGSTOP)
+            power("auto")
+            until(is_asleep)
+            sampler = subprocess.check_output(["pgrep", "-of", "top[.]sampler"], text=True).strip()
+            files = subprocess.run(["ls", "-l", f"/proc/{sampler}/fd"], capture_output=True)
+            seen["events"] = files.stdout.count(b"[perf_event]")
+            os.close(client)
+            until(lambda: Path("/sys/module/fr_meter/refcnt").read_text() == "0\\n")
+            subprocess.run(["rmmod", "fr_meter"], check=True)
+        finally:
+            top.kill()
+    """)
+    assert seen["events"] == (2 if guest.name == "newest" else 0)
 
 
 def test_a_report_has_the_clients_figures(guest, observe):
