@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..units import MIB
+from . import packages
 from .evidence import Evidence
 from .gpus import attribute
 
@@ -19,17 +20,35 @@ _MAPPING = re.compile(
     r"))(?P<deleted> \(deleted\))?$",
     re.MULTILINE | re.ASCII,
 )
-# How GL_VERSION and Vulkan's driverInfo end.
-_VERSION = re.compile(rb"Mesa (\d{1,3}\.\d{1,3}\.\d[\w.+~-]{0,60}(?: \(git-\w{1,40}\))?)\0")
+_VERSION = rb"(\d\d\.\d{1,2}\.\d[\w.+~-]{0,60}(?: \(git-\w{1,40}\))?)"
+# The strings in which drivers have their version, with the surest first.
+_FORMS = tuple(
+    re.compile(form.replace(b"VERSION", _VERSION))
+    for form in (
+        # GL_VERSION.
+        rb"%s Mesa VERSION\0",
+        # RADV's and lavapipe's driverInfo.
+        rb"Mesa VERSION(?:%s\0| \(LLV)",
+        # What Intel's drivers write into their buffers.
+        rb"%s VERSION build ",
+        # What Vulkan's driverVersion is worked out from.
+        rb"\0VERSION\0",
+        # Others' driverInfo. It comes last, as a compiler may keep only its first 16 bytes whole.
+        rb"Mesa VERSION\0",
+    )
+)
 _MOST_LIBRARIES, _LARGEST_LIBRARY = 16, 512 * MIB
 
 
 def of_process(pid: int, name: str | None) -> Evidence:
-    """Finds nothing if the process is gone, as it is if the pid now has another name."""
+    """Gives the installed version if the process is gone, as it is if the pid now has another
+    name, or if its libraries do not tell. Finds nothing for one that runs without Mesa."""
     process = PROC / str(pid)
-    if name is None or attribute(process / "comm") != name.strip():
-        return Evidence()
-    libraries = {m["path"]: m for m in _MAPPING.finditer(attribute(process / "maps") or "")}
+    is_same = name is not None and attribute(process / "comm") == name.strip()
+    # One that is exiting still has its name, and no mappings.
+    if not (maps := is_same and attribute(process / "maps")):
+        return installed(f"{name} had exited" if name else f"pid {pid} was not examined")
+    libraries = {m["path"]: m for m in _MAPPING.finditer(maps)}
     by_version: dict[str, list[str]] = {}
     evidence = Evidence()
     for mapping in list(libraries.values())[:_MOST_LIBRARIES]:
@@ -45,6 +64,17 @@ def of_process(pid: int, name: str | None) -> Evidence:
         evidence.details.append(
             ("Mesa", f"{version}, as mapped by {name}{where}: {', '.join(names)}")
         )
+    if libraries and not evidence.details:
+        return installed(f"the libraries of {name}{where} do not tell theirs")
+    return evidence
+
+
+def installed(why: str) -> Evidence:
+    """`why` says why the version that was in use is not known."""
+    evidence = Evidence()
+    for version, names in packages.of_mesa().items():
+        evidence.mesa = evidence.mesa or f"{version} (installed)"
+        evidence.details.append(("Mesa", f"{version}, as installed: {', '.join(names)}; {why}"))
     return evidence
 
 
@@ -54,9 +84,8 @@ def _version_in(process: Path, mapping: re.Match[str]) -> str | None:
     paths = [process / "map_files" / addresses, Path(f"{process}/root{mapping['path']}")]
     for path in paths[: 1 if mapping["deleted"] else 2]:
         with suppress(OSError):
-            return next(
-                (match[1].decode() for match in map(_VERSION.search, _parts(path)) if match), None
-            )
+            matches = (form.search(part) for form in _FORMS for part in _parts(path))
+            return next((match[1].decode() for match in matches if match), None)
     return None
 
 
