@@ -5,7 +5,8 @@ import re
 from .errors import FlightrecError
 
 CATEGORIES = ("core", "driver", "kms", "prime", "atomic", "vbl", "state", "lease", "dp", "drmres")
-DEFAULT = 0x11E
+# It has `state` for amdgpu's messages about each flip.
+DEFAULT = 0x15E
 ALL = (1 << len(CATEGORIES)) - 1
 # Every category, and the blind spots too. The extra bit is flightrec's, not the kernel's.
 FULL = ALL | 1 << 31
@@ -39,6 +40,13 @@ def parse_mask(text: str) -> int:
                 f"({', '.join(CATEGORIES)}) or a preset ({', '.join(PRESETS)}).",
             )
     return mask
+
+
+def for_kernel(mask: int) -> int:
+    """What to write to drm.debug or drm.trace. There `state` also has the whole atomic state of
+    each blocking commit dumped to the kernel log, so it is left out if it came with the default."""
+    has_it_on_purpose = mask in (ALL, PRESETS["chromeos-debug"]) or mask & DEFAULT != DEFAULT
+    return mask if has_it_on_purpose else mask & ~_NAMES["state"]
 
 
 def categories_in(mask: int) -> list[str]:

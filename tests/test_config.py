@@ -4,7 +4,7 @@ import pytest
 
 from flightrec import config
 from flightrec.errors import FlightrecError
-from flightrec.mask import parse_mask
+from flightrec.mask import categories_in, for_kernel, parse_mask
 from flightrec.units import MIB, parse_seconds
 
 CLEAN = (
@@ -41,7 +41,7 @@ def test_a_file_means_the_same_however_it_was_saved(load, content):
 
 
 def test_defaults_and_flags(load):
-    assert load("") == config.Config("auto", 0x11E, 8 * MIB, Path("/var/lib/flightrec"), True)
+    assert load("") == config.Config("auto", 0x15E, 8 * MIB, Path("/var/lib/flightrec"), True)
     assert load(CLEAN, mask="dp").mask == 0x100
 
 
@@ -86,12 +86,31 @@ def test_a_named_file_must_exist(tmp_path):
         ("14", 14),
         ("0", 0),
         ("KMS, dp", 0x104),
-        ("default+core", 0x11F),
+        ("default+core", 0x15F),
         ("intel", 0xE),
     ],
 )
 def test_masks(text, mask):
     assert parse_mask(text) == mask
+
+
+def test_the_default_mask_has_the_category_of_amdgpus_flips(load):
+    assert categories_in(load("").mask) == ["driver", "kms", "prime", "atomic", "state", "dp"]
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("default", 0x11E),
+        ("default,vbl", 0x13E),
+        ("atomic,state", 0x50),
+        ("chromeos-debug", 0x1DE),
+        ("all", 0x3FF),
+        ("none", 0),
+    ],
+)
+def test_the_default_does_not_make_the_kernel_dump_atomic_states(text, written):
+    assert for_kernel(parse_mask(text)) == written
 
 
 @pytest.mark.parametrize("text", ["", "0x400", "-1", "kms,,dp", "11e", "010", "٣", "9" * 5000])

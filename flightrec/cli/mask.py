@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "mask",
         metavar="MASK",
         nargs="?",
-        help=f"a number like 0x11e, categories joined by commas ({', '.join(CATEGORIES)}) "
+        help=f"a number like 0x15e, categories joined by commas ({', '.join(CATEGORIES)}) "
         f"or a preset ({', '.join(PRESETS)})",
     )
     parser.add_argument(
