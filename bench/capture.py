@@ -26,7 +26,7 @@ class MemoryBackend(EbpfBackend):
 
     def __init__(self):
         nobody = SimpleNamespace(inherited=list, keep=lambda *_: None)
-        super().__init__(0x11E, RING_BYTES, nobody, Path())
+        super().__init__(0x15E, RING_BYTES, nobody, Path())
         self._state.rare_head = self._state.routine_head = 10 * RING_BYTES
         self._state.site_bytes = layout.SITE_ARENA_BYTES - layout.SITE_ALIGNMENT
 

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend", metavar="NAME", help="auto (the default), ebpf, tracefs or kmsg"
     )
-    parser.add_argument("--mask", help="as for `flightrec mask` (default: 0x11e)")
+    parser.add_argument("--mask", help="as for `flightrec mask` (default: 0x15e)")
     parser.add_argument("--size", help="of the ring (default: 8M)")
     parser.add_argument(
         "--state-dir",

@@ -173,7 +173,7 @@ class TestEventClasses(Contract):
         machine.run(f"rmmod fr_classes; insmod {MODULES}/fr_unnamed_classes.ko")
         try:
             wait_for(
-                lambda: "event_class & 0x11e: the mask as it is" in str(machine.status()), "it"
+                lambda: "event_class & 0x15e: the mask as it is" in str(machine.status()), "it"
             )
             machine.fresh_daemon("event_class_mask = 0x1")
             machine.run("echo raw > /sys/module/fr_unnamed_classes/parameters/say")
@@ -246,7 +246,7 @@ def test_the_full_mask_closes_blind_spots_doubles_nothing_and_reverts(guest):
             "echo 1 > /sys/class/graphics/fb0/blank; echo 0 > /sys/class/graphics/fb0/blank\n"
             "flightrec status"
         )
-        wait_for(lambda: guest.run("flightrec mask").startswith("0x11e"), "the mask to revert")
+        wait_for(lambda: guest.run("flightrec mask").startswith("0x15e"), "the mask to revert")
         guest.run(speak("late"))
         sites_after = guest.run(sites)
     finally:
