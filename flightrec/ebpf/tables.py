@@ -35,6 +35,8 @@ class Hook(IntEnum):
     I915_RETIRE = 12
     VIRTIO_PREPARE = 13
     VIRTIO_EMIT = 14
+    CLOSING = 15
+    CLOSED = 16
 
 
 class Chore(IntEnum):
@@ -85,7 +87,7 @@ SHAPES = {
         drm_crtc_commit.flip_done drm_crtc_state.mode drm_crtc_state.plane_mask
         drm_display_mode.clock drm_display_mode.htotal drm_display_mode.vtotal drm_plane_state.fb
         drm_framebuffer.obj drm_pending_event.completion drm_pending_vblank_event.pipe
-        drm_pending_vblank_event.event""",
+        drm_pending_vblank_event.event drm_device.master""",
     "drm_sched": f"""{_TASK} {_FENCE} drm_sched_job.sched drm_sched_job.s_fence
         drm_sched_fence.finished drm_sched_fence.parent drm_gpu_scheduler.name
         drm_gpu_scheduler.dev""",

@@ -42,6 +42,7 @@ struct timeline {
 #define TIMELINES 1024
 #define PREPARED_FENCES 256
 #define BEGUN_COMMITS 32
+#define CLOSERS 64
 #define MOST_CARDS 8
 #define MOST_CRTCS 8
 
@@ -65,6 +66,10 @@ struct tables {
 	struct begun {
 		u64 state, time;
 	} begun[BEGUN_COMMITS];
+	/* Threads that are closing a DRM file. Should an end be missed, `until` stands in for it. */
+	struct closer {
+		u64 thread, until;
+	} closers[CLOSERS];
 	/* A blocking commit can be taken up while the one before it waits for its flip. */
 	struct awaited {
 		struct flip {
@@ -94,13 +99,17 @@ _Static_assert(sizeof(struct tables) <= TABLES_BYTES, "tables.py disagrees");
 #define PF_KTHREAD 0x00200000
 #define NS_PER_CLOCK_TICK 10000000
 
-/* The process, and not its thread, whose name says little. A kernel thread is the driver. */
+/* The process, and not its thread, whose name says little. A kernel thread is the driver, and so
+ * is one that closes a DRM file: the driver then tidies up after whoever used the file. */
 static __always_inline struct owner current_owner(void)
 {
 	u64 task = bpf_get_current_task();
+	u32 thread = bpf_get_current_pid_tgid();
+	struct closer *closer = &TABLES->closers[thread % CLOSERS];
 	struct owner owner = {};
 
-	if (INT(task, task_struct, flags) & PF_KTHREAD)
+	if (INT(task, task_struct, flags) & PF_KTHREAD ||
+	    (closer->thread == thread && bpf_ktime_get_ns() < closer->until))
 		return owner;
 
 	u64 leader = WORD(task, task_struct, group_leader);
