@@ -209,6 +209,26 @@ def test_the_frame_rate_agrees_with_modetest(guest):
         assert shown_or_missed == pytest.approx(vblanks, rel=0.05)
 
 
+def test_the_consoles_frames_are_not_those_of_the_shell_that_closes_or_blanks_it(guest):
+    guest.any_daemon()
+    began = now(guest)["time"]
+    # As logind does, the shell keeps a descriptor for longer than the compositor lives.
+    output = guest.run(
+        "exec 3<> /dev/dri/card0\n"
+        "/opt/rig/commit inherited frame frame frame > /dev/null & wait $!; echo $!\n"
+        "exec 3>&-\n"
+        "echo 1 > /sys/class/graphics/fb0/blank; echo 0 > /sys/class/graphics/fb0/blank"
+    )
+    view = now(guest)
+
+    owners = [who(frame) for frame in view["frames"] if (frame["committed"] or 0) > began]
+    compositor, driver = ("commit", int(output)), ("", 0)
+    assert set(owners) == {compositor, driver}
+    assert (owners.count(compositor), owners[-1]) == (3, driver)
+    assert who(view["crtcs"][0]) == driver
+    assert who(by_size(view)[CONSOLE_KIB]["last_user"]) == driver
+
+
 @pytest.mark.kernels("6.12")
 def test_top_and_perfetto_show_weston_and_the_jobs_of_two_clients(guest):
     guest.fresh_daemon()

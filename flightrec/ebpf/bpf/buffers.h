@@ -10,6 +10,7 @@
 #define USAGE_KERNEL 0
 /* A fence's time stamp shares a union with a list head, just before its context. */
 #define TIMESTAMP_BEFORE_CONTEXT 16
+#define LONGEST_CLOSE_NS 10000000000ULL
 
 static __always_inline u64 buffer_slot(u64 object)
 {
@@ -114,10 +115,27 @@ static __always_inline bool note_handle(struct buffer *buffer, u64 object, u64 f
 	return false;
 }
 
+/* Closing a file frees its buffers, and amdgpu, for one, then queues jobs that wipe them. */
+static __always_inline void follow_close(u64 file, u64 hook)
+{
+	u32 thread = bpf_get_current_pid_tgid();
+	struct closer *closer = &TABLES->closers[thread % CLOSERS];
+
+	/* A client in the kernel has no open file, and its end does not pass drm_release(). */
+	if (hook == HOOK_CLOSING && WORD(file, drm_file, filp))
+		*closer = (struct closer){ thread, bpf_ktime_get_ns() + LONGEST_CLOSE_NS };
+	else if (hook == HOOK_CLOSED && closer->thread == thread)
+		closer->until = 0;
+}
+
 static __always_inline void follow_buffer(void *regs, u64 hook)
 {
 	u64 first = ARGUMENT(regs, 0), second = ARGUMENT(regs, 1);
 
+	if (hook == HOOK_CLOSING || hook == HOOK_CLOSED) {
+		follow_close(first, hook);
+		return;
+	}
 	if (hook == HOOK_CREATE) {
 		add_buffer(second, first, ARGUMENT(regs, 2), 0);
 		return;

@@ -60,9 +60,12 @@ static __always_inline void take_up_commit(u64 state)
 	struct begun *begun = begun_of(state);
 	struct flip flip = {
 		.committed = begun->state == state ? begun->time : bpf_ktime_get_ns(),
-		.owner = current_owner(),
 	};
 
+	/* Only a master can ask for a commit. Without one it is the console's, which runs in whichever
+	 * task closed the last file, wrote to the terminal or switched to it. */
+	if (WORD(device, drm_device, master))
+		flip.owner = current_owner();
 	begun->state = 0;
 #pragma nounroll
 	for (u64 crtc = 0; crtc < MOST_CRTCS; crtc++, entry += SHAPE(__drm_crtcs_state)) {

@@ -4,6 +4,8 @@
  *   tested    the same, as a TEST_ONLY commit       invalid   a property's value out of range
  *   stuck     a frame that waits on fence 4711      frame     one blocking frame
  *   timed     as frames, and the result is the nanoseconds of the fastest
+ *
+ * With `inherited` as the first argument, it uses descriptor 3 and does not open the card.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -74,11 +76,13 @@ static int run(const char *what)
 
 int main(int argc, char **argv)
 {
-	card = open("/dev/dri/card0", O_RDWR);
+	int is_inherited = argc > 1 && !strcmp(argv[1], "inherited");
+
+	card = is_inherited ? 3 : open("/dev/dri/card0", O_RDWR);
 	drmSetClientCap(card, DRM_CLIENT_CAP_ATOMIC, 1);
 	plane = drmModeGetPlane(card, drmModeGetPlaneResources(card)->planes[0]);
 	setlinebuf(stdout);
-	for (int i = 1; i < argc; i++)
+	for (int i = 1 + is_inherited; i < argc; i++)
 		printf("%s %d\n", argv[i], run(argv[i]));
 	return 0;
 }
