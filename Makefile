@@ -11,16 +11,18 @@ EXTRAS := header:include/flightrec.h intel-header:include/flightrec_intel.h \
 	bash:share/bash-completion/completions/flightrec zsh:share/zsh/site-functions/_flightrec \
 	fish:share/fish/vendor_completions.d/flightrec.fish
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 NEED := scripts/need-packages
 
 .PHONY: help install install-extras uninstall uninstall-extras
-.PHONY: demo check check-tools images lint test test-arm64 bench rig clean
+.PHONY: demo check check-tools images lint lock test test-all test-arm64 bench rig clean
 
 help:
 	@echo 'sudo make install    install and start the service (undo: sudo make uninstall)'
 	@echo 'make demo            hang a GPU in a virtual machine and print the report'
 	@echo 'make check           lint, and the tests that need no virtual machine'
-	@echo 'make test            every test'
+	@echo 'make test            those, and the main paths on one booted kernel'
+	@echo 'make test-all        every test, on every kernel'
 	@echo 'make bench           what recording costs'
 
 # The build runs in a copy, so that root leaves nothing in the work tree.
@@ -54,11 +56,19 @@ uninstall:
 uninstall-extras:
 	for extra in $(EXTRAS); do rm -f "$(PREFIX)/$${extra#*:}" || exit; done
 
-.venv/ready: pyproject.toml
+.venv/ready: pyproject.toml requirements-dev.txt
 	$(NEED) python3-venv python3-bpfcc
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PIP) --constraint requirements-dev.txt --editable '.[dev]'
 	touch $@
+
+# Keeps the versions that still fit. For the newest: make lock LOCK_FLAGS=--upgrade
+lock:
+	$(PYTHON) -m venv .venv
+	$(PIP) uv
+	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --extra dev \
+		--no-annotate --custom-compile-command 'make lock' $(LOCK_FLAGS) \
+		--output-file requirements-dev.txt pyproject.toml
 
 rig: .venv/ready
 	$(NEED) qemu-system-x86 mmdebstrap debian-archive-keyring e2fsprogs zstd
@@ -75,12 +85,15 @@ check-tools: .venv/ready
 		libigc-tools intel-gpu-tools
 
 check: lint check-tools
-	$(BIN)/pytest --ignore tests/vm -n 2
+	$(BIN)/pytest --ignore tests/vm -m 'not slow' -n 2
 
-# Two workers, each with one guest at a time.
-test: rig check-tools
-	$(MAKE) --no-print-directory -j2 check images
-	$(BIN)/pytest tests/vm -n 2 --dist loadgroup
+# One worker builds and drives the guest, while the other begins on the host's tests.
+test: rig check-tools lint
+	$(BIN)/pytest -m 'not slow' -n 2 --dist loadgroup
+
+# Each worker has one guest at a time. The order is new each time, and its seed is printed.
+test-all: rig check-tools lint images
+	$(BIN)/pytest -n 2 --dist loadgroup --random-order-bucket class
 
 images: rig
 	$(BIN)/python -m tests.vm.rig

@@ -7,10 +7,7 @@ import pytest
 from .rig.guest import Guest
 
 KERNELS = os.environ.get("FLIGHTREC_KERNELS", "6.1 6.12 newest").split()
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "kernels(*names): run only on these (default: all)")
+GATE_KERNEL = "6.12"
 
 
 def pytest_generate_tests(metafunc):
@@ -21,12 +18,22 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("guest", groups, indirect=True)
 
 
-def pytest_collection_modifyitems(items):
-    def group(item):
-        marker = item.get_closest_marker("xdist_group")
-        return marker.args[0] if marker else ""
+def group(item):
+    marker = item.get_closest_marker("xdist_group")
+    return marker.args[0] if marker else ""
 
+
+def pytest_itemcollected(item):
+    if not (item.get_closest_marker("gate") and group(item) == GATE_KERNEL):
+        item.add_marker("slow")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """After any shuffling, so that each guest still boots once."""
+    result = yield
     items.sort(key=group)
+    return result
 
 
 @pytest.fixture(scope="session")

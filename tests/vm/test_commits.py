@@ -11,6 +11,7 @@ COMMIT = "/opt/rig/commit"
 DRM_COMPLAINTS = "dmesg --level err,warn | grep -iE 'drm|timed out' || true"
 
 
+@pytest.mark.gate
 def test_a_silent_freeze_is_noticed_and_dump_answers_while_debugfs_is_stuck(guest):
     guest.any_daemon()
     assert "silent freezes" not in str(guest.status()["blind_spots"])

@@ -31,6 +31,7 @@ def test_a_c_program_triggers_from_its_sigsegv_handler(guest):
 
 
 @pytest.mark.kernels("6.12")
+@pytest.mark.gate
 def test_a_killed_unit_is_reported_by_on_failure(guest):
     guest.fresh_daemon()
     drop_in = "/run/systemd/system/weston.service.d"

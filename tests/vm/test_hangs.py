@@ -27,6 +27,7 @@ def exported(guest, incident_id=""):
 
 
 @pytest.mark.kernels("6.12")
+@pytest.mark.gate
 def test_a_hang_under_weston_is_reported_with_what_led_up_to_it(guest):
     guest.fresh_daemon()
     guest.start_weston()

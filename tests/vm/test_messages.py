@@ -43,6 +43,7 @@ def test_the_ring_fills_while_dmesg_stays_quiet(guest):
     assert not any("[drm:drm_ioctl" in line for line in ring), "CORE is not in the default mask"
 
 
+@pytest.mark.gate
 def test_every_conversion_and_argument_count_matches_dmesg(guest):
     guest.any_daemon()
     guest.set_drm_debug("0x4")
@@ -54,6 +55,7 @@ def test_every_conversion_and_argument_count_matches_dmesg(guest):
     assert [without_pointers(line) for line in ring_of(guest) if "case " in line] == cases
 
 
+@pytest.mark.gate
 def test_what_cannot_be_shown_is_marked_and_addresses_are_hidden(guest):
     guest.any_daemon()
     guest.kernel_does("limits")
