@@ -18,7 +18,8 @@ from ...errors import FlightrecError
 
 SECONDS = 1
 
-_Argument, _Item = TypeVar("_Argument"), TypeVar("_Item")
+_Argument = TypeVar("_Argument")
+_Item = TypeVar("_Item")
 # struct sigevent, for SIGEV_SIGNAL, and a struct itimerspec that does not repeat.
 _KILL = struct.pack("Pii", 0, signal.SIGKILL, 0).ljust(64, b"\0")
 _TERM = struct.pack("4l", 0, 0, SECONDS, 0)
