@@ -9,7 +9,7 @@ from pathlib import Path
 
 from flightrec.report.store import Incident
 
-from . import images, payload
+from . import kernels, payload
 from .machine import Machine, wait_for
 
 MODULES = "/opt/rig/modules/running"
@@ -21,9 +21,9 @@ class Guest(Machine):
     def __init__(self, name, **options):
         self.name = name
         self._beginning = 0.0
-        kernel = images.KERNELS[name]
-        images.build(kernel.image)
-        super().__init__(kernel, payload.build(kernel.image), **options)
+        kernel = kernels.KERNELS[name]
+        kernel.build()
+        super().__init__(kernel, payload.build(kernel), **options)
         try:
             self.run(
                 f"ln -s /opt/rig/modules/{kernel.release} {MODULES}\n"

@@ -6,11 +6,13 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "flightrec-rig"
+_PATH = "PATH=/usr/sbin:/usr/bin:/sbin:/bin"
 
 PACKAGES = """
     systemd-sysv udev dbus libpam-systemd passwd kmod initramfs-tools zstd procps
@@ -54,18 +56,6 @@ class Image:
         return self.directory / "disk.ext4"
 
 
-@dataclass(frozen=True)
-class Kernel:
-    image: Image
-    prefix: str
-
-    @property
-    def release(self):
-        releases = os.listdir(self.image.root / "lib/modules")
-        (release,) = [name for name in releases if name.startswith(self.prefix)]
-        return release
-
-
 def debian_12(arch):
     flavours = (arch, f"6.12-{arch}")
     packages = [f"linux-{part}-{flavour}" for flavour in flavours for part in ("image", "headers")]
@@ -74,13 +64,8 @@ def debian_12(arch):
 
 # The newest backport's headers need Debian 13's compiler, so that kernel gets a Debian 13 system.
 DEBIAN_13 = Image("trixie", "amd64", ("linux-image-amd64", "linux-headers-amd64"))
-
-KERNELS = {
-    "6.1": Kernel(debian_12("amd64"), "6.1."),
-    "6.12": Kernel(debian_12("amd64"), "6.12."),
-    "newest": Kernel(DEBIAN_13, ""),
-    "6.12-arm64": Kernel(debian_12("arm64"), "6.12."),
-}
+_TO_BUILD_A_KERNEL = "linux-source bc bison flex libelf-dev libdw-dev pahole xz-utils".split()
+UNSTABLE = Image("sid", "amd64", ("linux-image-amd64", "linux-headers-amd64", *_TO_BUILD_A_KERNEL))
 
 
 def as_root(*command):
@@ -91,6 +76,22 @@ def as_root(*command):
     )
     if step.returncode:
         raise RuntimeError(f"{command[0]} failed:\n{step.stdout[-6000:]}")
+
+
+def run_inside(root, opt, *command):
+    """Runs a command in `root`, where it alone sees the directory `opt` as /opt."""
+    enter = 'mount --bind "$1" "$0/opt" && shift && exec unshare -pf --mount-proc --root="$0" "$@"'
+    as_root("env", "-i", _PATH, "unshare", "--mount", "sh", "-c", enter, root, opt, *command)
+
+
+@contextmanager
+def scratch_directory():
+    """A temporary directory in which root may leave files."""
+    directory = Path(tempfile.mkdtemp(prefix="flightrec-"))
+    try:
+        yield directory
+    finally:
+        as_root("rm", "-rf", "--one-file-system", directory)
 
 
 @contextmanager
@@ -110,9 +111,31 @@ def apt_sources(suite):
     if len(mirrors) < 2:
         raise RuntimeError("apt knows no Debian and Debian security mirrors; run apt-get update")
     yield f"deb {mirrors['Debian']} {suite} main"
-    yield f"deb {mirrors['Debian-Security']} {suite}-security main"
+    if suite != UNSTABLE.suite:
+        yield f"deb {mirrors['Debian-Security']} {suite}-security main"
     if suite == DEBIAN_13.suite:
         yield f"deb {mirrors['Debian']} {suite}-backports main"
+
+
+def _bootstrap(suite, root, *options):
+    as_root("rm", "-rf", "--one-file-system", root)
+    if suite == UNSTABLE.suite:
+        # The mirror may be a snapshot, and unstable's index is valid for only a week.
+        options += ('--aptopt=Acquire::Check-Valid-Until "false"',)
+    as_root("mmdebstrap", *options, suite, root, *apt_sources(suite))
+
+
+def unpacked(package, suite, arch="amd64"):
+    """Returns a root directory with only a package and what it needs, which is quick to make."""
+    directory = CACHE / f"{package}-{suite}-{arch}"
+    root, ready = directory / "root", directory / "ready"
+    with locked(directory):
+        if not ready.exists():
+            packages = f"--include={package},base-files"
+            _bootstrap(suite, root, "--variant=extract", f"--arch={arch}", packages)
+            as_root("mkdir", "-p", root / "opt", root / "proc")
+            ready.touch()
+    return root
 
 
 def build(image):
@@ -125,9 +148,9 @@ def build(image):
             "Package: linux-* pahole dwarves libbpf1\n"
             f"Pin: release n={image.suite}-backports\nPin-Priority: 990\n"
         )
-        as_root("rm", "-rf", "--one-file-system", image.root)
-        as_root(
-            "mmdebstrap",
+        _bootstrap(
+            image.suite,
+            image.root,
             "--variant=apt",
             f"--arch={image.arch}",
             f"--include={','.join([*PACKAGES, *image.kernel_packages])}",
@@ -137,9 +160,6 @@ def build(image):
             f"--setup-hook={BEFORE_PACKAGES}",
             f"--setup-hook=upload {preferences} /etc/apt/preferences.d/kernel",
             f"--customize-hook=chroot \"$1\" sh <<'END'\n{AFTER_PACKAGES}END",
-            image.suite,
-            image.root,
-            *apt_sources(image.suite),
         )
         as_root("chmod", "-R", "a+rX", image.root / "boot")
         unfinished = image.disk.with_suffix(".new")

@@ -91,7 +91,6 @@ class Machine:
             "-pidfile": self._pid_file,
             "-serial": f"file:{self._console}",
             "-kernel": boot / f"vmlinuz-{kernel.release}",
-            "-initrd": boot / f"initrd.img-{kernel.release}",
             "-append": f"root=/dev/vda rw console={serial} loglevel=3 log_buf_len={log_size} "
             "systemd.mask=getty.target vt.global_cursor_default=0 tsc=reliable "
             # QEMU 7.2 can keep a stale int3 if one CPU patches code that another is translating,
@@ -99,6 +98,8 @@ class Machine:
             "maxcpus=1 panic=-1",
             "-chardev": f"socket,id=agent,path={self._agent_path},server=on,wait=off",
         }
+        if kernel.needs_initrd:
+            options["-initrd"] = boot / f"initrd.img-{kernel.release}"
         if image.arch == "amd64":
             options["-append"] += f" memmap=1M${PSTORE_ADDRESS:#x}"
         if count_instructions:
