@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 
 from .errors import FlightrecError
+from .syscalls import process_abi
 
 UNIT = "flightrec.service"
 _ETC = Path("/etc")
@@ -16,12 +17,16 @@ _NOT_UNITS = {
     "flightrec.tmpfiles": "tmpfiles.d/flightrec.conf",
 }
 _PACKAGED_COMMAND = "/usr/bin/flightrec "
+_ALLOWED_ABIS = "SystemCallArchitectures=native"
 
 
 def packaged_file(name: str, python: str = sys.executable) -> str:
     """The file's text, with the service started by `python`."""
     quoted = python.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
     text = (_PACKAGED / name).read_text()
+    if abi := process_abi():
+        # "native" is systemd's own, which need not be this Python's.
+        text = text.replace(_ALLOWED_ABIS, f"{_ALLOWED_ABIS} {abi}")
     return text.replace(_PACKAGED_COMMAND, f'"{quoted}" -P -m flightrec ')
 
 

@@ -2,13 +2,19 @@
 
 import ctypes
 import errno
+import functools
 import os
 import stat
 import struct
 
+# By an ELF header's class and machine, with the names that systemd gives them.
+_ABIS = {(2, 62): "x86-64", (1, 3): "x86", (2, 183): "arm64", (1, 40): "arm"}
+_ELF_HEADER = struct.Struct("=4x B 13x H")
 _NUMBERS = {
-    "x86_64": {"bpf": 321, "perf_event_open": 298, "statx": 332},
-    "aarch64": {"bpf": 280, "perf_event_open": 241, "statx": 291},
+    "x86-64": {"bpf": 321, "perf_event_open": 298, "statx": 332},
+    "x86": {"bpf": 357, "perf_event_open": 336, "statx": 383},
+    "arm64": {"bpf": 280, "perf_event_open": 241, "statx": 291},
+    "arm": {"bpf": 386, "perf_event_open": 364, "statx": 397},
 }
 _PERF_FLAG_FD_CLOEXEC = 8
 # Type, size, config, sample type, flags, config1, clock.
@@ -21,11 +27,19 @@ _STATX = struct.Struct("=28x H 98x II 120x")
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
+@functools.cache
+def process_abi() -> str | None:
+    """Names this process's ABI, if it is a known one. uname() gives the kernel's, which differs
+    for a 32-bit Python on a 64-bit kernel."""
+    with open("/proc/self/exe", "rb") as program:
+        elf_class, machine = _ELF_HEADER.unpack(program.read(_ELF_HEADER.size))
+    return _ABIS.get((elf_class, machine))
+
+
 def _call(name: str, *arguments: int) -> int:
-    numbers = _NUMBERS.get(os.uname().machine)
-    if numbers is None:
+    if (abi := process_abi()) is None:
         raise OSError(errno.ENOSYS, f"{name} is not known on this architecture")
-    result: int = _libc.syscall(*map(ctypes.c_long, (numbers[name], *arguments)))
+    result: int = _libc.syscall(*map(ctypes.c_long, (_NUMBERS[abi][name], *arguments)))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from ..errors import FlightrecError
+from ..syscalls import process_abi
 
 _SOURCES = Path(__file__).parent / "preload"
 _HEADER = Path(__file__).parent.parent / "include/flightrec_intel.h"
@@ -19,9 +20,9 @@ _INSTALL = (
 
 def preload_library() -> Path:
     """The library in the user's cache. It is built now if it is not there."""
-    if (machine := os.uname().machine) != "x86_64":
+    if (abi := process_abi()) != "x86-64":
         raise FlightrecError(
-            f"the batch logger is for x86-64, and this machine is {machine}",
+            f"the batch logger is for x86-64, and this system is {abi or os.uname().machine}",
             "Run it on the machine that has the Intel GPU.",
         )
     compiler = os.environ.get("CC", "").strip() or "cc"
