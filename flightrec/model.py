@@ -6,6 +6,8 @@ Json = dict[str, Any]
 
 # Most severe first.
 KINDS = ("hang", "fault", "display", "requested", "unclean")
+# How the signature ends when a GPU's driver kept the machine from going to sleep.
+SUSPEND_FAILED = "suspend-failed"
 
 
 class Entry(NamedTuple):

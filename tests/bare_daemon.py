@@ -23,14 +23,19 @@ from flightrec.detect.signals import Signal, Weight
 
 
 def run_daemon(store, scenario, *, backend=None, boot_id=None, clock=None, **settings):
-    """Returns the status, once every capture and release has ended."""
+    """Returns the status, once every capture and release has ended or the scenario calls kill().
+
+    The next daemon on the same store has this one's notebook, as after a restart.
+    """
+    runtime = store.root.with_name(f"{store.root.name}-run-{boot_id}")
+    runtime.mkdir(exist_ok=True)
 
     async def main():
         config = Config(state_dir=store.root, **settings)
         sources = Sources(Choice(backend), config, Ledger(store.root / "ledger", "boot"), [])
-        recorder = Recorder(config, sources, Tracker(), Notebook(None), LogClock([]))
+        recorder = Recorder(config, sources, Tracker(), Notebook(runtime), LogClock([]))
         recorder.boot_id = boot_id or recorder.boot_id
-        storage = Storage(config, recorder.problems)
+        storage = Storage(config, recorder.problems, runtime)
         announced = []
         announcer = SimpleNamespace(
             announce=lambda _, manifest: announced.append(manifest), announced=announced
@@ -39,9 +44,9 @@ def run_daemon(store, scenario, *, backend=None, boot_id=None, clock=None, **set
             dumps = DumpKeeper(nursery, release=config.release_dumps)
             equipment = Equipment(recorder, storage, dumps, Collectors(), announcer)
             incidents = Incidents(equipment, nursery)
-            await scenario(
-                SimpleNamespace(**vars(equipment), equipment=equipment, incidents=incidents)
-            )
+            await incidents.resume()
+            parts = {"equipment": equipment, "incidents": incidents}
+            await scenario(SimpleNamespace(**vars(equipment), **parts, kill=nursery.cancel_scope.cancel))
         return recorder.status()
 
     return trio.run(main, clock=clock)
@@ -50,6 +55,13 @@ def run_daemon(store, scenario, *, backend=None, boot_id=None, clock=None, **set
 async def captures_end(daemon):
     while daemon.storage.busy:
         await trio.sleep(0.01)
+
+
+async def eventually(condition):
+    with trio.fail_after(120):
+        while not (value := condition()):
+            await trio.sleep(0.01)
+    return value
 
 
 def signal(kind="hang", **fields):

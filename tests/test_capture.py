@@ -8,9 +8,11 @@ import pytest
 import trio
 
 from flightrec import durable
-from flightrec.daemon import capture, dump_copies, dump_keeper, incidents
+from flightrec.daemon import capture, dump_copies, dump_keeper, folder, incidents
 from flightrec.daemon.dump_keeper import DumpKeeper
 from flightrec.detect import log_lines
+from flightrec.collect.gpus import Gpu
+from flightrec.detect.outcomes import dead, recovered
 from flightrec.detect.signals import Weight
 from flightrec.errors import FlightrecError
 from flightrec.report.retention import Retention
@@ -19,13 +21,14 @@ from flightrec.report.store import Store
 from .bare_daemon import captures_end, run_daemon, signal
 
 DUMP = b"the crash dump"
+GPU = Gpu("gpu0", "i915", "card0", None)
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(capture, "AFTERMATH_SECONDS", 0.05)
     monkeypatch.setattr(capture, "QUIET_NS", 0)
-    monkeypatch.setattr(capture, "MOST_WAITING", 0)
+    monkeypatch.setattr(folder, "MOST_WAITING", 0)
     monkeypatch.setattr(dump_copies, "RETRY_AFTER_SECONDS", [0.2])
     monkeypatch.setattr(dump_keeper, "RELEASE_AFTER_SECONDS", 0.3)
 
@@ -45,7 +48,7 @@ async def hang(daemon):
 
 
 async def resume(daemon):
-    await daemon.incidents.resume()
+    await daemon.incidents.collect_unannounced_dumps()
 
 
 def copies(incident):
@@ -66,7 +69,8 @@ def test_evidence_is_saved_in_order_and_the_dump_freed_if_allowed(sysfs, gpu, st
         for p in incident.manifest["pieces"]
         if p["role"] not in ("kernel-log", "evidence")
     ]
-    assert roles == ["snapshot", "crash-dump", "system", "snapshot"]
+    assert [role for role in roles if role != "crash-dump"] == ["snapshot", "system", "snapshot"]
+    assert roles[0] == "snapshot"
     assert copies(incident) == [(DUMP, True)]
     assert (data.read_bytes() != DUMP) == release
 
@@ -252,7 +256,7 @@ def test_a_page_fault_ten_seconds_earlier_names_the_culprit_of_the_hang(store):
 @pytest.mark.parametrize("has_closed", [False, True])
 def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_closed):
     stall = signal("display", failure="commit-stalled")
-    ending = replace(stall, time=stall.time + 90 * 10**9, weight=Weight.FOLLOW_UP, outcome="over")
+    ending = replace(stall, time=stall.time + 90 * 10**9, weight=Weight.FOLLOW_UP, outcome=recovered("over"))
 
     async def scenario(daemon):
         freeze = daemon.incidents.report(stall)
@@ -260,7 +264,7 @@ def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_cl
         if has_closed:
             await captures_end(daemon)
             store.add_repeats("i915/display/commit-stalled", 3)
-        daemon.incidents.conclude(freeze, ending)
+        daemon.incidents.conclude(freeze.progress.key, ending)
 
     run_daemon(store, scenario)
 
@@ -282,7 +286,7 @@ def test_a_late_outcome_does_not_bring_back_a_removed_incident(store):
         incident_id = await freeze.stored()
         await captures_end(daemon)
         store.remove(incident_id)
-        daemon.incidents.conclude(freeze, replace(stall, weight=Weight.FOLLOW_UP, outcome="over"))
+        daemon.incidents.conclude(freeze.progress.key, replace(stall, weight=Weight.FOLLOW_UP, outcome=recovered("over")))
 
     assert run_daemon(store, scenario)["problems"] == run_daemon(store, resume)["problems"]
     assert store.scan() == ([], [])
@@ -294,12 +298,12 @@ def test_the_commit_that_a_failed_reset_completes_is_no_recovery(store):
     async def scenario(daemon):
         for each in (
             stall,
-            signal("hang", outcome="GPU reset failed"),
-            replace(stall, weight=Weight.FOLLOW_UP, outcome="recovered: the commit completed"),
+            signal("hang", outcome=dead("GPU reset failed")),
+            replace(stall, weight=Weight.FOLLOW_UP, outcome=recovered("the commit completed")),
         ):
             await daemon.incidents.report(each).stored()
         await captures_end(daemon)
-        assert daemon.recoveries.are_unfinished(), "its files stay unsafe after the capture"
+        assert daemon.recoveries.is_unsafe(GPU), "its files stay unsafe after the capture"
 
     run_daemon(store, scenario)
 

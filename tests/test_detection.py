@@ -282,7 +282,7 @@ def test_a_request_joins_a_hang_without_taking_the_blame_or_prolonging_it():
     [
         ({"WEDGED": "none", "PID": "5", "TASK": "a"}, (Weight.REACTION, "recovered", "a", 5)),
         ({"WEDGED": "rebind"}, (Weight.REACTION, "wedged (recovery: rebind)", None, None)),
-        ({"RESET": "1"}, (Weight.REACTION, None, None, None)),
+        ({"RESET": "1"}, (Weight.REACTION, "chip reset begun", None, None)),
         ({"ERROR": "0"}, (Weight.FOLLOW_UP, "recovered by chip reset", None, None)),
         ({"HOTPLUG": "1"}, None),
     ],
@@ -293,7 +293,7 @@ def test_drm_uevents(sysfs, variables, expected):
 
     signal = uevents.signal_in(event | variables, 0)
 
-    assert (signal and (signal.weight, signal.outcome, signal.process, signal.pid)) == expected
+    assert (signal and (signal.weight, signal.outcome and signal.outcome.text, signal.process, signal.pid)) == expected
     assert not signal or (signal.driver, signal.device) == ("i915", INTEL)
 
 

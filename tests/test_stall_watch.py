@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from flightrec.daemon.notebook import Notebook
+from flightrec.daemon import stall_watch
 from flightrec.daemon.stall_watch import StallWatch
 from flightrec.detect.signals import Weight
 from flightrec.ebpf.commits import Commit
@@ -27,7 +28,7 @@ def kernel(monkeypatch, sysfs):
 
     def report(signal):
         kernel.signals.append(signal)
-        return SimpleNamespace(include=lambda _: None)
+        return SimpleNamespace(include=lambda _: None, progress=SimpleNamespace(key="a"))
 
     incidents = SimpleNamespace(report=report, conclude=lambda _, end: kernel.signals.append(end))
     monkeypatch.setattr(time, "monotonic_ns", lambda: int(kernel.now * SECOND))
@@ -92,3 +93,39 @@ def test_a_commit_that_spans_sleep_gets_a_moment_after_it(kernel):
     check_after(kernel, 1)
 
     assert kernel.signals == []
+
+
+def test_a_freeze_gets_its_outcome_from_the_next_daemon(kernel, tmp_path):
+    kernel.notebook = Notebook(tmp_path)
+    kernel.watch = kernel.start_watch()
+    stuck = commit(kernel, 4)
+    check_after(kernel, 0)
+    check_after(kernel, 4)
+    kernel.notebook.save()
+
+    # New probes, which have not seen it begin.
+    kernel.commits.clear()
+    kernel.notebook = Notebook(tmp_path)
+    kernel.watch = kernel.start_watch()
+    check_after(kernel, 4)
+    assert len(kernel.signals) == 1
+    kernel.freed.append(stuck)
+    check_after(kernel, 4)
+
+    assert kernel.signals[1].outcome.state == "recovered"
+
+
+@pytest.mark.parametrize("waiter", ["77", f"{2**30}/task/78"], ids=["worker", "committer"])
+@pytest.mark.parametrize(("seconds", "is_freeze"), [(12, False), (32, True)])
+def test_a_commit_that_waits_for_an_mst_hub_gets_longer(
+    kernel, tmp_path, monkeypatch, waiter, seconds, is_freeze
+):
+    monkeypatch.setattr(stall_watch, "PROC", tmp_path)
+    (tmp_path / waiter).mkdir(parents=True)
+    (tmp_path / waiter / "wchan").write_text("drm_dp_mst_wait_tx_reply.isra.0")
+    commit(kernel, 0)
+
+    for _ in range(seconds // 4):
+        check_after(kernel, 4)
+
+    assert bool(kernel.signals) == is_freeze

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     from pathlib import Path
 
     from .. import config
@@ -33,4 +33,4 @@ def run(arguments: argparse.Namespace) -> None:
 
     from ..daemon import main
 
-    main.run(settings)
+    return main.run(settings)

@@ -7,6 +7,12 @@ import json
 import sys
 from importlib import import_module
 
+from .evidence import OverdueError
+
 module, function, arguments = sys.argv[1:]
 collector = getattr(import_module(f"{__package__}.{module}"), function)
-json.dump(vars(collector(**json.loads(arguments))), sys.stdout)
+try:
+    evidence, is_overdue = collector(**json.loads(arguments)), False
+except OverdueError as error:
+    evidence, is_overdue = error.evidence, True
+json.dump({"evidence": vars(evidence), "is_overdue": is_overdue}, sys.stdout)

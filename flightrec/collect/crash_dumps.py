@@ -32,3 +32,8 @@ def candidates() -> list[CrashDump]:
         if (card / "error").exists() and (gpu := gpus.gpu_at(card)):
             found.append(CrashDump(ERROR_STATE, card / "error", gpu))
     return [dump for dump in found if dump]
+
+
+def is_held(device: str | None) -> bool:
+    """Whether the kernel has a devcoredump of that GPU, and so would make no other."""
+    return any(d.type == DEVCOREDUMP and device in (None, d.gpu.device) for d in candidates())

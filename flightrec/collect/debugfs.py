@@ -8,7 +8,7 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Flag, auto
 from pathlib import Path
@@ -101,10 +101,11 @@ _INTEL_INTEGRATED_ADDRESS = "0000:00:02.0"
 _LAST_WITH_BOUNDED_DMUB_TRACE = (6, 12)
 
 
-def reads(*, may_be_resetting: bool = False) -> tuple[list[Read], list[str]]:
+def reads(*, resetting: Collection[str] = ()) -> tuple[list[Read], list[str]]:
     """The files that may be read now, and a sentence on each group that is passed over.
 
-    A GPU can fall asleep at any time, so the answer is for immediate use.
+    `resetting` are the devices that may be in a reset or dead. A GPU can fall asleep at any time,
+    so the answer is for immediate use.
     """
     cards = {gpu.card: gpu for gpu in gpus.all_gpus() if gpu.card}
     dri = gpus.SYSFS / "kernel/debug/dri"
@@ -125,7 +126,7 @@ def reads(*, may_be_resetting: bool = False) -> tuple[list[Read], list[str]]:
         if not os.path.isdir(directory):
             passed_over.append(f"{card}'s debugfs files: there are none")
             continue
-        obstacles = _obstacles(gpu, device, may_be_resetting)
+        obstacles = _obstacles(gpu, device, gpu.device in resetting)
         withheld: dict[str, list[str]] = defaultdict(list)
         for entry in (*_CORE, *_BY_DRIVER.get(gpu.driver or "", ())):
             obstacle = next((why for need, why in obstacles.items() if need in entry.needs), None)

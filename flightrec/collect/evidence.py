@@ -40,3 +40,11 @@ class Evidence:
         self.clients = other.clients or self.clients
         self.late_log += other.late_log
         self.missing += (text for text in other.missing if text not in self.missing)
+
+
+class OverdueError(Exception):
+    """Part of a collector's evidence was too slow to come. This carries the rest."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__()
+        self.evidence = evidence

@@ -5,7 +5,7 @@ The keys are those of the kernel's Documentation/gpu/drm-usage-stats.rst.
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from pathlib import Path
 
 from ..model import Json
@@ -45,12 +45,12 @@ _WORK_COUNTERS = ("ns", "cycles")
 _latest: dict[Path, list[Json]] = {}
 
 
-def clients(may_be_resetting: bool) -> Evidence:
-    found, missing = scan(may_be_resetting=may_be_resetting)
+def clients(resetting: list[str]) -> Evidence:
+    found, missing = scan(resetting=resetting)
     return Evidence(clients=found, missing=missing)
 
 
-def scan(*, may_be_resetting: bool = False) -> tuple[list[Json], list[str]]:
+def scan(*, resetting: Collection[str] = ()) -> tuple[list[Json], list[str]]:
     """The clients, and a sentence on each group that was left unread.
 
     While an idle GPU is given time to fall asleep, its clients are those of the scan before.
@@ -62,7 +62,7 @@ def scan(*, may_be_resetting: bool = False) -> tuple[list[Json], list[str]]:
     open_now = {file.fdinfo for files in survey.files.values() for file in files}
     for device, files in sorted(survey.files.items()):
         if gpu := gpus.gpu_at(device):
-            reading = _Reading(gpu, device, may_be_resetting)
+            reading = _Reading(gpu, device, gpu.device in resetting)
             # A reader stays stuck when its client has gone, and then could be any GPU's.
             stuck = survey.stuck - (open_now - {file.fdinfo for file in files})
             found[device] = reading.clients(files, stuck, _latest.get(device, []))

@@ -16,6 +16,10 @@ COMPOSITORS = (
 _LONGEST_LINE = 2000
 
 
+class SlowJournalError(FlightrecError):
+    """journalctl did not answer in time."""
+
+
 def records(boot_id: str, matches: Iterable[str], count: int, seconds: int = 20) -> list[Json]:
     """The last records of that boot that journalctl's `matches` select."""
     command = ["journalctl", "--quiet", "--output=json", "--all", f"--lines={count}"]
@@ -27,7 +31,7 @@ def records(boot_id: str, matches: Iterable[str], count: int, seconds: int = 20)
         raise FlightrecError("there is no journalctl", "It comes with systemd.") from None
     except subprocess.TimeoutExpired:
         cause = f"no answer within {seconds} s"
-        raise FlightrecError(cause, "Check that the disk responds.") from None
+        raise SlowJournalError(cause, "Check that the disk responds.") from None
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from ..errors import FlightrecError
 from . import journal, mesa, modules
-from .evidence import Evidence
+from .evidence import Evidence, OverdueError
 from .gpus import attribute
 
-_JOURNAL_LINES, _JOURNAL_SECONDS = 500, 8
+_JOURNAL_LINES = 500
 _MOST_COMPOSITORS = 4
 # These pass on the X server's lines under their own name.
 _LAUNCHERS = ("/usr/libexec/gdm-x-session", "/usr/libexec/gdm-wayland-session")
 
 
-def describe(boot_id: str, client: int | None) -> Evidence:
+def describe(boot_id: str, client: int | None, journal_seconds: int = 8) -> Evidence:
     """`client` made a stalled commit or asked for the report, and so counts as a compositor."""
     evidence = Evidence(sections=modules.parameters())
     for pid, name in list(_compositors())[:_MOST_COMPOSITORS]:
@@ -25,9 +25,11 @@ def describe(boot_id: str, client: int | None) -> Evidence:
     matches += ["+", *(f"SYSLOG_IDENTIFIER={n}" for n in (*journal.COMPOSITORS, *_LAUNCHERS))]
     matches += ["+", f"_PID={client}"] if client else []
     try:
-        found = journal.records(boot_id, matches, _JOURNAL_LINES, _JOURNAL_SECONDS)
+        found = journal.records(boot_id, matches, _JOURNAL_LINES, journal_seconds)
     except FlightrecError as error:
         evidence.missing.append(f"the compositor's journal lines: {error.cause}")
+        if isinstance(error, journal.SlowJournalError):
+            raise OverdueError(evidence) from None
         return evidence
     evidence.entries += journal.entries(found)
     return evidence

@@ -1,15 +1,18 @@
 """Collects evidence in children with deadlines. A child that is stuck is never joined by more."""
 
 import base64
+import copy
 import json
+import os
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from subprocess import PIPE
 from typing import NamedTuple
 
 import trio
 
-from ..collect import debugfs, monitors
+from ..collect import debugfs, gpus, monitors
 from ..collect.evidence import Evidence
 from ..collect.reads import Read
 from ..units import KIB, format_size
@@ -17,7 +20,10 @@ from .children import PACKAGE_PARENT, child, module_command, read_all
 
 READ_SECONDS = 2
 _LARGEST_TEXT, _LARGEST_FILE = 256 * KIB, 1024 * KIB
+_JOURNAL_SECONDS = 8
 _SURROUNDINGS_SECONDS = _FDINFO_SECONDS = 15
+# Deadlines allow for this many running tasks on each CPU, and grow at most this much with more.
+_USUAL_LOAD, _MOST_SLOWDOWN = 3, 8
 
 
 class _Output(NamedTuple):
@@ -25,39 +31,58 @@ class _Output(NamedTuple):
     failure: str | None
 
 
+def slowdown() -> int:
+    """Estimates how many times longer than usual a child will take, from the tasks now running."""
+    running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
+    return min(max(running // (_USUAL_LOAD * len(os.sched_getaffinity(0))), 1), _MOST_SLOWDOWN)
+
+
 class Collectors:
     def __init__(self) -> None:
-        # Children that not even SIGKILL has ended, by what they were to collect.
+        self.patience = 1
+        # Whether a deadline has passed that a later try may meet.
+        self.is_overdue = False
+        # Children that SIGKILL has not yet ended, by what they were to collect.
         self._stuck: dict[str, trio.Process] = {}
         self._reading = trio.Lock()
+
+    def with_patience(self, patience: int) -> "Collectors":
+        """Gives collectors for one try, whose deadlines are that many times as long."""
+        one_try = copy.copy(self)
+        one_try.patience, one_try.is_overdue = patience, False
+        return one_try
 
     async def run(self, what: str, collector: str, seconds: float, **arguments: object) -> Evidence:
         """`collector` is a module of flightrec.collect and its function, joined by a dot."""
         command = module_command("collect", *collector.split("."), json.dumps(arguments))
         output, failure = await self._output(what, command, seconds)
         if failure:
+            self.is_overdue |= what in self._stuck
             return Evidence(missing=[f"{what}: {failure}"])
-        return Evidence.from_json(json.loads(output))
+        answer = json.loads(output)
+        self.is_overdue |= answer["is_overdue"]
+        return Evidence.from_json(answer["evidence"])
 
     async def surroundings(self, boot_id: str, client: int | None = None) -> Evidence:
         what = "the compositor's details and journal lines"
-        collector = "surroundings.describe"
-        return await self.run(
-            what, collector, _SURROUNDINGS_SECONDS, boot_id=boot_id, client=client
-        )
+        seconds = _JOURNAL_SECONDS * self.patience
+        arguments = {"boot_id": boot_id, "client": client, "journal_seconds": seconds}
+        return await self.run(what, "surroundings.describe", _SURROUNDINGS_SECONDS, **arguments)
 
-    async def devices(self, *, may_be_resetting: bool) -> Evidence:
-        """What the drivers say of their state."""
+    async def devices(self, is_unsafe: Callable[[gpus.Gpu], bool]) -> Evidence:
+        """Reads what the drivers say of their state."""
         # One round at a time, so that each knows what the last left stuck.
         async with self._reading:
-            allowed, passed_over = debugfs.reads(may_be_resetting=may_be_resetting)
+            allowed, passed_over = debugfs.reads(resetting=_devices(is_unsafe))
             evidence = await self.read([*monitors.reads(), *allowed])
-            what, collector = "the clients' fdinfo", "fdinfo.clients"
-            evidence.extend(
-                await self.run(what, collector, _FDINFO_SECONDS, may_be_resetting=may_be_resetting)
-            )
         evidence.missing += passed_over
         return evidence
+
+    async def clients(self, is_unsafe: Callable[[gpus.Gpu], bool]) -> Evidence:
+        """Reads what the drivers say of each program that has a GPU open."""
+        async with self._reading:
+            what, resetting = "the clients' fdinfo", _devices(is_unsafe)
+            return await self.run(what, "fdinfo.clients", _FDINFO_SECONDS, resetting=resetting)
 
     async def read(self, reads: Sequence[Read]) -> Evidence:
         """All at once: a GPU that fell asleep while a read waited its turn would be woken."""
@@ -77,7 +102,9 @@ class Collectors:
         return evidence
 
     async def _output(self, key: str, command: list[str], seconds: float) -> _Output:
-        self._stuck = {k: process for k, process in self._stuck.items() if process.poll() is None}
+        for ended in [name for name, process in self._stuck.items() if process.poll() is not None]:
+            del self._stuck[ended]
+        seconds *= self.patience
         if key in self._stuck:
             return _Output(b"", "an earlier read has still not returned")
         try:
@@ -90,11 +117,22 @@ class Collectors:
                             cause = complaint.strip().rpartition(": ")[2]
                             return _Output(data, cause or f"it ended with status {status}")
                         return _Output(data, None)
+                    # What waits on a driver's lock is no better off for another try.
+                    self.is_overdue |= not _is_blocked(process.pid)
                 finally:
-                    self._stuck[key] = process
+                    if process.returncode is None:
+                        self._stuck[key] = process
         except OSError as error:
             return _Output(b"", error.strerror)
         return _Output(b"", f"no answer within {seconds:g} s")
+
+
+def _devices(is_unsafe: Callable[[gpus.Gpu], bool]) -> list[str]:
+    return [gpu.device for gpu in gpus.all_gpus() if is_unsafe(gpu)]
+
+
+def _is_blocked(pid: int) -> bool:
+    return (gpus.attribute(Path(f"/proc/{pid}/stat")) or "").rpartition(") ")[2].startswith("D")
 
 
 def _limit(read: Read) -> int:

@@ -2,10 +2,11 @@
 
 import json
 import logging
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from subprocess import DEVNULL, PIPE
 from typing import BinaryIO, TypeVar
@@ -216,6 +217,9 @@ class Commands:
 async def _relay(command: list[str], send: Send, **options: object) -> str:
     """Sends what a child prints, and returns its standard error."""
     async with child(command, cwd=PACKAGE_PARENT, stdout=PIPE, stderr=PIPE, **options) as worker:
+        # The daemon's priority is for saving evidence, and not for whatever a user asks.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, worker.pid, 0)
         while data := await _next_output(worker):
             await send(data)
         complaints = (await read_all(worker.stderr)).decode(errors="replace")

@@ -5,7 +5,7 @@ Reading a dump can block in its driver for good, so children do all the reading 
 
 import logging
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from subprocess import DEVNULL, PIPE
 
 import trio
@@ -43,13 +43,17 @@ async def copy(dump: CrashDump, draft: Draft, room: int) -> str | None:
     """Returns why the copy is not whole, or None if it is."""
     limit = min(LARGEST_DUMP, max(room, 0))
     command = ["head", "-c", str(limit), str(dump.path)]
-    async with child(command, stdout=draft.file, stderr=PIPE) as process:
-        while process.returncode is None:
-            before = draft.size()
-            with trio.move_on_after(STALL_SECONDS):
-                await process.wait()
-            if process.returncode is None and draft.size() == before:
+    # Through a pipe, so that the reading ends with the daemon that watches over it.
+    async with child(command, stdout=PIPE, stderr=PIPE) as process:
+        assert process.stdout
+        while True:
+            with trio.move_on_after(STALL_SECONDS) as patience:
+                if not (data := await process.stdout.receive_some()):
+                    await process.wait()
+                    break
+            if patience.cancelled_caught:
                 return f"the driver gave nothing more for {STALL_SECONDS} s"
+            await trio.to_thread.run_sync(_append, draft, data)
         if process.returncode:
             complaint = (await read_all(process.stderr)).decode(errors="replace").strip()
             return (
@@ -62,6 +66,11 @@ async def copy(dump: CrashDump, draft: Draft, room: int) -> str | None:
     return None if draft.size() else "it was empty"
 
 
+def _append(draft: Draft, data: bytes | bytearray) -> None:
+    draft.file.write(data)
+    draft.file.flush()
+
+
 class DumpKeeper:
     def __init__(self, nursery: trio.Nursery, *, release: bool) -> None:
         self._nursery = nursery
@@ -69,22 +78,25 @@ class DumpKeeper:
         # The incident that has or is making a copy, by the dump's identity.
         self.owners: dict[str, str] = {}
 
-    async def resume(self, incidents: Iterable[Incident]) -> None:
+    def resume(self, incidents: Iterable[Incident]) -> None:
         """Picks up from an earlier daemon of this boot, given the incidents that it stored."""
         for incident in incidents:
             for piece in incident.pieces("crash-dump"):
                 if piece["whole"]:
                     self.owners[piece["identity"]] = incident.id
+        self._nursery.start_soon(self._release_copied, set(self.owners))
+
+    async def _release_copied(self, copied: set[str]) -> None:
         for dump, identity in await self.waiting():
-            if identity in self.owners:
+            if identity in copied:
                 self.release_later(dump, identity)
 
-    async def waiting(self) -> list[tuple[CrashDump, str]]:
-        return [
-            (dump, identity)
-            for dump in crash_dumps.candidates()
-            if (identity := await identify(dump))
-        ]
+    async def waiting(
+        self, is_wanted: Callable[[CrashDump], bool] = lambda _: True
+    ) -> list[tuple[CrashDump, str]]:
+        """Lists the dumps that the kernel holds, each with its identity."""
+        wanted = filter(is_wanted, crash_dumps.candidates())
+        return [(dump, identity) for dump in wanted if (identity := await identify(dump))]
 
     def release_later(self, dump: CrashDump, identity: str) -> None:
         """Call only once a whole copy is synced."""

@@ -1,28 +1,48 @@
-"""An incident's directory while it is being filled."""
+"""An incident's directory while it is being filled, on a disk that may refuse."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import trio
 from trio.to_thread import run_sync as in_thread
 
 from ..durable import copy_into, write_json
+from ..errors import FlightrecError
 from ..model import Json
-from ..report.store import write_manifest
-from .storage import Storage
+from ..report.store import Incident, write_manifest
+from .equipment import Equipment
+from .progress import IN_MANIFEST, Progress
+
+# While the disk refuses, this many captures wait in memory, and try again this often.
+MOST_WAITING = 2
+DISK_RETRY_SECONDS = 10
+
+_T = TypeVar("_T")
 
 
 class Folder:
-    """Every method raises OSError if the disk refuses, and can then be called again."""
+    """Its methods wait for the disk, and raise OSError only when they give up on it."""
 
-    def __init__(self, storage: Storage, describe: Callable[[], Json]) -> None:
-        self._storage, self._describe = storage, describe
+    def __init__(
+        self,
+        equipment: Equipment,
+        progress: Progress,
+        describe: Callable[[], Json],
+        on_failure: Callable[[], None],
+    ) -> None:
+        self._equipment, self._storage, self._progress = equipment, equipment.storage, progress
+        self._describe, self._on_failure = describe, on_failure
         self.directory = Path()
         self.pieces: dict[str, Json] = {}
-        # What could not be had, by whatever may yet get it.
-        self.missing: dict[str, str] = {}
+        # Why the latest write failed, if it did.
+        self.failure: FlightrecError | None = None
+        # The copy in memory that reports show until the disk takes the incident.
+        self.stand_in: Path | None = None
+        self._created = trio.Event()
         self._writing = trio.Lock()
 
     @property
@@ -31,29 +51,65 @@ class Folder:
         return self.directory.name
 
     def manifest(self) -> Json:
-        listed = {"pieces": list(self.pieces.values()), "missing": list(self.missing.values())}
-        return self._describe() | listed
+        listed = {
+            "pieces": list(self.pieces.values()),
+            "missing": list(self._progress.missing.values()),
+            IN_MANIFEST: self._progress.to_json(),
+        }
+        # A thread writes it while more signals arrive.
+        return deepcopy(self._describe() | listed)
 
     def room(self) -> int:
-        return self._storage.retention.room(for_hang=self._describe()["kind"] == "hang")
+        return self._storage.retention.room(for_hang=self._progress.group.verdict.kind == "hang")
 
-    async def make_room(self, size: int) -> None:
-        await self._storage.make_room(size, self._describe())
+    def reopen(self, incident: Incident) -> None:
+        """Takes over the directory that an earlier daemon began."""
+        self.pieces = {piece["name"]: piece for piece in incident.manifest["pieces"]}
+        self._occupy(incident.directory)
 
     async def create(self, snapshot: BinaryIO) -> None:
-        await self.make_room(snapshot.seek(0, os.SEEK_END))
-        self.list("snapshot-0", "snapshot")
-        self.directory = await in_thread(self._storage.store.create, self.manifest(), snapshot)
+        async def create() -> Path:
+            await self._make_room(snapshot)
+            self.list("snapshot-0", "snapshot")
+            return await in_thread(self._storage.store.create, self.manifest(), snapshot)
+
+        async def stand_in() -> None:
+            self.list("snapshot-0", "snapshot")
+            manifest = self.manifest()
+            manifest["missing"].append(
+                "all but the ring: this incident waits in memory for the disk"
+            )
+            with suppress(OSError):
+                if self.stand_in:
+                    await in_thread(write_manifest, self.stand_in, manifest)
+                else:
+                    self.stand_in = await in_thread(
+                        self._storage.in_memory.create, manifest, snapshot
+                    )
+
+        self._occupy(await self.persist(create, meanwhile=stand_in))
+
+    def _occupy(self, directory: Path) -> None:
+        self.directory, self._progress.is_stored = directory, True
         self._storage.busy.add(self.id)
+        self._created.set()
+        if self.stand_in:
+            with suppress(OSError, FlightrecError):
+                self._storage.in_memory.remove(self.stand_in.name)
+            self.stand_in = None
 
     async def add(self, name: str, role: str, content: BinaryIO, **facts: object) -> None:
-        await self.make_room(content.seek(0, os.SEEK_END))
-        await in_thread(copy_into, self.directory / name, content)
+        async def write() -> None:
+            await self._make_room(content)
+            await in_thread(copy_into, self.directory / name, content)
+
+        await self.persist(write)
         self.list(name, role, **facts)
         await self.save_manifest()
 
     async def add_json(self, name: str, role: str, value: object) -> None:
-        await in_thread(write_json, self.directory / name, value)
+        await self._created.wait()
+        await self.persist(lambda: in_thread(write_json, self.directory / name, value))
         self.list(name, role)
         await self.save_manifest()
 
@@ -61,11 +117,50 @@ class Folder:
         self.pieces[name] = {"name": name, "role": role, **facts}
 
     async def save_manifest(self) -> None:
-        async with self._writing:
-            await in_thread(write_manifest, self.directory, self.manifest())
+        async def write() -> None:
+            async with self._writing:
+                # The next daemon trusts the notebook, which must never be behind the manifest.
+                self._equipment.recorder.notebook.save()
+                await in_thread(write_manifest, self.directory, self.manifest())
 
-    async def amend_manifest(self, *keys: str) -> None:
-        """Once a capture has ended, the rest of its manifest stands as it is on disk."""
-        async with self._writing:
-            facts = self._describe()
-            await in_thread(self._storage.store.amend, self.id, {key: facts[key] for key in keys})
+        await self._created.wait()
+        await self.persist(write)
+
+    async def _make_room(self, content: BinaryIO) -> None:
+        await self._storage.make_room(content.seek(0, os.SEEK_END), self._describe())
+
+    async def persist(
+        self,
+        step: Callable[[], Awaitable[_T]],
+        meanwhile: Callable[[], Awaitable[None]] = trio.lowlevel.checkpoint,
+    ) -> _T:
+        """Runs a step that writes until it works. `meanwhile` runs before each wait."""
+        waiting, stopping = self._storage.waiting, self._equipment.stopping
+        try:
+            while True:
+                was_stopping = stopping.is_set()
+                try:
+                    result = await step()
+                    self._storage.works()
+                    self.failure = None
+                    return result
+                except OSError as error:
+                    if self.id and not self.directory.exists():
+                        raise
+                    self.failure = self._storage.failed(error)
+                    if not self._may_wait():
+                        raise
+                waiting.add(self)
+                await meanwhile()
+                self._on_failure()
+                with trio.move_on_after(DISK_RETRY_SECONDS):
+                    await (trio.sleep_forever if was_stopping else stopping.wait)()
+                    # A stop waits for this last try.
+                    self.failure = None
+        finally:
+            waiting.discard(self)
+
+    def _may_wait(self) -> bool:
+        group = self._progress.group
+        is_minor = group.is_glitch or group.verdict.kind == "requested"
+        return not is_minor and len(self._storage.waiting - {self}) < MOST_WAITING

@@ -3,71 +3,113 @@
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import asdict
 
 import trio
 from trio.to_thread import run_sync as in_thread
 
+from ..collect import crash_dumps
+from ..collect.crash_dumps import CrashDump
+from ..detect.context import Context
 from ..detect.grouping import Group, group_for
 from ..detect.signals import Signal, Weight
-from ..detect.uevents import dump_signal
 from ..errors import FlightrecError
+from ..report.store import Incident, Store
+from . import unseen_hangs
 from .capture import Capture
+from .dump_copies import is_wanted
 from .equipment import Equipment
+from .progress import IN_MANIFEST, Progress
 from .rate_limit import RateLimit
 
 # Each holds a copy of the ring until it is on disk.
 MOST_OPEN_REQUESTS = 16
 # How long repeats are counted in memory before their incident is told.
 TALLY_SECONDS = 600
+# A capture that itself kills the daemon must not do so for good.
+MOST_RESUMPTIONS = 8
+_OUTCOME_KEYS = ("outcome", "outcome_state", "seconds_to_outcome", "signal_count")
 
 
 class Incidents:
     def __init__(self, equipment: Equipment, nursery: trio.Nursery) -> None:
         self.equipment, self._nursery = equipment, nursery
         self._storage, self._dumps = equipment.storage, equipment.dumps
-        self._open: dict[Group, Capture] = {}
+        self._notebook, self._recoveries = equipment.recorder.notebook, equipment.recoveries
+        # By their key.
+        self._open: dict[str, Capture] = {}
+        self._context = Context[None](crash_dumps.is_held)
         # By signature. Hangs have no limit.
         self._glitch_limit = RateLimit(burst=1, seconds_each=3600)
         self._failure_limit = RateLimit(burst=5, seconds_each=600)
         self._repeats: Counter[str] = Counter()
+        # The dumps that have their incident, though perhaps no whole copy.
+        self._known_dumps: set[str] = set()
+        self._amending = trio.StrictFIFOLock()
 
     def report(self, signal: Signal, uid: int | None = None) -> Capture | None:
         """Returns the capture that the signal is now part of, if any."""
-        if group := group_for(signal, self._listening(signal)):
-            self._open[group].add(signal)
-            return self._open[group]
-        if signal.weight == Weight.FOLLOW_UP or self._is_too_frequent(signal):
-            return None
-        if signal.kind == "requested" and len(self._open) >= MOST_OPEN_REQUESTS:
-            raise FlightrecError("too many incidents are being stored", "Try again in a moment.")
-        capture = Capture(signal, uid, self.equipment)
-        self._open[capture.group] = capture
-        self.equipment.recoveries.begin(capture.group)
-        self._nursery.start_soon(self._run, capture)
+        capture = None
+        for judged, _ in self._context.judge(signal, None):
+            capture = self._route(judged, uid)
         return capture
 
-    def conclude(self, capture: Capture, ending: Signal) -> None:
-        """For an outcome that is known to be this capture's, however late it comes."""
-        if capture.is_listening:
-            capture.add(ending)
-        else:
-            capture.group.add(ending)
-            self._nursery.start_soon(self._store_outcome, capture)
-
-    async def _store_outcome(self, capture: Capture) -> None:
-        # The incident may have been removed meanwhile.
-        with suppress(OSError, FlightrecError):
-            await capture.folder.amend_manifest(
-                "outcome", "seconds_to_outcome", "latest_signal_time", "signal_count"
-            )
-
-    def _listening(self, signal: Signal) -> list[Group]:
+    def _route(self, signal: Signal, uid: int | None) -> Capture | None:
         # A compositor does not crash of an underrun, so its request is no part of one.
-        return [
-            group
-            for group, capture in self._open.items()
-            if capture.is_listening and not (group.is_glitch and signal.kind == "requested")
-        ]
+        listening = {
+            capture.group: capture
+            for capture in self._open.values()
+            if capture.is_listening and not (capture.group.is_glitch and signal.kind == "requested")
+        }
+        group = group_for(signal, listening)
+        is_outcome = signal.weight == Weight.FOLLOW_UP and signal.outcome
+        if is_outcome and (hang := self._recoveries.awaiting(signal)) and hang[1] is not group:
+            self.conclude(hang[0], signal)
+            return None
+        if group:
+            self._add(listening[group], signal)
+            return listening[group]
+        if signal.weight == Weight.FOLLOW_UP or self._is_too_frequent(signal):
+            return None
+        if signal.kind == "requested" and len(listening) >= MOST_OPEN_REQUESTS:
+            raise FlightrecError("too many incidents are being stored", "Try again in a moment.")
+        capture = Capture(Progress(Group(signal), uid), self.equipment)
+        self._start(capture)
+        self._notebook.save()
+        return capture
+
+    def _add(self, capture: Capture, signal: Signal) -> None:
+        capture.add(signal)
+        self._recoveries.note(capture.progress.key, capture.group)
+
+    def conclude(self, key: str, ending: Signal) -> None:
+        """For an outcome that is known to be a certain capture's, however late it comes."""
+        if capture := self._open.get(key):
+            self._add(capture, ending)
+            if capture.is_listening:
+                return
+        elif (hang := self._recoveries.awaiting(ending)) and hang[0] == key:
+            hang[1].add(ending)
+            self._recoveries.note(*hang)
+        self._nursery.start_soon(self._store_outcome, key, ending, capture)
+
+    async def _store_outcome(self, key: str, ending: Signal, capture: Capture | None) -> None:
+        # The incident may have been removed meanwhile.
+        with suppress(OSError):
+            if capture and capture.folder.id:
+                await capture.folder.save_manifest()
+            else:
+                async with self._amending:
+                    await in_thread(self._amend_outcome, key, ending)
+
+    def _amend_outcome(self, key: str, ending: Signal) -> None:
+        for progress, incident in self._of_this_boot(self._storage.store):
+            if progress.key == key:
+                progress.group.add(ending)
+                verdict = asdict(progress.group.verdict)
+                facts = {name: verdict[name] for name in _OUTCOME_KEYS}
+                facts["latest_signal_time"] = progress.group.latest
+                incident.amend(facts | {IN_MANIFEST: progress.to_json()})
 
     def _is_too_frequent(self, signal: Signal) -> bool:
         if signal.kind in ("hang", "requested"):
@@ -86,27 +128,90 @@ class Incidents:
         finally:
             with suppress(OSError), trio.CancelScope(shield=True):
                 count = self._repeats.pop(signature)
-                await in_thread(self._storage.store.add_repeats, signature, count)
+                async with self._amending:
+                    await in_thread(self._storage.store.add_repeats, signature, count)
+
+    def _start(self, capture: Capture) -> None:
+        self._open[capture.progress.key] = capture
+        self._recoveries.note(capture.progress.key, capture.group)
+        self._nursery.start_soon(self._run, capture)
 
     async def _run(self, capture: Capture) -> None:
-        try:
-            await capture.run()
-        finally:
-            del self._open[capture.group]
-            self.equipment.recoveries.end(capture.group)
+        # One that is cancelled stays open, for the notebook to hand to the next daemon.
+        await capture.run()
+        del self._open[capture.progress.key]
+        self._recoveries.end(capture.progress.key)
+        self._known_dumps.update(capture.progress.dumps if capture.folder.id else ())
         if capture.folder.id:
             await self._storage.trim(capture.folder.manifest())
             self._storage.busy.discard(capture.folder.id)
 
+    def _of_this_boot(self, store: Store) -> list[tuple[Progress, Incident]]:
+        boot_id = self.equipment.recorder.boot_id
+        found = (i for i in store.incidents() if i.manifest["boot_id"] == boot_id)
+        return [(p, i) for i in found if (p := Progress.from_json(i.manifest.get(IN_MANIFEST)))]
+
     async def resume(self) -> None:
-        """Deals with the crash dumps that the kernel held when the daemon started."""
+        """Carries on where an earlier daemon of this boot left off. Call before any signal."""
         stored = await in_thread(self._storage.store.incidents)
         boot_id = self.equipment.recorder.boot_id
-        await self._dumps.resume(i for i in stored if i.manifest["boot_id"] == boot_id)
-        await self.collect_unannounced_dumps()
+        self._dumps.resume(i for i in stored if i.manifest["boot_id"] == boot_id)
+        on_disk = await in_thread(self._of_this_boot, self._storage.store)
+        in_memory = await in_thread(self._of_this_boot, self._storage.in_memory)
+        noted = filter(None, map(Progress.from_json, self._notebook.open_captures()))
+        newest = {p.key: p for p in (*(p for p, _ in in_memory + on_disk), *noted)}
+        incidents, stand_ins = ({p.key: i for p, i in found} for found in (on_disk, in_memory))
+        for key, progress in sorted(newest.items(), key=lambda item: item[1].group.latest):
+            self._resume(progress, incidents.get(key), stand_ins.get(key))
+        self._notebook.open_captures = lambda: [
+            capture.progress.to_json() for capture in self._open.values()
+        ]
+        self._notebook.save()
+
+    def _resume(
+        self, progress: Progress, incident: Incident | None, stand_in: Incident | None
+    ) -> None:
+        was_removed = progress.is_stored and not incident
+        if was_removed or not progress.is_open or progress.times_resumed >= MOST_RESUMPTIONS:
+            self._recoveries.note(progress.key, progress.group)
+            self._recoveries.end(progress.key)
+            self._known_dumps.update(progress.dumps if incident else ())
+            return
+        progress.times_resumed += 1
+        capture = Capture(progress, self.equipment)
+        capture.folder.stand_in = stand_in.directory if stand_in else None
+        if incident:
+            capture.take_over(incident)
+        self._start(capture)
 
     async def collect_unannounced_dumps(self) -> None:
+        """Gives an incident to each crash dump that the kernel holds and none accounts for."""
         for dump, identity in await self._dumps.waiting():
-            if identity not in self._dumps.owners:
-                text = f"the kernel held a {dump.type} of a hang that flightrec did not see happen"
-                self.report(dump_signal(dump, text, time.monotonic_ns()))
+            if not self._is_accounted_for(dump, identity):
+                signal = await in_thread(unseen_hangs.signal_of, dump, time.monotonic_ns())
+                if not self._is_accounted_for(dump, identity):
+                    self.report(signal)
+
+    def _is_accounted_for(self, dump: CrashDump, identity: str) -> bool:
+        return (
+            identity in self._dumps.owners
+            or identity in self._known_dumps
+            or any(
+                identity in c.progress.dumps or (c.is_listening and is_wanted(c.progress, dump))
+                for c in self._open.values()
+            )
+        )
+
+    async def finish(self) -> None:
+        """Returns once all that the signals so far call for is saved, or the disk has refused."""
+        self.equipment.stopping.set()
+        await self.collect_unannounced_dumps()
+        # A flood of signals never ends, so a capture is waited for again only if it grows worse.
+        done: set[tuple[Capture, int]] = set()
+        while owed := {(capture, capture.worth()) for capture in self._open.values()} - done:
+            for capture, _ in owed:
+                with suppress(FlightrecError):
+                    await capture.synced()
+            done |= owed
+        async with self._amending:
+            pass

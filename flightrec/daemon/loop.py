@@ -5,6 +5,7 @@ import math
 import signal
 import socket
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import trio
@@ -12,7 +13,7 @@ import trio
 from ..collect.kernel_log import KernelLog
 from ..config import Config
 from ..errors import FlightrecError
-from . import control, past_boots, watchers
+from . import control, past_boots
 from .announcer import Announcer
 from .boot_keeper import BootKeeper
 from .collectors import Collectors
@@ -20,13 +21,17 @@ from .commands import Commands
 from .dump_keeper import DumpKeeper
 from .equipment import Equipment
 from .incidents import Incidents
+from .notebook import Notebook
 from .recorder import Recorder
 from .stall_watch import StallWatch
 from .storage import Storage
 from .systemd import ServiceManager
+from .watchers import LogWatcher, UeventWatcher
 
 # Every commit is then seen before it counts as stuck.
 TICK_SECONDS = 4
+# How long a stop waits for captures. It leaves time for the ring within the unit's TimeoutStopSec.
+STOP_SECONDS = 70
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +43,11 @@ async def serve(
     path: Path,
     kernel_log: KernelLog | None,
     uevents: socket.socket | None,
-) -> None:
-    storage = Storage(config, recorder.problems)
+    early_stops: Sequence[int],
+) -> bool:
+    """Returns whether systemd should start the daemon again. `early_stops` are the signals
+    that come before this listens for them."""
+    storage = Storage(config, recorder.problems, path.parent)
     boot = BootKeeper(recorder, storage, checkpoints=config.checkpoints)
     await boot.begin()
 
@@ -52,28 +60,59 @@ async def serve(
             announcer = Announcer(config.on_incident, manager.runtime_directory, nursery)
             equipment = Equipment(recorder, storage, dumps, Collectors(), announcer)
             incidents = Incidents(equipment, nursery)
+            await incidents.resume()
             commands = Commands(recorder, incidents, storage.store, boot, nursery)
             ebpf = recorder.sources.ebpf
             stalls = StallWatch(ebpf.commits, incidents, recorder.notebook) if ebpf else None
-            log_watcher = (
-                watchers.LogWatcher(kernel_log, recorder, incidents) if kernel_log else None
-            )
-            if log_watcher:
-                nursery.start_soon(log_watcher.run)
-            if uevents:
-                nursery.start_soon(
-                    watchers.watch_uevents, uevents, recorder, incidents, log_watcher
-                )
-            nursery.start_soon(incidents.resume)
+            log_watcher = LogWatcher(kernel_log, recorder, incidents) if kernel_log else None
+            watchers = [
+                log_watcher,
+                UeventWatcher(uevents, recorder, incidents, log_watcher) if uevents else None,
+            ]
+
+            async def catch_up(then: Callable[[], Awaitable[None]]) -> None:
+                for watcher in filter(None, watchers):
+                    await watcher.drain()
+                await then()
+
+            for watcher in filter(None, watchers):
+                nursery.start_soon(watcher.run)
+            nursery.start_soon(catch_up, incidents.collect_unannounced_dumps)
             nursery.start_soon(boot.keep_boot_log)
             nursery.start_soon(past_boots.settle, equipment)
             nursery.start_soon(control.serve, listener, commands.handle)
             nursery.start_soon(_tick, manager, recorder, boot, stalls, nursery)
             _announce(manager, recorder)
-            await anext(stop_signals)
-            manager.notify("STOPPING=1")
+            with trio.CancelScope() as serving:
+                if manager.runtime_directory:
+                    nursery.start_soon(_end_when_remounted, storage, recorder.notebook, serving)
+                if not early_stops:
+                    await anext(stop_signals)
+                manager.notify("STOPPING=1")
+            with trio.move_on_after(STOP_SECONDS):
+                await catch_up(incidents.finish)
             nursery.cancel_scope.cancel()
         await boot.end()
+    return serving.cancelled_caught
+
+
+async def _end_when_remounted(
+    storage: Storage, notebook: Notebook, serving: trio.CancelScope
+) -> None:
+    """A store that was read-only at the start stays so for this process, so a new one must come.
+
+    This asks for that once, in case the new process fares no better.
+    """
+    if not await trio.to_thread.run_sync(storage.is_read_only):
+        notebook.has_restarted_for_store = False
+        return
+    while not await trio.to_thread.run_sync(storage.is_writable_outside):
+        notebook.has_restarted_for_store = False
+        await trio.sleep(TICK_SECONDS)
+    if not notebook.has_restarted_for_store:
+        notebook.has_restarted_for_store = True
+        log.info("restarting, since %s has become writable", storage.store.root)
+        serving.cancel()
 
 
 def _announce(manager: ServiceManager, recorder: Recorder) -> None:

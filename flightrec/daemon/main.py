@@ -27,11 +27,12 @@ from .systemd import ServiceManager
 _Part = TypeVar("_Part")
 
 
-def run(config: Config) -> None:
+def run(config: Config) -> int:
+    """Returns the exit status."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     os.umask(0o077)
     return_large_blocks()
-    # Until trio takes over, a stop must still unwind and restore the kernel's settings.
+    # While the probes load, a stop must still unwind and restore the kernel's settings.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     manager = ServiceManager()
     notebook = Notebook(manager.runtime_directory)
@@ -64,6 +65,10 @@ def run(config: Config) -> None:
         notebook.remark(f"the daemon started, with mask {describe_mask(config.mask)}")
         cleanup.callback(notebook.save)
 
+        # From here on, a stop waits until what the kernel has said so far is saved.
+        early_stops: list[int] = []
+        signal.signal(signal.SIGTERM, lambda number, _: early_stops.append(number))
+
         import trio
 
         from . import loop
@@ -71,4 +76,7 @@ def run(config: Config) -> None:
 
         recorder = Recorder(config, sources, activity, notebook, log_clock)
         recorder.problems |= problems
-        trio.run(loop.serve, config, manager, recorder, path, kernel_log, uevents)
+        parts = config, manager, recorder, path, kernel_log, uevents, early_stops
+        wants_restart = trio.run(loop.serve, *parts)
+    # The unit has this as its RestartForceExitStatus.
+    return os.EX_TEMPFAIL if wants_restart else 0

@@ -4,12 +4,13 @@ import json
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from ..collect.clock import Samples
 from ..durable import replace_json
-from ..model import Entry
+from ..model import Entry, Json
 
 MOST_NOTES = 1000
 # Every save and every snapshot writes them all.
@@ -32,6 +33,13 @@ class Notebook:
         self.budget_full_at = 0
         # When each commit began that is stuck and has its incident.
         self.stuck_commits: list[int] = []
+        # For each of those that began a freeze: its capture's key, and the fields of its Commit.
+        self.freezes: list[tuple[str, Json]] = []
+        # Gives the progress of each open capture. It is saved in one piece with `log_sequence`,
+        # so after a crash each line is either part of a capture or still to be examined.
+        self.open_captures: Callable[[], list[Json]] = list
+        # Whether the daemon has restarted in order to see a store that was made writable.
+        self.has_restarted_for_store = False
         if self._path:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 self._restore(self._path)
@@ -42,6 +50,8 @@ class Notebook:
         self.log_clock, self.log_sequence = saved["log_clock"], saved["log_sequence"]
         self.notes_dropped = saved["notes_dropped"]
         self.budget_full_at, self.stuck_commits = saved["budget_full_at"], saved["stuck_commits"]
+        self.freezes, self.open_captures = saved["freezes"], saved["open_captures"].copy
+        self.has_restarted_for_store = saved["has_restarted_for_store"]
 
     def remark(self, text: str, source: str = "flightrec") -> None:
         self.add(Entry(time.monotonic_ns(), source, text), author=None)
@@ -77,6 +87,9 @@ class Notebook:
             "notes_dropped": self.notes_dropped,
             "budget_full_at": self.budget_full_at,
             "stuck_commits": self.stuck_commits,
+            "freezes": self.freezes,
+            "open_captures": self.open_captures(),
+            "has_restarted_for_store": self.has_restarted_for_store,
         }
         try:
             replace_json(self._path, saved)

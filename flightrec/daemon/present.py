@@ -15,21 +15,21 @@ from .equipment import Equipment
 async def capture(equipment: Equipment) -> BinaryIO:
     """A snapshot that also has what the drivers and the compositor say."""
     file, moment = await equipment.recorder.snapshot()
-    collectors, devices, surroundings = equipment.collectors, Evidence(), Evidence()
+    collectors, is_unsafe = equipment.collectors, equipment.recoveries.is_unsafe
+    found = devices, clients, surroundings = Evidence(), Evidence(), Evidence()
 
     async def gather(into: Evidence, collect: Callable[[], Awaitable[Evidence]]) -> None:
         into.extend(await collect())
 
     try:
         async with trio.open_nursery() as nursery:
-            resetting = equipment.recoveries.are_unfinished()
-            nursery.start_soon(
-                gather, devices, partial(collectors.devices, may_be_resetting=resetting)
-            )
+            nursery.start_soon(gather, devices, partial(collectors.devices, is_unsafe))
+            nursery.start_soon(gather, clients, partial(collectors.clients, is_unsafe))
             nursery.start_soon(
                 gather, surroundings, partial(collectors.surroundings, moment.boot_id)
             )
-        devices.extend(surroundings)
+        for more in found[1:]:
+            devices.extend(more)
         snapshot.finish(file, replace(moment, evidence=vars(devices)))
     except BaseException:
         file.close()

@@ -18,7 +18,7 @@ class Sources:
     def __init__(self, choice: Choice, config: Config, ledger: Ledger, log_clock: Samples) -> None:
         self.choice = choice
         self.mask = config.mask
-        self._size, self._ledger, self._log_clock = config.size, ledger, log_clock
+        self._size, self.ledger, self._log_clock = config.size, ledger, log_clock
         self._backend = choice.backend
         self.ebpf = choice.backend if isinstance(choice.backend, EbpfBackend) else None
         self._log_ring = choice.backend if isinstance(choice.backend, KmsgBackend) else None
@@ -43,7 +43,7 @@ class Sources:
         if mask == FULL:
             self._go_full()
         else:
-            self._ledger.restore(blind_spots.DYNAMIC_DEBUG)
+            self.ledger.restore(blind_spots.DYNAMIC_DEBUG)
             if self._log_ring and self._log_ring is not self._backend:
                 self._log_ring.stop()
             if self._backend:
@@ -53,13 +53,13 @@ class Sources:
     def _go_full(self) -> None:
         if self.is_full:
             return
-        self._log_ring = self._log_ring or KmsgBackend(self._size, self._ledger, self._log_clock)
+        self._log_ring = self._log_ring or KmsgBackend(self._size, self.ledger, self._log_clock)
         try:
             self._log_ring.prepare()
             if self._backend and self._backend is not self._log_ring:
                 self._backend.set_mask(0)
             self._log_ring.set_mask(ALL)
-            blind_spots.enable_dynamic_debug(self._ledger)
+            blind_spots.enable_dynamic_debug(self.ledger)
         except (OSError, FlightrecError) as error:
             self.set_mask(self.mask)
             if isinstance(error, FlightrecError):

@@ -2,17 +2,17 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 
 from ..collect import gpus
 from ..collect.evidence import Evidence
 from ..detect.drivers import usual_name
+from ..detect.outcomes import recovered
 from ..detect.signals import Signal, Weight
 from ..ebpf.commits import Commit, Commits
 from ..ebpf.stuck import StuckCommit
 from ..units import SECOND
-from .capture import Capture
 from .incidents import Incidents
 from .notebook import Notebook
 
@@ -20,7 +20,11 @@ STALL_NS = 5 * SECOND
 # A commit must be seen twice, this far apart, by a daemon that was awake in between.
 _CONFIRM_NS = SECOND
 _OVERSLEPT_NS = 3 * SECOND
-_COMPLETED = "recovered: the commit completed"
+_COMPLETED = recovered("recovered: the commit completed")
+# A DisplayPort MST hub gets 4 s to answer each message, and a mode set sends several.
+MST_STALL_NS = 30 * SECOND
+_MST_WAITS = ("drm_dp_mst_wait_tx_reply", "drm_dp_check_act_status")
+PROC = Path("/proc")
 
 
 class StallWatch:
@@ -28,7 +32,10 @@ class StallWatch:
         self._commits, self._incidents, self._notebook = commits, incidents, notebook
         self._reported = notebook.stuck_commits
         self._first_seen: dict[Commit, int] = {}
-        self._stalls: dict[Commit, tuple[Signal, Capture | None]] = {}
+        # The commits that an earlier daemon reported, and that the probes no longer track.
+        stuck = {Commit(**fields) for _, fields in notebook.freezes}
+        self._untracked = stuck - set(commits.pending()) if stuck else stuck
+        self._waits_for_mst: set[Commit] = set()
 
     def check(self, overslept: float) -> float:
         """Returns the seconds until a commit that is under way will count as stuck."""
@@ -38,11 +45,16 @@ class StallWatch:
         earlier = self._first_seen if overslept * SECOND < _OVERSLEPT_NS else {}
         self._first_seen = {commit: earlier.get(commit, now) for commit in pending}
         self._note_ends(pending, now)
+        self._waits_for_mst &= set(pending)
         waits = []
         for commit, seen in self._first_seen.items():
             if commit.since in self._reported:
                 continue
-            if (wait := max(commit.since + STALL_NS, seen + _CONFIRM_NS) - now) > 0:
+            is_slow = now - commit.since > _CONFIRM_NS
+            if is_slow and commit not in self._waits_for_mst and _is_mst_awaited(commit):
+                self._waits_for_mst.add(commit)
+            limit = MST_STALL_NS if commit in self._waits_for_mst else STALL_NS
+            if (wait := max(commit.since + limit, seen + _CONFIRM_NS) - now) > 0:
                 waits.append(wait / SECOND)
                 continue
             # The probes are gone if DRM has just been unloaded, and so is the commit.
@@ -74,19 +86,35 @@ class StallWatch:
             process_role="committer",
         )
         evidence = Evidence(verdict=[("Waits on", wait) for wait in stuck.waits()])
+        if commit in self._waits_for_mst:
+            evidence.verdict.append(("Waits on", "perhaps an MST hub, which was slow to answer"))
         evidence.entries.append(commit.as_entry(f"this {manner} commit is the one that stalls"))
         if capture := self._incidents.report(signal):
             capture.include(evidence)
-        self._stalls[commit] = signal, capture
+            self._notebook.freezes.append((capture.progress.key, asdict(commit)))
 
     def _note_ends(self, pending: list[Commit], now: int) -> None:
         self._reported[:] = [c.since for c in pending if c.since in self._reported]
-        for commit in [commit for commit in self._stalls if commit not in pending]:
-            signal, capture = self._stalls.pop(commit)
-            self._notebook.remark("the stalled commit has completed")
-            if capture:
-                ended = replace(signal, time=now, weight=Weight.FOLLOW_UP, outcome=_COMPLETED)
-                self._incidents.conclude(capture, ended)
+        for freeze in list(self._notebook.freezes):
+            key, commit = freeze[0], Commit(**freeze[1])
+            if commit not in pending and not self._is_untracked(commit):
+                self._notebook.freezes.remove(freeze)
+                text = "the stalled commit has completed"
+                ending = Signal(now, "display", Weight.FOLLOW_UP, text, outcome=_COMPLETED)
+                self._incidents.conclude(key, ending)
+                self._notebook.remark(text)
+
+    def _is_untracked(self, commit: Commit) -> bool:
+        """Probes that an upgrade has replaced know nothing of a commit that is still stuck."""
+        with suppress(OSError):
+            return commit in self._untracked and self._commits.is_alive(commit)
+        return False
+
+
+def _is_mst_awaited(commit: Commit) -> bool:
+    """A commit that does not block runs in some kernel worker, so every process is asked."""
+    places = (*PROC.glob(f"{commit.pid}/task/*/wchan"), *PROC.glob("[0-9]*/wchan"))
+    return any((gpus.attribute(place) or "").startswith(_MST_WAITS) for place in places)
 
 
 def _gpu(card: str | None) -> gpus.Gpu | None:

@@ -1,7 +1,9 @@
 """The store as the daemon uses it: within its limits, and never from the loop's own thread."""
 
 import logging
+import os
 from datetime import timedelta
+from pathlib import Path
 
 import trio
 from trio.to_thread import run_sync as in_thread
@@ -16,8 +18,14 @@ log = logging.getLogger(__name__)
 
 
 class Storage:
-    def __init__(self, config: Config, problems: dict[str, FlightrecError]) -> None:
+    def __init__(
+        self, config: Config, problems: dict[str, FlightrecError], runtime_directory: Path
+    ) -> None:
         self.store = Store(config.state_dir)
+        # Has the ring and the manifest of each incident that the disk has refused so far.
+        self.in_memory = Store(runtime_directory / "waiting")
+        # The captures that wait for the disk.
+        self.waiting: set[object] = set()
         self.retention = Retention(self.store, config.max_store, timedelta(seconds=config.max_age))
         # The incidents that are still being written.
         self.busy: set[str] = set()
@@ -29,7 +37,7 @@ class Storage:
         failure = FlightrecError(
             f"cannot store incidents in {self.store.root}: {error.strerror}",
             "Make that disk writable and give it room, or set state_dir. "
-            "Until then, `flightrec dump` reports on the present.",
+            "Until then, `flightrec dump` reports from memory.",
         )
         if "store" not in self._problems:
             log.error("%s", failure)
@@ -38,6 +46,14 @@ class Storage:
 
     def works(self) -> None:
         self._problems.pop("store", None)
+
+    def is_read_only(self) -> bool:
+        return _is_read_only(self.store.root)
+
+    def is_writable_outside(self) -> bool:
+        """The service has mounts of its own. This looks at the rest of the machine's."""
+        root = Path(f"/proc/1/root{self.store.root}")
+        return os.path.exists(root) and not _is_read_only(root)
 
     async def make_room(self, size: int, manifest: Json) -> None:
         try:
@@ -56,3 +72,10 @@ class Storage:
                 await in_thread(self.retention.trim, newcomer, set(self.busy))
             except (OSError, FlightrecError) as error:
                 log.warning("cannot remove old incidents: %s", error)
+
+
+def _is_read_only(path: Path) -> bool:
+    try:
+        return bool(os.statvfs(path).f_flag & os.ST_RDONLY)
+    except OSError:
+        return False

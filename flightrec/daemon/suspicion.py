@@ -1,7 +1,5 @@
 """Finds the job that an incident is about, in a snapshot that has just been saved."""
 
-from typing import BinaryIO
-
 from ..activity import stored, stuck
 from ..activity.model import Job
 from ..detect.grouping import Group
@@ -11,8 +9,8 @@ from ..report.snapshot import Snapshot
 _COMPONENT_DRIVERS = ("msm", "etnaviv")
 
 
-def stuck_job_in(file: BinaryIO, group: Group) -> Job | None:
-    snapshot, verdict = Snapshot.read(file), group.verdict
+def stuck_job_in(snapshot: Snapshot, group: Group) -> Job | None:
+    verdict = group.verdict
     if group.is_glitch or not snapshot.moment.activity:
         return None
     jobs = stored.jobs((snapshot.data, snapshot.moment.activity))

@@ -3,7 +3,6 @@
 import errno
 import socket
 import time
-from contextlib import suppress
 from itertools import islice
 
 import trio
@@ -12,10 +11,12 @@ from pyroute2.netlink.uevent import MarshalUevent
 from ..collect import clock, kernel_log
 from ..collect.kernel_log import KernelLog
 from ..detect import attribution, log_lines, uevents
+from ..detect.signals import Weight
 from .incidents import Incidents
 from .recorder import Recorder
 
 _LINES_AT_A_TIME = 1024
+_MOST_BATCHES = 256
 _PAUSE_SECONDS = 0.002
 _UEVENT_BYTES = 8192
 
@@ -31,12 +32,13 @@ class LogWatcher:
             # In a flood, many lines at a time cost far less than each by itself.
             await trio.sleep(_PAUSE_SECONDS)
 
-    def catch_up(self) -> None:
+    def catch_up(self) -> bool:
+        """Examines the next lines, and returns whether more are waiting."""
         notebook, log_clock = self._recorder.notebook, self._recorder.log_clock
         self._recorder.sources.kernel_has_logged()
         records = list(islice(self._log.records(), _LINES_AT_A_TIME))
         if not records:
-            return
+            return False
         is_newest = len(records) < _LINES_AT_A_TIME
         log_clock.measure(kernel_log.head_of(records[-1]).stamp if is_newest else None)
         # With drm.debug raised nearly all are debug lines, which are never a signal.
@@ -50,46 +52,79 @@ class LogWatcher:
                 when = clock.to_monotonic(line.stamp, log_clock.samples)
                 if signal := log_lines.signal_in(line.text, when):
                     self._incidents.report(attribution.completed(signal))
+        return not is_newest
+
+    async def drain(self) -> None:
+        """Examines all that has been logged so far, however much more is coming."""
+        for _ in range(_MOST_BATCHES):
+            if not self.catch_up():
+                return
+            await trio.lowlevel.checkpoint()
 
 
-async def watch_uevents(
-    listener: socket.socket, recorder: Recorder, incidents: Incidents, log: LogWatcher | None
-) -> None:
-    events, marshal = trio.socket.from_stdlib_socket(listener), MarshalUevent()
-    # Attaching takes a while, and a hang must not wait for it.
-    changes, changed = trio.open_memory_channel[None](1)
+class UeventWatcher:
+    def __init__(
+        self,
+        listener: socket.socket,
+        recorder: Recorder,
+        incidents: Incidents,
+        log: LogWatcher | None,
+    ) -> None:
+        self._listener, self._recorder, self._incidents = listener, recorder, incidents
+        self._log, self._marshal = log, MarshalUevent()
+        self._changed, self._lost = trio.Event(), trio.Event()
 
-    def note_change() -> None:
-        with suppress(trio.WouldBlock):
-            changes.send_nowait(None)
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._follow_changes)
+            nursery.start_soon(self._make_up_for_losses)
+            while True:
+                await trio.lowlevel.wait_readable(self._listener)
+                await self.drain()
 
-    async def follow_changes() -> None:
-        async for _ in changed:
-            await trio.to_thread.run_sync(recorder.refresh, abandon_on_cancel=True)
+    async def _follow_changes(self) -> None:
+        """Attaching takes a while, and a hang must not wait for it."""
+        while True:
+            await self._changed.wait()
+            self._changed = trio.Event()
+            await trio.to_thread.run_sync(self._recorder.refresh, abandon_on_cancel=True)
 
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(follow_changes)
+    async def _make_up_for_losses(self) -> None:
+        while True:
+            await self._lost.wait()
+            self._lost = trio.Event()
+            await self._incidents.collect_unannounced_dumps()
+
+    async def drain(self) -> None:
+        """Examines the events that are queued."""
         while True:
             try:
-                data, (sender, _) = await events.recvfrom(_UEVENT_BYTES)
+                data, (sender, _) = self._listener.recvfrom(_UEVENT_BYTES, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return
             except OSError as error:
                 if error.errno != errno.ENOBUFS:
                     raise
-                recorder.notebook.remark("uevents came too fast, and some were lost", "gap")
-                note_change()
-                nursery.start_soon(incidents.collect_unannounced_dumps)
+                self._recorder.notebook.remark("uevents came too fast, and some were lost", "gap")
+                self._changed.set()
+                self._lost.set()
                 continue
             # Port 0 is the kernel. A task's name in an event can be any bytes.
             text = data.decode(errors="backslashreplace")
-            for event in marshal.parse(text.encode()) if sender == 0 else ():
-                if _changes_what_is_probed(event):
-                    note_change()
-                if signal := uevents.signal_in(event, time.monotonic_ns()):
-                    # A driver logs a hang before it announces one, and order decides the outcome.
-                    if log:
-                        log.catch_up()
-                    recorder.notebook.remark(f"{signal.device}: {signal.text}", "uevent")
-                    incidents.report(signal)
+            for event in self._marshal.parse(text.encode()) if sender == 0 else ():
+                self._examine(event)
+            await trio.lowlevel.checkpoint()
+
+    def _examine(self, event: dict[str, str]) -> None:
+        if _changes_what_is_probed(event):
+            self._changed.set()
+        if signal := uevents.signal_in(event, time.monotonic_ns()):
+            # A driver logs a hang before it announces one, and order decides the outcome.
+            if self._log:
+                self._log.catch_up()
+            capture = self._incidents.report(signal)
+            if capture or signal.weight != Weight.FOLLOW_UP:
+                self._recorder.notebook.remark(f"{signal.device}: {signal.text}", "uevent")
 
 
 def _changes_what_is_probed(event: dict[str, str]) -> bool:

@@ -98,7 +98,9 @@ def _signal(
         device=device,
         process=process,
         pid=pid,
-        outcome=rule.outcome and rule.outcome.format_map(words),
+        outcome=rule.outcome and rule.outcome._replace(text=rule.outcome.text.format_map(words)),
         is_glitch=rule.is_glitch,
         series=None if rule.repeats else f"{failure} {rule.pattern}",
+        certainty=rule.certainty,
+        tolerated=rule.tolerated,
     )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
+from .outcomes import Outcome
+
 
 class Weight(IntEnum):
     """How much a signal says about what failed. The heaviest one names the incident."""
@@ -17,6 +19,16 @@ class Weight(IntEnum):
     CAUSE = 3
 
 
+class Certainty(IntEnum):
+    """Whether a signal proves a failure, or can also come from a healthy machine."""
+
+    # Counts only beside another signal.
+    HINT = 0
+    # Makes an incident that says it may be none.
+    DOUBTFUL = 1
+    CERTAIN = 2
+
+
 @dataclass(frozen=True)
 class Signal:
     time: int
@@ -29,7 +41,7 @@ class Signal:
     device: str | None = None
     process: str | None = None
     pid: int | None = None
-    outcome: str | None = None
+    outcome: Outcome | None = None
     # "named" by the kernel, or the "committer" of a frame, which says less about guilt.
     process_role: str = "named"
     # Harmless by itself: one bad frame, as opposed to a frozen or dark screen.
@@ -37,6 +49,9 @@ class Signal:
     # Each occurrence of a failure brings at most one signal of a series, so the longest series
     # counts the occurrences. Empty stands for `failure`; None is for what repeats within one.
     series: str | None = ""
+    certainty: Certainty = Certainty.CERTAIN
+    # A glitch that comes more than this many times in a row is a real failure. 0 is no limit.
+    tolerated: int = 0
 
 
 def culprit(name: str | None, pid: str | None) -> tuple[str | None, int | None]:

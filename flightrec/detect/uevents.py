@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from ..collect import crash_dumps, gpus
 from .drivers import usual_name
+from .outcomes import dead, recovered, resetting
 from .signals import Signal, Weight, culprit
 
 _DRM_KEYS = ("ERROR", "RESET", "WEDGED", "PID", "TASK")
@@ -15,10 +17,15 @@ def signal_in(event: Mapping[str, str], time: int) -> Signal | None:
     path = gpus.SYSFS / event.get("DEVPATH", "").lstrip("/")
     if what == ("devcoredump", "add") and (dump := crash_dumps.devcoredump(path.name)):
         return dump_signal(dump, f"the kernel made a devcoredump, {path.name}", time)
-    if what == ("drm", "change") and (signal := _drm_signal(event, time)):
-        gpu = gpus.gpu_at(path)
-        return replace(signal, driver=usual_name(gpu.driver), device=gpu.device) if gpu else signal
-    return None
+    signal = None
+    if what == ("drm", "change"):
+        signal = _drm_signal(event, time)
+    elif what == ("drm", "add") and path in map(Path.resolve, gpus.cards()):
+        outcome = recovered("recovered by starting the driver again")
+        signal = Signal(time, "hang", Weight.FOLLOW_UP, f"{path.name} was added", outcome=outcome)
+    if signal and (gpu := gpus.gpu_at(path)):
+        return replace(signal, driver=usual_name(gpu.driver), device=gpu.device)
+    return signal
 
 
 def dump_signal(dump: crash_dumps.CrashDump, text: str, time: int) -> Signal:
@@ -32,13 +39,15 @@ def _drm_signal(event: Mapping[str, str], time: int) -> Signal | None:
     signal = Signal(time, "hang", Weight.REACTION, text, "chip-reset", process=process, pid=pid)
     match event:
         case {"WEDGED": "none"}:
-            return replace(signal, failure="wedged", outcome="recovered")
+            return replace(signal, failure="wedged", outcome=recovered())
         case {"WEDGED": methods}:
-            return replace(signal, failure="wedged", outcome=f"wedged (recovery: {methods})")
+            return replace(signal, failure="wedged", outcome=dead(f"wedged (recovery: {methods})"))
         case {"ERROR": "1"}:
             return signal
         case {"RESET": "1"}:
-            return replace(signal, series="RESET")
+            return replace(signal, series="RESET", outcome=resetting("chip reset begun"))
         case {"ERROR": "0"}:
-            return replace(signal, weight=Weight.FOLLOW_UP, outcome="recovered by chip reset")
+            return replace(
+                signal, weight=Weight.FOLLOW_UP, outcome=recovered("recovered by chip reset")
+            )
     return None

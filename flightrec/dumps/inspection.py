@@ -77,6 +77,8 @@ def _reported_incident(reported: Json) -> Json | None:
     return incident | {
         "pid": pid if type(pid) is int else None,
         "count": count if type(count) is int else 1,
+        "outcome_state": str(reported.get("outcome_state", "unknown")),
+        "uncertain": reported.get("uncertain") is True,
         "glitch": reported.get("glitch") is True,
         "line": None,
         "stamp": str(reported.get("time")),
@@ -87,7 +89,7 @@ def _complete(incident: Json, reported: Json | None) -> None:
     """The recorder knew the device, and what came of the hang."""
     if reported:
         incident["device"] = incident["device"] or reported["device"]
-        incident["outcome"] = reported["outcome"]
+        incident.update({key: reported[key] for key in ("outcome", "outcome_state")})
         if not incident["process"] and not incident["pid"]:
             incident["process"], incident["pid"] = reported["process"], reported["pid"]
 

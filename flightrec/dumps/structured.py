@@ -17,6 +17,8 @@ def incident(analysis: Analysis, line: int | None = None) -> Json:
         "signature": "/".join(filter(None, (dump.driver, dump.kind, dump.failure))),
         "signal": dump.signal,
         "outcome": None,
+        "outcome_state": "unknown",
+        "uncertain": False,
         "count": 1,
         "glitch": False,
         "line": line,

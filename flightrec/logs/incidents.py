@@ -4,8 +4,9 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import islice, pairwise
+from itertools import groupby, islice, pairwise
 
+from ..detect.context import Context
 from ..detect.grouping import QUIET_NS, Group, group_for
 from ..detect.signals import Weight
 from ..errors import FlightrecError
@@ -15,7 +16,10 @@ from .reader import Sighting
 # Signals that are out of order by more than this many are not put right.
 _SORTED_AT_A_TIME = 10_000
 _MOST_OPEN = 32
-_KEYS = ("kind", "driver", "device", "process", "pid", "signature", "signal", "outcome", "count")
+_KEYS = (
+    *("kind", "driver", "device", "process", "pid", "signature", "signal"),
+    *("outcome", "outcome_state", "count", "uncertain"),
+)
 
 
 def incidents_in(sightings: Iterable[Sighting]) -> Iterator[Json]:
@@ -26,7 +30,7 @@ def incidents_in(sightings: Iterable[Sighting]) -> Iterator[Json]:
             spool.execute("CREATE TABLE incident (start REAL, line INTEGER, json TEXT)")
             rows = (
                 (float(group.start), first.line, json.dumps(_described(group, first)))
-                for group, first in _groups(_in_order(iter(sightings)))
+                for group, first in _groups(_in_context(_in_order(iter(sightings))))
             )
             spool.executemany("INSERT INTO incident VALUES (?, ?, ?)", rows)
             for (text,) in spool.execute("SELECT json FROM incident ORDER BY start, line"):
@@ -45,6 +49,14 @@ def _in_order(sightings: Iterator[Sighting]) -> Iterator[Sighting]:
         if sum(step < 0 for step in steps) > sum(step > 0 for step in steps):
             batch.reverse()
         yield from sorted(batch, key=lambda sighting: sighting.signal.time)
+
+
+def _in_context(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
+    for _, of_boot in groupby(sightings, lambda sighting: sighting.boot):
+        context = Context[Sighting]()
+        for sighting in of_boot:
+            for signal, origin in context.judge(sighting.signal, sighting):
+                yield origin._replace(signal=signal)
 
 
 def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:

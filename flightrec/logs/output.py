@@ -3,18 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator
 
+from ..detect.titles import DOUBT, title_of
 from ..model import Json
 from ..text import labelled, printable, process_text
 from ..units import counted
 from .reader import LogReader
-
-_TITLES = {
-    "hang": "GPU hang",
-    "fault": "GPU fault",
-    "display": "Display failure",
-    "requested": "Requested report",
-    "unclean": "Unclean shutdown",
-}
 
 
 def as_json(incidents: Iterable[Json]) -> Iterator[str]:
@@ -40,11 +33,11 @@ def incident_text(incident: Json) -> str:
 
 
 def _title(incident: Json) -> str:
-    what = "Display glitch" if incident["glitch"] else _TITLES[incident["kind"]]
+    what = title_of(incident)
     where = f" on {incident['device']}" if incident["device"] else ""
     driver = f" ({incident['driver']})" if incident["driver"] else ""
     times = f", {incident['count']:,} times" if incident["count"] > 1 else ""
-    return what + where + driver + times
+    return what[0].upper() + what[1:] + where + driver + times
 
 
 def _rows(incident: Json) -> Iterator[tuple[str, str]]:
@@ -52,6 +45,8 @@ def _rows(incident: Json) -> Iterator[tuple[str, str]]:
     line = incident["line"] and f"line {incident['line']}"
     yield "Begins", ", at ".join(filter(None, (line, incident["stamp"])))
     yield "Signal", incident["signal"] or "none"
+    if incident.get("uncertain"):
+        yield "Doubt", DOUBT
     yield "Process", process or "not named by the kernel"
     if incident["outcome"] or (incident["kind"] == "hang" and "dump" not in incident):
         yield "Outcome", incident["outcome"] or "unknown: the log has none"

@@ -175,10 +175,13 @@ class Store:
     def remove(self, incident_id: str) -> None:
         directory = self._directory(incident_id)
         # Renamed first, so that an interrupted removal leaves no half incident in view.
-        shutil.rmtree(directory.rename(directory.with_name(f".removed-{incident_id}")))
-
-    def amend(self, incident_id: str, facts: Json) -> None:
-        self.open(incident_id).amend(facts)
+        try:
+            shutil.rmtree(directory.rename(directory.with_name(f".removed-{incident_id}")))
+        except OSError as error:
+            raise FlightrecError(
+                f"cannot remove incident {incident_id} from {self.root}: {error.strerror}",
+                "Make that disk writable, and use sudo if the store is root's.",
+            ) from None
 
     def add_repeats(self, signature: str, count: int) -> None:
         """Counts occurrences that got no incident of their own on the latest one that did."""

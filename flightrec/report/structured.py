@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from ..detect.outcomes import stored_state
 from ..model import Entry, Json
 from ..units import SECOND
 from .assemble import NOTICE, Report, Stored
@@ -74,6 +75,8 @@ def _incident(stored: Stored) -> Json:
         **incident.summary(),
         **{key: incident.manifest[key] for key in _DETAILS},
         "process_inferred": incident.manifest.get("process_role") == "inferred",
+        "outcome_state": stored_state(incident.manifest),
+        "uncertain": incident.manifest.get("uncertain", False),
         "count": incident.manifest.get("count", 1),
         "mesa": stored.evidence.mesa,
         "repeats": incident.manifest.get("repeats", 0),

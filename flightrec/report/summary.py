@@ -17,6 +17,7 @@ from .system import system_rows
 
 _VERDICT_LABELS = (
     "Signal",
+    "Doubt",
     "Count",
     "Waits on",
     "Dump says",

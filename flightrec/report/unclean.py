@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ..collect.evidence import Evidence
-from ..detect.grouping import is_recovery
+from ..detect.outcomes import State, stored_state
 from ..durable import sync_directory, write_json
 from ..model import Json
 from ..units import SECOND
@@ -74,7 +74,7 @@ def _explains(manifest: Json, alive_until: int) -> bool:
     if manifest.get("glitch"):
         return False
     may_have_lasted = manifest["kind"] in ("hang", "display")
-    is_over = not may_have_lasted or is_recovery(manifest["outcome"])
+    is_over = not may_have_lasted or stored_state(manifest) == State.RECOVERED
     return alive_until - _latest_signal(manifest) < (_RECOVERED_NS if is_over else _UNRECOVERED_NS)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from ..detect.titles import DOUBT, title_of
 from ..model import Json
 from ..text import process_text
 from ..units import SECOND, counted, format_seconds, format_size
@@ -11,19 +12,11 @@ from .assemble import Boot, Present, Stored
 from .snapshot import Moment
 from .status import Row, gpu_text, problem_rows, recording_rows
 
-_TITLES = {
-    "hang": "GPU hang",
-    "fault": "GPU fault",
-    "display": "display failure",
-    "requested": "requested report",
-    "unclean": "unclean shutdown",
-}
-
 
 def title(stored: Stored) -> str:
     manifest = stored.incident.manifest
     device, driver = manifest["device"], manifest["driver"]
-    what = _TITLES[manifest["kind"]]
+    what = title_of(manifest)
     if not device:
         return f"{what} ({driver})" if driver else what
     known: Json = next(
@@ -65,6 +58,8 @@ def _failure_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
     manifest = stored.incident.manifest
     if more := manifest["signal_count"] - 1:
         yield "Signal", f"and {counted(more, 'later signal')}"
+    if manifest.get("uncertain"):
+        yield "Doubt", DOUBT
     if (count := manifest.get("count", 1)) > 1:
         span = format_seconds(
             (manifest["latest_signal_time"] - manifest["monotonic_time"]) / SECOND
@@ -138,4 +133,8 @@ def _outcome(manifest: Json) -> str:
         return "the commit had not completed when this was saved"
     if not manifest["outcome"]:
         return "unknown: the kernel reported none"
-    return f"{manifest['outcome']} after {format_seconds(manifest['seconds_to_outcome'])}"
+    if manifest["seconds_to_outcome"] is None:
+        return str(manifest["outcome"])
+    text = f"{manifest['outcome']} after {format_seconds(manifest['seconds_to_outcome'])}"
+    is_of_latest = manifest.get("count", 1) > 1 and manifest.get("outcome_state") == "recovered"
+    return f"{text}, the last time" if is_of_latest else text

@@ -52,6 +52,7 @@ BY_DRIVER: dict[str, tuple[Rule, ...]] = {
 
 # Every line that a rule matches has one of these, in some case. Most lines of a log have none.
 KEYWORDS = (
+    "coredump",
     "cs slot",
     "error",
     "fail",

@@ -4,7 +4,20 @@
 failed`: it is either a probe error, or followed by a line that is here.
 """
 
-from .rule import CAUSE, FIRST_PROCESS, FOLLOW_UP, OBJECTS, PID, REACTION, Rule, display, fault
+from ..outcomes import dead, recovered, resetting
+from .rule import (
+    CAUSE,
+    FIRST_PROCESS,
+    FOLLOW_UP,
+    OBJECTS,
+    PID,
+    REACTION,
+    Rule,
+    display,
+    fault,
+    glitch,
+    refused_suspend,
+)
 
 # Ring numbers vary from one hang to the next, so only the kind of ring is in the signature.
 _RING = r"ring (?P<ring>[a-z]+)\S* timeout"
@@ -17,7 +30,7 @@ RULES = (
         _RING + ", but soft recovered",
         CAUSE,
         "{ring}-ring-timeout",
-        "recovered without a reset",
+        recovered("recovered without a reset"),
         unprefixed=True,
     ),
     Rule(
@@ -34,18 +47,22 @@ RULES = (
         repeats=True,
     ),
     Rule("qcm fence wait loop timeout expired", CAUSE, "queue-preemption-timeout", unprefixed=True),
-    Rule("device lost from bus!", CAUSE, "device-lost", "lost from the bus", repeats=True),
-    Rule("GPU reset begin!", REACTION, "gpu-reset"),
+    Rule("device lost from bus!", CAUSE, "device-lost", dead("lost from the bus"), repeats=True),
+    Rule("GPU reset begin!", REACTION, "gpu-reset", resetting()),
     # A reset suspends and resumes the GPU too, so these must not displace what caused it.
+    refused_suspend("suspend " + _BLOCK, failure="{block}-suspend-failed", unprefixed=True),
     Rule(
-        "suspend " + _BLOCK, REACTION, "{block}-suspend-failed", "did not suspend", unprefixed=True
+        "resume " + _BLOCK,
+        REACTION,
+        "{block}-resume-failed",
+        dead("did not resume"),
+        unprefixed=True,
     ),
-    Rule("resume " + _BLOCK, REACTION, "{block}-resume-failed", "did not resume", unprefixed=True),
     Rule(
         r"amdgpu_(device_ip_)?resume failed \(",
         REACTION,
         "resume-failed",
-        "did not resume",
+        dead("did not resume"),
         unprefixed=True,
     ),
     Rule(
@@ -56,12 +73,12 @@ RULES = (
     ),
     Rule(rf"Process (information: process )?{_TASK}", FOLLOW_UP, unprefixed=True),
     Rule(rf"(in|for) process {_TASK}", FOLLOW_UP),
-    Rule(r"Ring \S+ reset succe(eded|ss)", FOLLOW_UP, outcome="recovered by ring reset"),
-    Rule(r"Ring \S+ reset fail(ed|ure)", FOLLOW_UP, outcome="ring reset failed"),
-    Rule(r"GPU reset\(\d+\) succeeded", FOLLOW_UP, outcome="recovered by GPU reset"),
-    Rule(r"GPU reset\(\d+\) failed", FOLLOW_UP, outcome="GPU reset failed"),
-    Rule("GPU Recovery Failed", FOLLOW_UP, outcome="GPU reset failed", unprefixed=True),
-    Rule("GPU recovery disabled", FOLLOW_UP, outcome="not reset: recovery is disabled"),
+    Rule(r"Ring \S+ reset succe(eded|ss)", FOLLOW_UP, outcome=recovered("recovered by ring reset")),
+    Rule(r"Ring \S+ reset fail(ed|ure)", FOLLOW_UP, outcome=resetting("ring reset failed")),
+    Rule(r"GPU reset\(\d+\) succeeded", FOLLOW_UP, outcome=recovered("recovered by GPU reset")),
+    Rule(r"GPU reset\(\d+\) failed", FOLLOW_UP, outcome=dead("GPU reset failed")),
+    Rule("GPU Recovery Failed", FOLLOW_UP, outcome=dead("GPU reset failed"), unprefixed=True),
+    Rule("GPU recovery disabled", FOLLOW_UP, outcome=dead("not reset: recovery is disabled")),
     fault(
         rf"\[(?P<hub>[a-z]+)\d*\] (\S+ )?page fault \(src_id:([^,]*, for process {_TASK})?",
         CAUSE,
@@ -76,10 +93,11 @@ RULES = (
     ),
     display(OBJECTS + "hw_done or flip_done timed out", CAUSE, "flip-timeout", unprefixed=True),
     display("Waiting for fences timed out", REACTION, "fence-timeout", unprefixed=True),
-    display(
+    # Working machines miss one answer, often at boot, and that takes up to two lines.
+    glitch(
         r"Error (waiting for DMUB idle|queue?ing DMUB command)|(\w+: )?DMCUB error - collecting",
-        CAUSE,
-        "dmub-unresponsive",
+        failure="dmub-unresponsive",
+        tolerated=2,
         unprefixed=True,
         repeats=True,
     ),

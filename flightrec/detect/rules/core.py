@@ -1,6 +1,7 @@
 """Lines of the DRM core and of the power management core, whichever driver they are about."""
 
-from .rule import CAUSE, OBJECTS, REACTION, Rule, display
+from ..outcomes import dead, recovered
+from .rule import CAUSE, OBJECTS, REACTION, Rule, display, refused_suspend
 
 _CRTC = r"\[CRTC:\d+(:[^\]]*)?\] "
 
@@ -13,48 +14,36 @@ DRM_RULES = (
     display(OBJECTS + "commit wait timed out", REACTION, "commit-timeout", repeats=True),
     display(_CRTC + "vblank wait timed out", CAUSE, "vblank-timeout"),
     display("vblank wait timed out on (crtc|pipe) ", CAUSE, "vblank-timeout"),
-    Rule("device wedged, needs recovery", REACTION, "wedged", "wedged"),
-    Rule("device wedged, but (no recovery needed|recovered)", REACTION, "wedged", "recovered"),
+    Rule("device wedged, needs recovery", REACTION, "wedged", dead("wedged")),
+    Rule("device wedged, but (no recovery needed|recovered)", REACTION, "wedged", recovered()),
     # Older kernels leave out the device, but name the module of the callback that failed.
-    Rule(
+    refused_suspend(
         r"(PM: )?pci_pm_(suspend|freeze|poweroff)\w*\(\): \S+ "
         r"\[(?P<driver>amdgpu|i915|nouveau|nvidia|radeon)\] returns -\d",
-        REACTION,
-        "suspend-failed",
-        "did not suspend",
     ),
 )
 
 # Any device can log these, so they count only under the name of a GPU's driver.
 SLEEP_RULES = (
-    Rule(
+    refused_suspend(
         r"PM: failed to (suspend|freeze|quiesce|hibernate|poweroff)[\w ]*: error",
-        REACTION,
-        "suspend-failed",
-        "did not suspend",
     ),
-    Rule(
+    refused_suspend(
         r"PM: (device )?not prepared for power transition",
-        REACTION,
-        "suspend-failed",
-        "did not suspend",
     ),
-    Rule(
+    refused_suspend(
         r"PM: dpm_run_callback\(\): \w+_(suspend|freeze|poweroff)",
-        REACTION,
-        "suspend-failed",
-        "did not suspend",
     ),
     Rule(
         r"PM: failed to (resume|thaw|restore|recover)[\w ]*: error",
         REACTION,
         "resume-failed",
-        "did not resume",
+        dead("did not resume"),
     ),
     Rule(
         r"PM: dpm_run_callback\(\): \w+_(resume|thaw|restore)",
         REACTION,
         "resume-failed",
-        "did not resume",
+        dead("did not resume"),
     ),
 )

@@ -1,6 +1,7 @@
 """i915_gpu_error.c, i915_driver.c, gt/intel_reset.c, gt/intel_gt_requests.c and gt/uc/."""
 
-from .rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule
+from ..outcomes import dead, resetting
+from .rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, refused_suspend
 
 # The generation and the engine classes. The code that follows depends on the workload.
 _HANG = r"GPU HANG: ecode ((?P<code>\d+:-?[0-9a-f]+):|-?\d+:)(0x)?[0-9a-f]+"
@@ -21,34 +22,37 @@ RULES = (
     ),
     Rule(r"stuck on (render|bsd|blitter|video \w+) ring", REACTION, "gpu-hang", unprefixed=True),
     Rule(
-        "Resetting chip (for|after) ", REACTION, "chip-reset", "chip reset begun", unprefixed=True
+        "Resetting chip (for|after) ",
+        REACTION,
+        "chip-reset",
+        resetting("chip reset begun"),
+        unprefixed=True,
     ),
     Rule(
         r"Resetting (?P<engine>[a-z]+)'?\d+ (for|after) ",
         REACTION,
         "{engine}-reset",
-        "engine reset begun",
+        resetting("engine reset begun"),
     ),
     Rule(
         "(GuC engine reset request|Engine reset) failed on ",
         REACTION,
         "engine-reset-failed",
-        "engine reset failed",
+        resetting("engine reset failed"),
     ),
-    Rule("Failed to reset chip", REACTION, "reset-failed", "chip reset failed", unprefixed=True),
+    Rule(
+        "Failed to reset chip", REACTION, "reset-failed", dead("chip reset failed"), unprefixed=True
+    ),
     Rule(rf"({PROCESS}\[{PID}\]|.*) context reset due to GPU hang$", REACTION, "context-reset"),
     Rule(
         "GPU (hanging too fast, declaring wedged|recovery timed out, cancelling)",
         FOLLOW_UP,
-        outcome="wedged",
+        outcome=dead("wedged"),
         unprefixed=True,
     ),
-    Rule(r"Failed to re-initialize GPU", REACTION, "resume-failed", "wedged"),
-    Rule("Runtime resume failed, ", REACTION, "resume-failed", "did not resume"),
-    Rule(
+    Rule(r"Failed to re-initialize GPU", REACTION, "resume-failed", dead("wedged")),
+    Rule("Runtime resume failed, ", REACTION, "resume-failed", dead("did not resume")),
+    refused_suspend(
         "(Runtime suspend|Suspend complete|GEM idle) failed",
-        REACTION,
-        "suspend-failed",
-        "did not suspend",
     ),
 )

@@ -1,12 +1,13 @@
 """msm_gpu.c, adreno/, disp/ and dp/."""
 
+from ..outcomes import resetting
 from .rule import CAUSE, FOLLOW_UP, REACTION, TASK_AND_COMMAND, Rule, display, fault
 
 _GPU = r"([^:]{1,40}: )?"
 
 RULES = (
     Rule(_GPU + "hangcheck detected gpu lockup", CAUSE, "lockup"),
-    Rule(_GPU + "hangcheck recover!", REACTION, "gpu-reset", "GPU reset begun"),
+    Rule(_GPU + "hangcheck recover!", REACTION, "gpu-reset", resetting()),
     Rule(f"{_GPU}offending task: {TASK_AND_COMMAND}", FOLLOW_UP),
     Rule(
         "Timeout waiting for GMU OOB set ",

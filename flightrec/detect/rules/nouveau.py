@@ -1,5 +1,6 @@
 """nouveau_chan.c, nouveau_exec.c, dispnv50/ and, in nvkm/, the fifo, gr, fb and gsp units."""
 
+from ..outcomes import Outcome, State, dead
 from .nvidia import FAULT_XIDS, HANG_XIDS
 from .rule import CAUSE, FIRST_PROCESS, PID, PROCESS, REACTION, Rule, display, fault
 
@@ -8,18 +9,20 @@ _UNIT = r"(?!.{0,15}\[\d+\]: )(\w+: ?)?"
 _CLIENT = rf"({PROCESS}\[{PID}\]: |\w+: )?"
 # The address of a channel's memory, then its owner.
 _OWNER = rf"(.*? \[(0x)?[0-9a-f]{{8,10}} {FIRST_PROCESS}\[{PID}\]\])?"
+# That frees the engine, or else a timeout follows.
+_KILLED = Outcome(State.UNKNOWN, "channel killed")
 
 RULES = (
-    Rule(_CLIENT + r"job timeout, channel \d+ killed!", CAUSE, "job-timeout", "channel killed"),
+    Rule(_CLIENT + r"job timeout, channel \d+ killed!", CAUSE, "job-timeout", _KILLED),
     Rule(_UNIT + r"SCHED_ERROR (?P<code>[0-9a-f]{2})\b", CAUSE, "sched-error-{code}", repeats=True),
     Rule(rf"{_UNIT}Xid:(?P<xid>{HANG_XIDS}) ", CAUSE, "xid-{xid}"),
     Rule(_UNIT + "GPU lockup - switching to software", CAUSE, "lockup"),
-    Rule(_CLIENT + r"channel \d+ killed!", REACTION, "channel-killed", "channel killed"),
+    Rule(_CLIENT + r"channel \d+ killed!", REACTION, "channel-killed", _KILLED),
     Rule(
         rf"fifo:[0-9a-f:]+\[({PROCESS}\[{PID}\]|.*)\] errored - disabling channel",
         REACTION,
         "channel-killed",
-        "channel killed",
+        _KILLED,
     ),
     Rule(
         rf"(.{{0,80}}: )?[Ff]ailed to idle channel \w+( \[{PROCESS}\[{PID}\]\])?",
@@ -27,7 +30,7 @@ RULES = (
         "idle-timeout",
         repeats=True,
     ),
-    Rule(_UNIT + "(Client )?resume failed with", REACTION, "resume-failed", "did not resume"),
+    Rule(_UNIT + "(Client )?resume failed with", REACTION, "resume-failed", dead("did not resume")),
     fault(
         rf"{_UNIT}(fault [0-9a-f]{{2}} \[\w*\]|(read|write) fault|trapped (read|write)) at "
         rf"(0x)?[0-9a-f]{{8}}{_OWNER}",

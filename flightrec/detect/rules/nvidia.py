@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ..outcomes import dead
 from .rule import CAUSE, FIRST_PROCESS, FOLLOW_UP, PID, REACTION, Rule, display, fault
 
 # Timeouts, dead firmware, a lost GPU, and errors that only a reset clears.
@@ -31,19 +32,19 @@ _fault = partial(fault, unprefixed=True, device_name=_first_function)
 _display = partial(display, unprefixed=True, device_name=_address_in)
 
 RULES = (
-    _hang(rf"{_XID}79\b{_TASK}", CAUSE, "xid-79", "lost from the bus"),
+    _hang(rf"{_XID}79\b{_TASK}", CAUSE, "xid-79", dead("lost from the bus")),
     _hang(
         rf"NVRM: GPU (at )?(PCI:)?{_SLOT}(\.0)?(: GPU)? has fallen off the bus",
         CAUSE,
         "xid-79",
-        "lost from the bus",
+        dead("lost from the bus"),
     ),
     _hang(rf"{_XID}(?P<xid>{HANG_XIDS})\b{_TASK}", CAUSE, "xid-{xid}"),
     _hang(r"NVRM:? (\w+: )*RC watchdog: GPU is probably locked", REACTION, "locked", repeats=True),
     _hang(
         rf"{_XID}154, .* to 0x[0-9a-f]+ \((?P<action>(GPU Reset|Node Reboot) Required)\)",
         FOLLOW_UP,
-        outcome="{action}",
+        outcome=dead("{action}"),
     ),
     # One exception takes a line for every unit, and then one that names the class.
     _fault(rf"{_XID}13\b(?!.*Class){_TASK}", CAUSE, "xid-13", repeats=True),

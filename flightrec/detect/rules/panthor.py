@@ -1,5 +1,6 @@
 """panthor_sched.c, panthor_fw.c and panthor_device.c."""
 
+from ..outcomes import dead, resetting
 from .panfrost import MALI_FAULTS
 from .rule import CAUSE, PID, PROCESS, REACTION, Rule, fault
 
@@ -9,8 +10,8 @@ RULES = (
     Rule(rf"job timeout({_TASK}, seqno=)?", CAUSE, "job-timeout"),
     Rule(r"CSG slot \d+ progress timeout", CAUSE, "progress-timeout"),
     Rule("CSG_PROGRESS_TIMER_EVENT" + _TASK, CAUSE, "progress-timeout"),
-    Rule("FW ping timeout", CAUSE, "firmware-unresponsive", "GPU reset begun"),
-    Rule("Failed to boot MCU after reset", REACTION, "reset-failed", "GPU reset failed"),
+    Rule("FW ping timeout", CAUSE, "firmware-unresponsive", resetting()),
+    Rule("Failed to boot MCU after reset", REACTION, "reset-failed", dead("GPU reset failed")),
     fault(rf"CS_(FATAL|FAULT)({_TASK})?", CAUSE, "command-stream-fault"),
     # The first line of the message that goes on with CS_FATAL or CS_FAULT.
     fault(r"CSG slot:? \d+ CS slot: \d+", CAUSE, "command-stream-fault"),

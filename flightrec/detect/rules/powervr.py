@@ -1,9 +1,10 @@
 """pvr_queue.c and pvr_power.c."""
 
+from ..outcomes import dead, resetting
 from .rule import CAUSE, Rule
 
 RULES = (
     Rule("Job timeout", CAUSE, "job-timeout"),
-    Rule("FW stalled, trying hard reset", CAUSE, "firmware-unresponsive", "GPU reset begun"),
-    Rule("GPU device lost", CAUSE, "device-lost", "device lost"),
+    Rule("FW stalled, trying hard reset", CAUSE, "firmware-unresponsive", resetting()),
+    Rule("GPU device lost", CAUSE, "device-lost", dead("device lost")),
 )

@@ -1,18 +1,19 @@
 """radeon_ring.c, radeon_fence.c, radeon_device.c and each chip's own file."""
 
+from ..outcomes import dead, recovered
 from .rule import CAUSE, FOLLOW_UP, REACTION, Rule, fault
 
 RULES = (
     # Both are logged twice a second until the reset begins.
     Rule(r"ring \d+ stalled for more than ", CAUSE, "lockup", repeats=True),
     Rule(r"GPU lockup (\(current fence|\(waiting for|CP stall)", CAUSE, "lockup", repeats=True),
-    Rule("GPU reset succeeded", REACTION, "gpu-reset", "recovered by GPU reset"),
-    Rule("GPU reset failed", FOLLOW_UP, outcome="GPU reset failed"),
+    Rule("GPU reset succeeded", REACTION, "gpu-reset", recovered("recovered by GPU reset")),
+    Rule("GPU reset failed", FOLLOW_UP, outcome=dead("GPU reset failed")),
     Rule(
         r"\w+ startup failed on resume",
         REACTION,
         "resume-failed",
-        "did not resume",
+        dead("did not resume"),
         unprefixed=True,
     ),
     fault(r"GPU fault detected: \d+ ", CAUSE, "page-fault"),

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ..signals import Weight
+from ...model import SUSPEND_FAILED
+from ..outcomes import Outcome, State
+from ..signals import Certainty, Weight
 
 # A task's name is at most 15 bytes of anything; an undecodable one shows as four characters.
 PROCESS = r"(?P<process>(?s:.{0,60}))"
@@ -30,14 +32,17 @@ class Rule:
     pattern: str
     weight: Weight
     failure: str = ""
-    outcome: str | None = None
+    outcome: Outcome | None = None
     kind: str = "hang"
     # Some kernel prints this without naming the driver, and no other driver says the same.
     # It must then take more than a process name's 15 bytes to match.
     unprefixed: bool = False
     # One failure can print this many times, so it says nothing of how often that occurred.
     repeats: bool = False
+    # These three are as in Signal.
     is_glitch: bool = False
+    certainty: Certainty = Certainty.CERTAIN
+    tolerated: int = 0
     # From the pattern's group `device` to the name in sysfs.
     device_name: Callable[[str], str] = str
 
@@ -45,5 +50,12 @@ class Rule:
 fault = partial(Rule, kind="fault")
 display = partial(Rule, kind="display")
 glitch = partial(Rule, weight=Weight.CAUSE, kind="display", is_glitch=True)
+# The machine stays awake, and its screen comes back.
+refused_suspend = partial(
+    glitch,
+    weight=Weight.REACTION,
+    failure=SUSPEND_FAILED,
+    outcome=Outcome(State.UNKNOWN, "did not suspend"),
+)
 
 CAUSE, REACTION, FOLLOW_UP = Weight.CAUSE, Weight.REACTION, Weight.FOLLOW_UP

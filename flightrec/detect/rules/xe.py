@@ -1,21 +1,29 @@
 """xe_guc_submit.c, xe_guc_ct.c, xe_gt.c, xe_pagefault.c and xe_device.c."""
 
-from .rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, fault
+from ..outcomes import dead, recovered, resetting
+from ..signals import Certainty, Weight
+from .rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, fault, refused_suspend
+
+_TIMED_OUT = rf"Timedout job: seqno=(.*?flags=\w+( in {PROCESS} \[{PID}\])?)?"
 
 RULES = (
-    Rule(rf"Timedout job: seqno=(.*?flags=\w+( in {PROCESS} \[{PID}\])?)?", CAUSE, "job-timeout"),
+    # 6.12 logs this when a program exits with work in flight too, and then makes no dump. 7.3
+    # does not. It names the tile, but so do some kernels in between.
+    Rule(r"(?<=Tile\d: GT\d: )" + _TIMED_OUT, CAUSE, "job-timeout", certainty=Certainty.DOUBTFUL),
+    Rule(_TIMED_OUT, CAUSE, "job-timeout", certainty=Certainty.HINT),
+    Rule("Xe device coredump has been created", Weight.DUMP, "devcoredump", repeats=True),
     Rule("(Received early )?GuC ([Cc]rash dump|[Ee]xception) notification", CAUSE, "guc-crashed"),
     Rule(
         r"Engine reset: (engine_class=(?P<engine>\w+))?",
         REACTION,
         "{engine}-engine-reset",
-        "engine was reset",
+        recovered("engine was reset"),
     ),
     Rule(
         "GuC engine reset request failed on ",
         REACTION,
         "engine-reset-failed",
-        "engine reset failed",
+        resetting("engine reset failed"),
     ),
     Rule(
         r"(Schedule|Pending) \S+ failed to respond|TLB invalidation fence timeout",
@@ -23,12 +31,12 @@ RULES = (
         "guc-unresponsive",
         repeats=True,
     ),
-    Rule("reset started$", REACTION, "gt-reset"),
-    Rule(r"CRITICAL: Xe has declared device \S+ as wedged", REACTION, "wedged", "wedged"),
-    Rule(r"(runtime )?suspend failed \(", REACTION, "suspend-failed", "did not suspend"),
-    Rule(r"(runtime )?resume failed \(", REACTION, "resume-failed", "did not resume"),
-    Rule("reset done$", FOLLOW_UP, outcome="recovered by GT reset"),
-    Rule(r"reset failed \(", FOLLOW_UP, outcome="GT reset failed"),
+    Rule("reset started$", REACTION, "gt-reset", resetting("GT reset begun")),
+    Rule(r"CRITICAL: Xe has declared device \S+ as wedged", REACTION, "wedged", dead("wedged")),
+    refused_suspend(r"(runtime )?suspend failed \("),
+    Rule(r"(runtime )?resume failed \(", REACTION, "resume-failed", dead("did not resume")),
+    Rule("reset done$", FOLLOW_UP, outcome=recovered("recovered by GT reset")),
+    Rule(r"reset failed \(", FOLLOW_UP, outcome=dead("GT reset failed")),
     fault("Fault response: Unsuccessful", CAUSE, "page-fault"),
     fault("Engine memory (CAT|cat) error|Memory CAT error reported", CAUSE, "cat-error"),
 )
