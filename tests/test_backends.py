@@ -1,11 +1,15 @@
 """The parts of the backends that need no kernel."""
 
+import gzip
+import os
+
 import pytest
 
 from flightrec.backends import Health, blind_spots
 from flightrec.backends.ledger import Ledger
 from flightrec.backends.tracefs import forms
 from flightrec.backends.tracefs.recording import TracefsRecording
+from flightrec.ebpf import kernel_config
 from flightrec.errors import FlightrecError
 from flightrec.mask import parse_mask
 
@@ -102,3 +106,25 @@ def test_blind_spots_are_those_of_the_loaded_driver(sysfs):
     assert "mask full" in probed
     assert "amdgpu" not in probed
     assert "nouveau.debug" in in_full
+
+
+@pytest.mark.parametrize(
+    ("in_kernel", "in_boot", "has_lto"),
+    [
+        (gzip.compress(b"CONFIG_LTO=y\nCONFIG_LTO_CLANG_THIN=y\n"), None, True),
+        (None, b"CONFIG_DRM=y\nCONFIG_LTO=y\n", True),
+        (gzip.compress(b"CONFIG_LTO=y\n")[:-9], b"CONFIG_LTO=y\n", True),
+        (gzip.compress(b"CONFIG_LTO_NONE=y\n"), b"CONFIG_LTO=y\n", False),
+        (None, b"CONFIG_HAS_LTO_CLANG=y\n# CONFIG_LTO is not set\n", False),
+        (None, None, False),
+    ],
+    ids=["in the kernel", "in /boot", "damaged", "stale /boot", "only possible", "nowhere"],
+)
+def test_the_kernels_configuration_is_found(tmp_path, monkeypatch, in_kernel, in_boot, has_lto):
+    monkeypatch.setattr(kernel_config, "_IN_KERNEL", tmp_path / "config.gz")
+    monkeypatch.setattr(kernel_config, "_BOOT", tmp_path)
+    for name, content in (("config.gz", in_kernel), (f"config-{os.uname().release}", in_boot)):
+        if content:
+            (tmp_path / name).write_bytes(content)
+
+    assert kernel_config.is_set("CONFIG_LTO") == has_lto

@@ -1,7 +1,8 @@
 """Which kernel functions each kind of activity is seen through.
 
 None of these is small enough to be inlined into the callers that matter, or it is called from
-another source file, which comes to the same.
+another source file, which comes to the same unless the kernel was built with LTO. The status says
+when it was.
 """
 
 from typing import NamedTuple

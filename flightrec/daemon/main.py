@@ -64,6 +64,7 @@ def run(config: Config) -> int:
                 cleanup.callback(part.close)
         notebook.remark(f"the daemon started, with mask {describe_mask(config.mask)}")
         cleanup.callback(notebook.save)
+        manager.count_kept()
 
         # From here on, a stop waits until what the kernel has said so far is saved.
         early_stops: list[int] = []
@@ -74,7 +75,7 @@ def run(config: Config) -> int:
         from . import loop
         from .recorder import Recorder
 
-        recorder = Recorder(config, sources, activity, notebook, log_clock)
+        recorder = Recorder(config, sources, activity, notebook, log_clock, manager)
         recorder.problems |= problems
         parts = config, manager, recorder, path, kernel_log, uevents, early_stops
         wants_restart = trio.run(loop.serve, *parts)

@@ -26,6 +26,7 @@ from ..units import SECOND, format_seconds
 from .notebook import Notebook
 from .one_way import OLDEST_NS
 from .sources import Sources
+from .systemd import ServiceManager
 
 _PROCESSES_SECONDS = 2
 
@@ -46,7 +47,9 @@ class Recorder:
         activity: Tracker,
         notebook: Notebook,
         log_clock: LogClock,
+        manager: ServiceManager | None = None,
     ) -> None:
+        self._manager = manager
         self.sources = sources
         self.activity = activity
         self.notebook = notebook
@@ -65,6 +68,8 @@ class Recorder:
         """Catches up with modules and devices that came or went. May block."""
         self.sources.refresh()
         self.activity.refresh()
+        if self._manager:
+            self._manager.count_kept()
 
     def set_mask(self, mask: int, seconds: float | None, nursery: trio.Nursery) -> None:
         self._apply_mask(mask)
@@ -139,7 +144,7 @@ class Recorder:
                 "notes": self.notebook.notes_dropped,
             },
             "blind_spots": blind_spots.describe(health, is_full=self.sources.is_full),
-            "notes": health.remarks,
+            "notes": health.remarks + (self._manager.remarks if self._manager else []),
             "activity": self.activity.status(),
             "passed_over": [
                 {"backend": name, **reason.to_json()}

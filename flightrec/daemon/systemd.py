@@ -5,11 +5,14 @@ Without systemd all of this does nothing.
 
 import logging
 import os
+import re
 import socket
+import subprocess
 from array import array
 from pathlib import Path
 
 _FIRST_INHERITED_FD = 3
+_ANSWER_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +30,11 @@ class ServiceManager:
         self._inherited = {
             name: fd for fd, name in enumerate(names[:count], _FIRST_INHERITED_FD) if is_ours
         }
+        # The names of those that systemd should hold, now and at the last count.
+        self._handed_over = set(self._inherited)
+        self._counted: set[str] = set()
+        # For the status.
+        self.remarks: list[str] = []
         self.watchdog_seconds = int(environment.pop("WATCHDOG_USEC", "0")) / 1e6 or None
         runtime = environment.get("RUNTIME_DIRECTORY")
         self.runtime_directory = Path(runtime) if runtime else None
@@ -52,8 +60,43 @@ class ServiceManager:
     def keep(self, name: str, fd: int) -> None:
         # BPF descriptors poll as errors, for which systemd would drop them.
         self.notify(f"FDSTORE=1\nFDNAME={name}\nFDPOLL=0", fd)
+        self._handed_over.add(name)
 
     def discard(self, name: str) -> None:
+        self._handed_over.discard(name)
         self.notify(f"FDSTOREREMOVE=1\nFDNAME={name}")
         if name in self._inherited:
             os.close(self._inherited.pop(name))
+
+    def count_kept(self) -> None:
+        """Asks systemd how many descriptors it holds, as it refuses one silently. May block."""
+        names = set(self._handed_over)
+        if not self._address or names == self._counted:
+            return
+        try:
+            kept = _descriptors_in_store()
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
+            log.warning("cannot ask systemd what it holds: %s", error)
+            self.remarks = [
+                "systemd did not say whether it kept the recording's descriptors, "
+                "so a restart of the daemon may lose the history"
+            ]
+            return
+        if names != self._handed_over:
+            return
+        self._counted, self.remarks = names, []
+        if kept < len(names):
+            self.remarks = [
+                f"systemd kept only {kept} of the recording's {len(names)} descriptors, so a "
+                "restart of the daemon may lose the history. Look for an SELinux denial, or too "
+                "low a FileDescriptorStoreMax="
+            ]
+
+
+def _descriptors_in_store() -> int:
+    """systemd reads its notifications before it answers a question, so none is still on its way."""
+    unit = re.search(r"/([^/\n]+\.service)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
+    if not unit:
+        raise ValueError("this process is in no service")
+    command = ["systemctl", "show", "--value", "--property=NFileDescriptorStore", "--", unit[1]]
+    return int(subprocess.check_output(command, timeout=_ANSWER_SECONDS))

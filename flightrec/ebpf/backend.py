@@ -14,7 +14,7 @@ from ..collect import gpus
 from ..errors import FlightrecError
 from ..model import Json
 from ..units import MIB
-from . import compiler, diagnosis, failures, gfp, layout, loader, probes, ring
+from . import compiler, diagnosis, failures, gfp, kernel_config, layout, loader, probes, ring
 from .commits import Commits
 from .descriptors import Descriptors
 from .layout import MAX_RECORD_BYTES, Map
@@ -22,6 +22,10 @@ from .modules import module_inode
 
 _MOST_RARE_BYTES_IN_A_CHECKPOINT = 2 * MIB
 _NO_PRINTERS = "messages from DRM debug printers, because this kernel has no BTF for DRM"
+_INLINED = (
+    "any message, commit, job, frame or buffer whose call was inlined, "
+    "because this kernel was built with link-time optimization (LTO)"
+)
 
 
 class EbpfBackend:
@@ -35,6 +39,7 @@ class EbpfBackend:
         self._probes = probes.Probes(self._fds)
         self._programs = functools.cache(lambda: compiler.programs(cache))
         self._gfp_names = gfp.read_names()
+        self._has_lto = kernel_config.is_set("CONFIG_LTO")
         self._failure: FlightrecError | None = None
         # Held while refresh() replaces descriptors, which it does in a thread of its own.
         self._changing = threading.Lock()
@@ -45,6 +50,9 @@ class EbpfBackend:
         except (OSError, loader.RejectedError) as error:
             self._fds.discard_all()
             raise diagnosis.explain(error) from error
+        if not self._probes.sees_commits:
+            # These are attached last. systemd may have kept the rings and not all of the probes.
+            self._state.drm_inode = 0
         self.set_mask(mask)
         self.refresh()
         if self._failure:
@@ -130,6 +138,8 @@ class EbpfBackend:
                 health.problems.append(self._failure or _nothing_to_probe())
             elif not self._probes.sees_printers:
                 health.blind_spots.append(_NO_PRINTERS)
+            if self._has_lto:
+                health.blind_spots.append(_INLINED)
         finally:
             self._changing.release()
         return health
