@@ -47,6 +47,9 @@ BUFFERS = Feature(
         Probe("drm_gem_object_init_with_mnt", Hook.CREATE, ""),
         Probe("drm_gem_mmap_obj", Hook.MAP, "who maps a buffer"),
         Probe("drm_gem_prime_mmap", Hook.MAP_SHARED, "who maps a dma-buf"),
+        Probe("drm_release", Hook.CLOSED, at_return=True),
+        Probe("drm_release_noglobal", Hook.CLOSED, at_return=True),
+        Probe("drm_file_free", Hook.CLOSING, "which jobs only tidy up after a closed file"),
     ),
 )
 FEATURES = (

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from ..collect import gpus
+from ..mask import for_kernel
 from . import Health
 from .ledger import Ledger, write
 
@@ -31,6 +32,16 @@ def loaded_drivers() -> list[str]:
     known = {*_GUARDED, *_THROUGH_PR_DEBUG, *_OUT_OF_REACH}
     loaded = {name for name in known if (gpus.SYSFS / "module" / name).exists()}
     return sorted(loaded | {gpu.driver.replace("-", "_") for gpu in gpus.all_gpus() if gpu.driver})
+
+
+def of_kernel_mask(mask: int) -> list[str]:
+    """What a backend that sets drm.debug or drm.trace leaves out of the mask."""
+    if for_kernel(mask) == mask:
+        return []
+    return [
+        "`state`, which has amdgpu's flip messages but here also floods the log with atomic "
+        "state dumps (`sudo flightrec mask all` shows both)"
+    ]
 
 
 def describe(health: Health, *, is_full: bool) -> list[str]:

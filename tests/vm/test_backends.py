@@ -260,3 +260,15 @@ def test_the_full_mask_closes_blind_spots_doubles_nothing_and_reverts(guest):
     assert re.findall(r"first site: (\w+)", everything) == ["early", "meanwhile", "late"]
     assert re.findall(r"second site: (\w+)", everything) == ["meanwhile"]
     assert "crtc-pos=" in everything, "the atomic state dump, which drm_debug_enabled() guards"
+
+
+@pytest.mark.kernels("6.12")
+@pytest.mark.parametrize("backend", ["ebpf", "kmsg"])
+def test_the_default_mask_leaves_the_atomic_state_dump_behind_its_guard(guest, backend):
+    guest.fresh_daemon(f'backend = "{backend}"')
+    log = guest.run("dmesg --clear; /opt/rig/commit frame; dmesg")
+
+    recorded = "\n".join(texts(guest.dump()))
+    assert "committing" in recorded
+    assert "crtc-pos=" not in recorded + log
+    assert ("amdgpu's flip messages" in guest.run("flightrec status")) == (backend == "kmsg")

@@ -172,3 +172,20 @@ def test_a_read_that_cannot_be_killed_costs_one_client_and_is_not_repeated(obser
         assert missing == [f"{whose}: an earlier read has still not returned"]
     # The last sound reader can be a zombie until the next scan.
     assert len([task for task in seen["readers"] if "(grep) Z" not in task]) == 1
+
+
+def test_a_job_that_a_close_queues_is_the_drivers_and_not_the_closers(guest, observe):
+    guest.any_daemon()
+    try:
+        seen = observe("""
+            (PARAMETERS / "wipes").write_text("1")
+            os.close(os.open(NODE, os.O_RDWR))
+            Path("/dev/fr_test").write_text("job 0")
+            subprocess.run(f"exec 3< {NODE}", shell=True, check=True)
+            (PARAMETERS / "wipes").write_text("0")
+        """)
+        (boot,) = [boot for boot in guest.dump()["boots"] if boot["current"]]
+    finally:
+        guest.kernel_does("end-jobs")
+    owners = [job["pid"] for job in boot["jobs"] if job["ring"] == "comp_1.0.0"]
+    assert owners[-3:] == [0, seen["pid"], 0]

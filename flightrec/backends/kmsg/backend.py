@@ -15,8 +15,10 @@ from ...collect import clock
 from ...collect.kernel_log import DEBUG, LEVELS, KernelLog, head_of
 from ...collect.system import DEBUG_PARAMETER
 from ...errors import FlightrecError
+from ...mask import for_kernel
 from ...model import Json
 from .. import DRM_NOT_LOADED, Health
+from ..blind_spots import of_kernel_mask
 from ..ledger import Ledger, write
 from . import recording
 
@@ -77,7 +79,7 @@ class KmsgBackend:
         try:
             self.prepare()
             if self._was is not None:
-                write(DEBUG_PARAMETER, str(self._was | mask))
+                write(DEBUG_PARAMETER, str(self._was | for_kernel(mask)))
         except FileNotFoundError:
             pass
         except OSError as error:
@@ -117,12 +119,13 @@ class KmsgBackend:
 
     def health(self) -> Health:
         health = Health(missed=self._missed, sees_guarded_messages=True, remarks=[_COST])
+        health.blind_spots += of_kernel_mask(self._mask)
         with self._lock:
             rare, routine = (self._complete_since(ring) for ring in self._rings.values())
             health.overruns = sum(ring.overruns for ring in self._rings.values())
         health.complete_since = health.rare_since = max(rare, routine)
         try:
-            if self._mask & ~(debug := int(DEBUG_PARAMETER.read_text(), 0)):
+            if for_kernel(self._mask) & ~(debug := int(DEBUG_PARAMETER.read_text(), 0)):
                 health.problems.append(
                     FlightrecError(
                         f"something else reset drm.debug to {debug:#x}",

@@ -8,8 +8,9 @@ from typing import Protocol
 from ...c_constants import evaluate
 from ...config import Config
 from ...errors import FlightrecError
-from ...mask import CATEGORIES
+from ...mask import CATEGORIES, for_kernel
 from .. import Health
+from ..blind_spots import of_kernel_mask
 from ..ledger import Ledger, write
 from .instance import Instance
 
@@ -78,7 +79,7 @@ class ChromeOs:
         self._mask = 0
 
     def set_mask(self, mask: int) -> None:
-        self._ledger.set(_TRACE_PARAMETER, str(mask))
+        self._ledger.set(_TRACE_PARAMETER, str(for_kernel(mask)))
         self._mask = mask
 
     def refresh(self) -> None:
@@ -90,8 +91,9 @@ class ChromeOs:
             "ChromeOS's drm_trace puts errors in the ring too, so they show twice"
         )
         restart = "ChromeOS does that at login and logout. Run: sudo systemctl restart flightrec"
-        if (mask := int(_TRACE_PARAMETER.read_text(), 0)) != self._mask:
-            cause = f"something else reset drm.trace from {self._mask:#x} to {mask:#x}"
+        health.blind_spots += of_kernel_mask(self._mask)
+        if (mask := int(_TRACE_PARAMETER.read_text(), 0)) != (written := for_kernel(self._mask)):
+            cause = f"something else reset drm.trace from {written:#x} to {mask:#x}"
             health.problems.append(FlightrecError(cause, restart))
         if (size := self.instance.read("buffer_size_kb")) != self._size:
             cause = f"something else resized the ring from {self._size} to {size} KiB a CPU"

@@ -28,6 +28,11 @@ module_param(busy, bool, 0644);
 /* While this is set, not even SIGKILL ends a read of a client that was opened with O_APPEND. */
 static bool hung;
 module_param(hung, bool, 0644);
+/* Whether closing a file queues a job, as amdgpu does to wipe its buffers. */
+static bool wipes;
+module_param(wipes, bool, 0644);
+
+int fr_job(char *arguments);
 
 static struct platform_device *platform;
 static struct drm_device *drm;
@@ -74,7 +79,14 @@ static const struct file_operations fops = {
 #endif
 };
 
+static void wipe(struct drm_device *device, struct drm_file *file)
+{
+	if (READ_ONCE(wipes))
+		fr_job("0");
+}
+
 static const struct drm_driver driver = {
+	.postclose = wipe,
 	.driver_features = DRIVER_RENDER,
 	.fops = &fops,
 	.name = NAME,

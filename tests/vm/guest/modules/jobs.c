@@ -162,6 +162,7 @@ int fr_job(char *arguments)
 	sscanf(arguments, "%d %d", &milliseconds, &buffer);
 	return submit(milliseconds, buffer);
 }
+EXPORT_SYMBOL_GPL(fr_job);
 
 /* The mean also pays for interrupts, and for whatever else runs meanwhile. */
 int fr_time_jobs(char *text)
