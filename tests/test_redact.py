@@ -1,4 +1,5 @@
 import time
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,7 @@ from flightrec.collect import identifiers
 from flightrec.model import Entry
 from flightrec.report.redact import Redactor, redacted_batches
 
-from . import monitors
+from . import monitors, private_lines
 from .monitors import GUID, aux, edid, masked, pieces, shown, sideband_reply
 
 UUID = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
@@ -77,7 +78,7 @@ def test_hides_identifiers_with_one_placeholder_each(line, expected):
         "Mfr=1, Product=2, SerialNumber=3",
         "f991d000.serial: ttyMSM0, Serial: 8250/16550 driver",
         "1920x1080@60 gpu@fd00000 user@1000.service drivers/media/usb/uvc.c dc::add",
-        "RAX: ffff888104a3c000 at 12:34:56.789",
+        "RAX: 0000000104a3c000 at 12:34:56.789",
     ],
 )
 def test_leaves_technical_values_whole(line):
@@ -175,3 +176,78 @@ def test_what_the_machine_knows(sysfs, tmp_path, monkeypatch):
         redact("gdm /srv/zed/notes Zed Quill, remote7 L1HF0AB12CD")
         == "gdm /srv/<user-1>/<path-1> <user-2>, <user-3> <serial-1>"
     )
+
+
+@pytest.mark.parametrize(("line", "expected"), private_lines.BY_FORM)
+def test_hides_by_form_alone(line, expected):
+    assert Redactor()(line) == expected
+    assert through_timeline([line]) == [expected]
+
+
+@pytest.mark.parametrize(("line", "expected"), private_lines.BY_VALUE)
+def test_hides_a_known_value_in_any_spelling(line, expected):
+    assert Redactor()(line) == line
+    assert Redactor.of_systems([private_lines.MACHINE])(line) == expected
+
+
+@pytest.mark.parametrize("line", private_lines.EVIDENCE)
+def test_evidence_stays(line):
+    redact = Redactor.of_systems([private_lines.MACHINE])
+    redact.learn([line])
+    entries = [Entry(0, "kernel", line)]
+
+    assert redact(line) == line
+    assert list(redacted_batches(entries, redact)) == [entries]
+
+
+@pytest.mark.parametrize(("line", "subsystem", "word"), private_lines.UNRELATED)
+def test_an_unrelated_line_is_left_out_of_a_log_and_hidden_elsewhere(line, subsystem, word):
+    entries, left_out = [Entry(0, source, line) for source in ("kernel", "ring")], Counter()
+
+    ((kept,),) = redacted_batches(entries, Redactor(), left_out)
+
+    assert left_out == {subsystem: 1}
+    assert kept.source == "ring"
+    assert word not in kept.text
+
+
+def test_an_edid_in_xorgs_rows_loses_only_its_serials():
+    data, hidden = edid()
+    lines = [f"(II) modeset(0): \t{row.hex()}" for row in pieces(data)]
+
+    rows = [line.partition("\t")[2] for line in through_timeline(lines)]
+
+    assert " ".join(rows).split() == masked(data, hidden)
+
+
+def test_a_name_from_one_line_is_hidden_in_others_unless_it_is_a_monitors():
+    redact = Redactor()
+    lines = ["usb 1-1: Product: Otto Pad", "usb 1-2: Product: ACME 27Q", "nfs: server tardis OK"]
+    redact.learn(lines, models=["card0-DP-1: DEL 0x1234, ACME 27Q, 2022"])
+
+    assert redact("Otto_Pad, tardis, ACME 27Q") == "<device-1>, <host-1>, ACME 27Q"
+
+
+def test_the_devices_and_servers_that_the_machine_knows(sysfs, tmp_path, monkeypatch):
+    monkeypatch.setattr(identifiers, "ROOT", tmp_path)
+    for name, text in {
+        "proc/self/mounts": "otto@tardis:/x /net/pay fuse.sshfs rw 0 0\nfiles:/ /n nfs4 rw 0 0\n",
+        "etc/fstab": "//gallifrey/a /srv/a cifs noauto\n/dev/sda1 /data ext4 defaults\n",
+        "etc/resolv.conf": "search acme.example\n",
+        "etc/NetworkManager/system-connections/Owl Nest.nmconnection": "",
+        "var/lib/bluetooth/A/B/info": "[General]\nName=Ottophone\n",
+        "run/udev/data/c189:3": "E:ID_VENDOR_ID=05ac\nE:ID_SERIAL_SHORT=38141FDJH\n",
+        "sys/class/input/input1/name": "Otto Pad\n",
+        "sys/class/input/input1/id/bustype": "0005\n",
+        "sys/class/input/input2/name": "Asus WMI hotkeys\n",
+        "sys/class/input/input2/id/bustype": "0019\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    redact = Redactor.of_systems([{"private": identifiers.known()}])
+
+    assert redact("gallifrey tardis /net/pay/roll") == "<host-1> <host-2> /net/pay/<path-1>"
+    assert redact("acme.example Owl Nest 38141FDJH") == "<host-3> <ssid-1> <serial-1>"
+    assert redact("Ottophone, Otto Pad") == "<device-1>, <device-2>"
+    assert redact("files /data/a Asus WMI hotkeys") == "files /data/a Asus WMI hotkeys"

@@ -26,6 +26,12 @@ _SERIALS = (
     "class/nvme/*/serial",
     "bus/mmc/devices/*/serial",
 )
+_MOST_NAMES = 64
+# USB, Bluetooth and virtual, as in linux/input.h.
+_PLUGGED_BUSES = ("0003", "0005", "0006")
+_NETWORK_FILE_SYSTEMS = re.compile(r"nfs4?|cifs|smb3|ceph|davfs|(?:fuse\.)?(?:sshfs|glusterfs)")
+# The server in //server/share, user@server:/path or https://server/path, unless it is an address.
+_SERVER = re.compile(r"(?:\w+://|//)?(?:[^@/]*@)?([a-zA-Z][\w.-]*)[:/]")
 
 
 def known() -> Json:
@@ -33,11 +39,18 @@ def known() -> Json:
     pretty_name = _setting(ROOT / "etc/machine-info", "PRETTY_HOSTNAME")
     serials = (attribute(path) for pattern in _SERIALS for path in gpus.SYSFS.glob(pattern))
     uuids = (ROOT / "etc/machine-id", gpus.SYSFS / "class/dmi/id/product_uuid")
+    mounts = list(_network_mounts())
+    servers = (match[1] for source, _ in mounts if (match := _SERVER.match(source)))
+    device_names = [*(attribute(path / "name") for path in _plugged_inputs()), *_bluetooth_names()]
     return {
-        "hosts": _distinct([*_lines(ROOT / "etc/hostname"), pretty_name]),
+        "hosts": _distinct([*_lines(ROOT / "etc/hostname"), pretty_name, *servers]),
+        "domains": _distinct(_search_domains()),
+        "shares": _distinct(folder for _, folder in mounts if folder not in ("/", "/home", "/usr")),
+        "devices": _distinct(device_names)[:_MOST_NAMES],
+        "ssids": _distinct(_wifi_names())[:_MOST_NAMES],
         "users": _distinct(name for login, full, _ in accounts for name in (login, full)),
         "homes": _distinct(home for _, _, home in accounts),
-        "serials": _distinct(serials),
+        "serials": _distinct([*serials, *_usb_serials()]),
         "uuids": _distinct(map(attribute, uuids)),
     }
 
@@ -56,6 +69,47 @@ def _logged_in() -> Iterator[tuple[str, str, str]]:
     for path in sorted(ROOT.glob("run/systemd/users/*")):
         if _is_person(path.name):
             yield _setting(path, "NAME"), "", ""
+
+
+def _network_mounts() -> Iterator[tuple[str, str]]:
+    """The source and the mount point of each, mounted now or not."""
+    for line in (*_lines(ROOT / "proc/self/mounts"), *_lines(ROOT / "etc/fstab")):
+        match line.split():
+            case [source, folder, kind, *_] if _NETWORK_FILE_SYSTEMS.fullmatch(kind):
+                yield source, folder.replace("\\040", " ")
+
+
+def _search_domains() -> Iterator[str]:
+    for line in _lines(ROOT / "etc/resolv.conf"):
+        match line.split():
+            case ["search" | "domain", *domains]:
+                yield from (domain.strip(".") for domain in domains)
+
+
+def _plugged_inputs() -> Iterator[Path]:
+    for path in gpus.SYSFS.glob("class/input/input*"):
+        # HDMI's remote control is an input device too, with the name of its connector.
+        if attribute(path / "id/bustype") in _PLUGGED_BUSES:
+            yield path
+
+
+def _bluetooth_names() -> Iterator[str]:
+    """Those of the paired devices."""
+    for path in ROOT.glob("var/lib/bluetooth/*/*/info"):
+        yield from (_setting(path, key) for key in ("Name", "Alias"))
+
+
+def _usb_serials() -> Iterator[str]:
+    """udev has a copy of them. A root hub's is its controller's bus address."""
+    for path in ROOT.glob("run/udev/data/c189:*"):
+        if _setting(path, "E:ID_VENDOR_ID") != "1d6b":
+            yield _setting(path, "E:ID_SERIAL_SHORT")
+
+
+def _wifi_names() -> Iterator[str]:
+    """From the names of the files alone, since they hold the passwords."""
+    for pattern in ("etc/NetworkManager/system-connections/*.nmconnection", "var/lib/iwd/*.psk"):
+        yield from (path.stem for path in ROOT.glob(pattern))
 
 
 def _is_person(uid: str) -> bool:

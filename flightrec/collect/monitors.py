@@ -1,12 +1,15 @@
 """The modes and the EDID of each connector that has something plugged in."""
 
 import re
+import subprocess
+from contextlib import suppress
 
 from . import gpus
 from .reads import Read
 
 _HEADER = b"\x00\xff\xff\xff\xff\xff\xff\x00"
 _NAME_DESCRIPTOR = b"\0\0\0\xfc\0"
+_SECONDS = 2
 
 
 def reads() -> list[Read]:
@@ -18,6 +21,22 @@ def reads() -> list[Read]:
             found.append(Read(f"{connector.name} modes", connector / "modes", "words"))
             found.append(Read(f"{connector.name} EDID", connector / "edid", "edid"))
     return found
+
+
+def edids() -> list[bytes]:
+    """Those of the monitors that are plugged in now, or none if a stuck mode set has their lock."""
+    folder = gpus.SYSFS / "class/drm"
+    if not (paths := sorted(folder.glob("card*-*/edid"))):
+        return []
+    # A reader that is stuck cannot be killed. It keeps the folder locked, so no other joins it.
+    command = ["flock", "--no-fork", f"--wait={_SECONDS / 2}", str(folder), "cat", *map(str, paths)]
+    null = subprocess.DEVNULL
+    child = subprocess.Popen(command, stdin=null, stdout=subprocess.PIPE, stderr=null)
+    with suppress(subprocess.TimeoutExpired):
+        output = child.communicate(timeout=_SECONDS)[0]
+        return [_HEADER + rest for rest in output.split(_HEADER)[1:]]
+    child.kill()
+    return []
 
 
 def model(edid: bytes) -> str | None:

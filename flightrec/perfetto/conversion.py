@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from ..activity.model import Owner
 from ..model import Json
-from ..units import SECOND
+from ..units import SECOND, counted
 from .writer import Slice, TraceWriter, Track
 
 _TIMELINE = Track("timeline")
@@ -20,7 +20,11 @@ def write_trace(report: Json, out: BinaryIO) -> None:
 
     firsts = [entry["time"] for entry in boot["timeline"][:1]]
     missing = [f"missing: {what}" for what in (report["incident"] or {}).get("missing", [])]
-    for text in (report["notice"], *report["notes"], *missing):
+    left_out = [
+        f"left out by redaction: {counted(count, 'log line')} ({subsystem})"
+        for subsystem, count in boot.get("left_out", {}).items()
+    ]
+    for text in (report["notice"], *report["notes"], *missing, *left_out):
         writer.instant(Track("notes", _TIMELINE), _ns(min(firsts, default=until)), text)
     _write_timeline(writer, boot["timeline"], report["notice"])
     _write_jobs(writer, jobs, _ns(until))

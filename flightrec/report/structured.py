@@ -1,6 +1,7 @@
 """A report as JSON, streamed. docs/commands.md lists the keys."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -45,10 +46,11 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         }
         yield ("\n" if boot is report.boots[0] else ",\n") + unclosed(about, "timeline")
         separator = "\n"
-        for batch in redacted_batches(boot.timeline.entries(), redact):
+        left_out: Counter[str] = Counter()
+        for batch in redacted_batches(boot.timeline.entries(), redact, left_out):
             yield separator + ",\n".join(json.dumps(_entry(entry)) for entry in batch)
             separator = ",\n"
-        yield "]}"
+        yield f'], "left_out": {json.dumps(left_out, sort_keys=True)}}}'
     yield "]}\n"
 
 

@@ -1,12 +1,13 @@
 """A report as text, for the maintainer who opens it."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 
 from ..model import Entry
 from ..text import labelled, lines_of, printable
-from ..units import SECOND
+from ..units import SECOND, counted
 from . import activity_text, verdict
 from .assemble import NOTICE, Boot, Report
 from .redact import Redact, prepare, redacted_batches
@@ -49,7 +50,10 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
             )
             yield from (f"{line}\n" for line in lines)
         yield f"\n== Timeline{of} ==\n\n{_LEGEND}"
-        yield from map(_lines, redacted_batches(boot.timeline.entries(), redact))
+        left_out: Counter[str] = Counter()
+        yield from map(_lines, redacted_batches(boot.timeline.entries(), redact, left_out))
+        if left_out:
+            yield f"\n{_left_out(left_out)}\n"
         for name, text in boot.sections.items():
             yield f"\n== {printable(redact(name))}{of} ==\n\n"
             # The bar keeps a line of this text from posing as one of the report's own.
@@ -67,6 +71,12 @@ def _contents(report: Report) -> Iterator[Row]:
             f"after the timeline: {'; '.join(titles)}", 88, break_on_hyphens=False
         )
         yield from (("Find", line) for line in lines)
+
+
+def _left_out(counts: Counter[str]) -> str:
+    parts = ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items()))
+    lines = counted(counts.total(), "log line")
+    return f"Redaction left out {lines} unrelated to graphics ({parts}); --no-redact keeps them."
 
 
 def _which(boot: Boot) -> str:

@@ -1,10 +1,11 @@
 """Hides what identifies a person or a machine. Nothing else looks inside ring messages."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
-from ...collect import kernel_log
+from ...collect import kernel_log, monitors
 from ...model import Entry
 from ..assemble import Report
 from .redactor import Redactor
@@ -24,14 +25,25 @@ def unredacted(text: str) -> str:
 def prepare(redact: Redact, report: Report) -> None:
     """Reads ahead, so that a value is hidden even before the line that says what it is."""
     if isinstance(redact, Redactor) and not redact.has_learnt:
-        redact.learn("\n".join(lines) for lines in _batches(_trusted_texts(report)))
+        dumps = report.stored.dumps.values() if report.stored else ()
+        details = [row for boot in report.boots for row in boot.details]
+        redact.learn(
+            ("\n".join(lines) for lines in _batches(_trusted_texts(report))),
+            programs=filter(None, (dump["dump"]["details"].get("cmdline") for dump in dumps)),
+            models=(text for label, text in details if label == "Monitors"),
+        )
 
 
-def redacted_batches(entries: Iterable[Entry], redact: Redact) -> Iterator[list[Entry]]:
-    """A timeline needs a pass of its own, because an EDID takes many of its lines."""
+def redacted_batches(
+    entries: Iterable[Entry], redact: Redact, left_out: Counter[str] | None = None
+) -> Iterator[list[Entry]]:
+    """A timeline needs a pass of its own, because an EDID takes many of its lines.
+
+    The lines of unrelated subsystems are dropped, and counted in `left_out`.
+    """
     batches = _batches(entries)
     if isinstance(redact, Redactor):
-        return redact.timeline(batches)
+        return redact.timeline(batches, Counter() if left_out is None else left_out)
     if redact is unredacted:
         return batches
     return (
@@ -42,8 +54,12 @@ def redacted_batches(entries: Iterable[Entry], redact: Redact) -> Iterator[list[
 
 def _trusted_texts(report: Report) -> Iterator[str]:
     """Not marks: with one, any user could have a word of their choice struck from the report."""
+    # The incident lacks a monitor that had dropped off, and every monitor after a power cut.
+    yield from (edid.hex(" ") for edid in monitors.edids())
     for boot in report.boots:
+        yield boot.system.get("command_line") or ""
         yield from boot.sections.values()
+        yield from (text for _, _, text in boot.timeline.late_log)
         yield from (text for _, text in boot.details)
         yield from (entry.text for entry in boot.timeline.landmarks)
         for part in boot.timeline.parts:

@@ -158,4 +158,4 @@ def _serials_of(block: bytes) -> Iterator[str]:
         yield match[1].partition(b"\n")[0].decode().strip()
     if block.startswith(HEADER) and not is_blank(field := block[12:16]):
         number = int.from_bytes(field, "little")
-        yield from (str(number), f"0x{number:08x}")
+        yield from (str(number), f"0x{number:08x}", f"{number:08x}")

@@ -8,7 +8,7 @@ from .rule import HEX, WORD_START, Match, Rule, as_kind
 _DASH = r"(?:[-_]|\\{1,2}x2d)"
 _SERIAL_LABEL = (
     r"(?:serial[ _-]?(?:number|num|no\.?|short)|(?:product|board|chassis|id|disk|monitor)_serial"
-    r"|(?<![\w.])(?:(?P<bare>serial)|iserial|s/n|sn|uniq|[ab]ksv|wwn|wwid|service tag)"
+    r"|(?<=\w\.)serial(?==)|(?<![\w.])(?:(?P<bare>serial)|iserial|s/n|sn|uniq|[ab]ksv|wwn|wwid|service tag)"
     r"|unique[ _]id|asset[ _]tag)"
 )
 # No number at all, a root hub's bus address, or the UART driver's greeting.
@@ -42,7 +42,7 @@ def _labelled_serial(match: Match, placeholders: Placeholders) -> str | None:
     if not re.search(r"\d", value) and not (value.isupper() and len(value) > 5):
         return None
     # Wayland and X number their requests, and USB gives the index of a device's string.
-    if value.isdecimal() and len(value) < (7 if match["bare"] else 4):
+    if value.isdecimal() and len(value) < (7 if match["bare"] and "#" not in match[0] else 4):
         return None
     if len(value) < 4 or _NO_SERIAL.fullmatch(value) or value.startswith("tty"):
         return None
@@ -73,17 +73,18 @@ RULES = (
         as_kind("edid"),
     ),
     # The machine ID and the boot ID, as systemd writes them.
-    Rule(f"{HEX}{{32}}", rf"{WORD_START}(?P<it>{HEX}{{32}})(?![a-z0-9])", _plain_uuid),
-    Rule("serial", r"SerialNumber: (?P<it>[^\s<](?:.*\S)?)", _whole_serial),
+    Rule(f"{HEX}{HEX}{{31}}", rf"{WORD_START}(?P<it>{HEX}{{32}})(?![a-z0-9])", _plain_uuid),
+    Rule("serial", r"(?:SerialNumber|\): Serial No): (?P<it>[^\s<](?:.*\S)?)", _whole_serial),
+    Rule("<serial>", r"<serial>(?P<it>[^<\n]{1,64})(?=</)", _whole_serial),
     Rule(
         "serial",
-        r"serial(?:[ _]?number)?['\"]?[ =:]{1,3}['\"](?P<it>[^'\"<\n]{1,64})(?=['\"])",
+        r"serial(?:[ _]?number)?['\"]?[ =:(]{1,3}['\"](?P<it>[^'\"<\n]{1,64})(?=['\"])",
         _whole_serial,
     ),
     Rule(
         r"serial s/n sn\b uniq ksv ww[ni] tag\b asset",
-        rf"{_SERIAL_LABEL}(?![a-z])[ \t]{{0,24}}(?:[=:#]|is )?[ \t]{{0,24}}"
-        r"(?P<it>[a-z0-9](?:[\w./:-]{0,126}[a-z0-9])?)",
+        rf"{_SERIAL_LABEL}(?![a-z]|\d/)[ \t]{{0,24}}(?:#?[=:]|#|is )?[ \t]{{0,24}}"
+        r"(?P<it>#?[a-z0-9](?:[\w./:-]{0,126}[a-z0-9])?)",
         _labelled_serial,
     ),
     Rule(

@@ -16,8 +16,11 @@ _PART = r"[^\s/\\'\"<>()\[\],;:|]"
 _WORD = rf"(?>(?:{_PART}|['\\:,](?=\w)|[(\[]{_PART}{{1,64}}[)\]])+)"
 _REST = (
     rf"(?:[/\\]++(?:{_WORD}(?:(?: {_WORD}){{1,3}}(?<!\sI)(?=/)"
-    rf"|(?: [\w-]++){{1,3}}\.[a-z]\w{{1,3}}\b(?![./:]\w))?)?)*"
+    rf"|(?: [\w()-]++){{1,8}}\.[a-z]\w{{1,3}}\b(?![./:]\w))?)?)*"
 )
+# In any script, with combining accents, or escaped.
+_LETTER = rf"(?:[\w%]|[^\0-\x7f\s‘’“”«»]|\\(?:x{HEX}{{2}}|[0-3][0-7]{{2}}|u{HEX}{{4}}))"
+_OWNER = rf"{_LETTER}(?:[.@$+'-]{{0,3}}{_LETTER}){{0,255}}(?:(?: {_LETTER}{{1,32}}){{1,2}}(?=/))?"
 _LIBRARY = re.compile(r"(?<=/)(?:lib[\w.+-]{1,64}|\w{1,32}_(?:dri|drv_video))\.so[.\d]*(?:\+\w+)?$")
 # Device tree nodes, symbol versions and network links, which are also written with an @.
 _NO_HOST = re.compile(rf"{HEX}+|plt|got\w*|if\d+|[a-z]+_[\d.]+|.*\.(?:{SUFFIXES})", re.IGNORECASE)
@@ -54,7 +57,7 @@ def _home(match: Match, placeholders: Placeholders) -> str:
 
 
 def home_rules(clues: str, folder: str, *, has_owner: bool) -> list[Rule]:
-    owner = r"(?P<owner>\w(?:[\w.@$-]*\w)?)" if has_owner else r"(?P<owner>)(?=/)"
+    owner = rf"(?P<owner>{_OWNER})" if has_owner else r"(?P<owner>)(?=/)"
     quoted = (
         rf"(?P<quote>['\"])(?:file://|[a-z]:|/var)?{folder}(?P<it>{owner}"
         r"(?P<rest>[/\\][^<\n]{1,512}?))(?=(?P=quote)(?!\w))"
@@ -65,7 +68,8 @@ def home_rules(clues: str, folder: str, *, has_owner: bool) -> list[Rule]:
 
 def _at_sign(match: Match, placeholders: Placeholders) -> str | None:
     name, _, place = match["it"].partition("@")
-    if _NO_HOST.fullmatch(place):
+    # A JavaScript stack has function@resource:///file.
+    if _NO_HOST.fullmatch(place) or match.string.startswith("://", match.end()):
         return None
     if re.search(r"\.[a-z]{2,}$", place, re.IGNORECASE):
         return placeholders("email", match["it"])
@@ -85,11 +89,14 @@ RULES = (
         r"|\\{1,2}(?:home|users)\\{1,2}|(?<=drive_c)/users/)",
         has_owner=True,
     ),
-    *home_rules("~/ /root/", r"(?<![\w./-])(?:~|/root)", has_owner=False),
-    Rule("%2fhome", rf"%2fhome%2f(?P<it>{_PART}+)", lambda m, hide: hide("path", m["it"])),
+    *home_rules(
+        "~/ /root/ /mnt/",
+        r"(?:(?<![\w./-])|(?<=file://))(?:~|/root|(?:/var)?/mnt)",
+        has_owner=False,
+    ),
     Rule(
         r"\.mount \.automount",
-        r"(?<![\w-])(?:(?:var-)?home|(?:run-)?media)-(?P<it>[\w\\.-]{1,255})(?=\.(?:auto)?mount)",
+        r"(?<![\w-])(?:(?:var-)?(?:home|mnt)|(?:run-)?media)-(?P<it>[\w\\.-]{1,255})(?=\.(?:auto)?mount)",
         lambda match, hide: hide("path" if "-" in match["it"] else "user", match["it"]),
     ),
     Rule("@", r"(?<![\w.+-])[.+-]*+(?P<it>\w[\w.+-]*+@\w(?:[\w.-]{0,254}\w)?)", _at_sign),
@@ -100,10 +107,15 @@ RULES = (
         rf"['\"]?(?P<it>{NAME})",
         _user,
     ),
+    Rule(
+        r"welcome \bhello\b \bhi\b",
+        r"\b(?:welcome(?: back)?|hello|hi), (?P<it>(?-i:[^\W\d_a-z][^\W\d_A-Z]{1,32}))\b",
+        _user,
+    ),
     Rule(r"\(uid=", rf"{WORD_START}(?<![\w.$-])(?P<it>{NAME})(?=\(uid=)", _user),
     Rule(
-        "host nodename",
-        r"(?:(?:host ?name|nodename)(?: ?[=:] ?| (?:set |changed )?to )|\brhost=)"
+        "host nodename system:",
+        r"(?:Operating System: Linux |(?:host ?name|nodename)(?: ?[=:] ?| (?:set |changed )?to )|\brhost=)"
         rf"['\"<]?(?!(?:host|ip)-\d+>)(?P<it>(?!\d+\.\d){NAME})(?![\w:]*::)",
         _host,
     ),

@@ -15,10 +15,16 @@ _SAYS_ADDRESS = re.compile(
 )
 _VERSION_WORD = (
     r"(?<![a-z])(?:v|ver|versions?|rev|revision|release|build|fw|firmware|ucode|microcode|v?bios"
-    r"|agesa|driver|kernel|linux|mesa|llvm|guc|huc|gsc|dmc|smu|ip block)(?![a-z])"
+    r"|agesa|nvm|driver\w*|vulkan|opengl|kernel|linux|mesa|llvm|guc|huc|gsc|dmc|smu|ip block)(?![a-z])"
 )
 _MENTIONS_VERSION = re.compile(_VERSION_WORD)
 _SAYS_VERSION = re.compile(rf"(?:{_VERSION_WORD}(?: \w+)?[ =:.'\"(\[]{{0,4}}|[a-z]-)$")
+# The X server's version, and an Adreno's chip ID as msm and its crash dumps give it.
+_SAYS_GRAPHICS = re.compile(
+    r"(?:\bx server|xorg-server|xwayland|\*error\*|chip.?id:?|adreno(?: \w+)?|\.gpu:) \(?$"
+    r"|(?:^|revision: )\d+ \($"
+)
+_FROM_A_GPU = re.compile(r"\[drm|\b(?:msm|adreno|amdgpu|i915|nouveau|nvrm)")
 _HINTS_AT_ADDRESS = re.compile(r"\b(?:from|to|via|with|at|on|client|ping) $")
 _PORT_OR_PREFIX = re.compile(r"[:/]\d| port ")
 _VERSION_SUFFIX = re.compile(r"[-+~][a-z]")
@@ -52,16 +58,21 @@ def _ipv4(match: Match, placeholders: Placeholders) -> str | None:
 def _is_version(match: Match, address: IPv4Address) -> bool:
     """The two are spelt alike, so the words around decide, and failing that the numbers."""
     lead, octets = before(match, 60), address.packed
-    if _SAYS_ADDRESS.search(lead) or octets[:2] == bytes((192, 168)):
+    if octets[:2] == bytes((192, 168)) or _PORT_OR_PREFIX.match(match.string, match.end()):
         return False
-    if _PORT_OR_PREFIX.match(match.string, match.end()):
+    if _SAYS_GRAPHICS.search(lead):
+        return True
+    if _SAYS_ADDRESS.search(lead):
         return False
     looks_like_version = max(octets) < 32
     if _HINTS_AT_ADDRESS.search(lead):
         return looks_like_version and bool(_MENTIONS_VERSION.search(lead))
     if _SAYS_VERSION.search(lead) or _VERSION_SUFFIX.match(match.string, match.end()):
         return True
-    return looks_like_version and not address.is_private
+    if _FROM_A_GPU.search(before(match, 200)):
+        return True
+    is_named_a_version = bool(_MENTIONS_VERSION.search(lead))
+    return (looks_like_version or is_named_a_version) and not address.is_private
 
 
 def _ipv6(match: Match, placeholders: Placeholders) -> str | None:
@@ -78,8 +89,9 @@ def _ipv6(match: Match, placeholders: Placeholders) -> str | None:
 
 
 def _ssid(match: Match, placeholders: Placeholders) -> str | None:
-    # An Arm IOMMU's faults have a numeric "substream ID" of the same name.
-    if re.match(r"(?:0x[0-9a-f]+|\d{1,3})\b", match["it"]):
+    # An Arm IOMMU's faults have a numeric "substream ID" of the same name, and sound cards a
+    # "subsystem ID".
+    if re.match(r"(?:0x[0-9a-f]+|\d{1,3}|[0-9a-f]{4}:?[0-9a-f]{4})\b", match["it"], re.IGNORECASE):
         return None
     return placeholders("ssid", match["it"])
 
@@ -103,6 +115,8 @@ RULES = (
     ),
     _six_bytes(":", ":"),
     _six_bytes("-", "-"),
+    # PXE puts the type of the link first.
+    Rule("bootif=", rf"bootif=01-(?P<it>{_BYTE}(?:-{_BYTE}){{5}})", _mac),
     # BlueZ's object paths, and unit names.
     Rule(
         rf"dev_{_BYTE}_ \\x3a",
@@ -132,11 +146,11 @@ RULES = (
         r"(?P<quote>['\"])(?P<it>[^<\n].{0,127}?)(?=(?P=quote)(?!\w))",
         _ssid,
     ),
-    # Unquoted, a name can hold anything, so it is taken to end at a comma or the next field.
+    # Unquoted, a name can hold anything, so it is taken to end at the next field.
     Rule(
         "ssid",
         r"(?<![a-z])e?ssid(?: ?[=:] ?| )"
-        r"(?P<it>[^\s'\"<=:,][^\n,]{0,127}?)(?=,|\n|$| \w{1,20}[=:])",
+        r"(?P<it>[^\s'\"<=:,][^\n]{0,127}?)(?=\n|$|,? \w{1,20}[=:])",
         _ssid,
     ),
 )

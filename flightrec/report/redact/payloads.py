@@ -25,13 +25,21 @@ _VARYING = re.compile(
 )
 # nouveau traces a request, and then its data as words.
 _NOUVEAU = re.compile(r" aux (\w{4}): (?:(\d+): ([0-9a-f]{8}) \d+|(?:rd|wr) ([0-9a-f]{8}))$")
+# Xorg logs an EDID in rows with no spaces.
+_XORG_ROW = re.compile(r"(\(II\) \w+\(G?\d+\):\s+)([0-9a-f]{32})$")
 _NATIVE_REQUEST = 8
 _MOST_SOURCES = 256
 _LONGEST_NAME = 160
 
 
 def may_have_payload(text: str) -> bool:
-    return text[-3:] in _BYTE_ENDINGS or "\n" in text or " aux " in text or text[-1:].isspace()
+    return (
+        text[-3:] in _BYTE_ENDINGS
+        or "\n" in text
+        or " aux " in text
+        or "(II) " in text
+        or text[-1:].isspace()
+    )
 
 
 class Payloads:
@@ -71,6 +79,11 @@ class Payloads:
             hidden = self._private_in_aux(port, address, aux[2] == "->", data)
         elif " aux " in line and (trace := _NOUVEAU.search(line)):
             return self._without_word(text, trace)
+        elif "(II) " in line and (row := _XORG_ROW.search(line[-_LONGEST_NAME:])):
+            # With spaces, no row passes for a UUID.
+            start, data = len(line) - len(row[2]), bytes.fromhex(row[2])
+            text = line[:start] + data.hex(" ")
+            hidden = self._stream((row[1], None), Doubt.EVERYTHING).private(data)
         elif line[-3:] in _BYTE_ENDINGS and (run := _BYTES_BACKWARDS.match(line[::-1])):
             start = len(line) - run.end()
             data = bytes.fromhex(line[start:])

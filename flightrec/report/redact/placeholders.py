@@ -5,7 +5,7 @@ from ...units import counted
 _NOUNS = {
     "host": "host name",
     "user": "user name",
-    "path": "home path",
+    "path": "path",
     "email": "e-mail address",
     "mac": "MAC address",
     "ip": "IP address",
@@ -13,6 +13,14 @@ _NOUNS = {
     "serial": "serial number",
     "ssid": "Wi-Fi name",
     "edid": "unspaced EDID",
+    "device": "device name",
+    "title": "window title",
+    "url": "URL",
+    "secret": "password",
+    "argument": "command argument",
+    "encoded": "encoded value",
+    "address": "kernel address",
+    "line": "unrelated log line",
 }
 
 

@@ -14,17 +14,22 @@ HEX = "[0-9a-f]"
 # An escape or a colour code that ends in a letter or digit still ends a word.
 AFTER_ESCAPE = rf"(?<=\\x{HEX}{HEX})|(?<=%{HEX}{HEX})|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)"
 WORD_START = rf"(?:(?<![a-z0-9])|{AFTER_ESCAPE})"
+# Up to a kernel message, past the level and the stamps that pstore, dmesg or syslog put first.
+LINE_START = r"(?m:^)(?:<\d{1,3}>)?(?:[^\n]{0,64} kernel: )?(?:\[[^\]\n]{1,32}\]){0,2}[ \t]{0,16}"
+NO_PLACEHOLDER = r"(?!<[a-z]+-\d+>)"
+# A clue that begins with \b is searched for ten times faster with the test behind its letters.
+_WHOLE_WORD = re.compile(r"^\\b([a-z]+)(?![a-z?*+{])")
 
 
 class Rule:
     """The pattern ignores case, and its group `it` ends the match.
 
     Every text that matches has one of the clues within a word, in lower case. They are many
-    times quicker to look for than the pattern.
+    times quicker to look for than the pattern, above all if they begin with a literal.
     """
 
     def __init__(self, clues: str, pattern: str, replace: Replace) -> None:
-        self.clues = [re.compile(clue) for clue in clues.split()]
+        self.clues = [re.compile(_WHOLE_WORD.sub(r"\1(?<!\\w\1)", clue)) for clue in clues.split()]
         self._source = pattern
         self._replace = replace
 
@@ -47,3 +52,9 @@ def as_kind(kind: str) -> Replace:
 def before(match: Match, length: int) -> str:
     start = match.start("it")
     return match.string[max(start - length, 0) : start].rpartition("\n")[2].lower()
+
+
+def around(match: Match, length: int) -> str:
+    """The match's line in lower case, as far as `length` to either side."""
+    start = match.start("it")
+    return before(match, length) + match.string[start : start + length].partition("\n")[0].lower()

@@ -1,6 +1,8 @@
 """Words that people and machines are named after, and that a report needs for other things."""
 
-COMMON_WORDS = frozenset(
+# With a capital letter, these are more likely to be a person.
+GIVEN_NAMES = frozenset("ben bill chip drew grant june mark max may pat ray rob sam will".split())
+COMMON_WORDS = GIVEN_NAMES | frozenset(
     """
     root admin administrator user users guest nobody default owner live demo test tests testing
     tester dev devel developer build builder home work office lab main master local localhost
@@ -30,5 +32,13 @@ COMMON_WORDS = frozenset(
     max min new old set get add start stop end init boot sleep idle active enable disable read write
     data value type size count rate level flags mask base bus card node net block disk lock sync
     red green blue black white ray sun star zero one two not and the for with from all off out will
+
+    title url secret argument encoded address line nas nfs smb file files storage backup backups
+    share shares cloud archive store long short low high young little small large best good new
+    west east north south case field fields price rich power powers hall wall bell ward
+    post cross sharp swift strong love day march
+    van von der den del della des dos das bin ibn san mac
+    keyboard mouse touchpad camera webcam receiver wireless controller adapter generic integrated
+    composite virtual hid billboard interface consumer control usb2.0 usb3.0 wired connection
     """.split()
 )
