@@ -1,16 +1,18 @@
 """Talks to the daemon. It imports little, because crash handlers start it.
 
 The two `_nowait` functions raise nothing. The others raise FlightrecError, or its subclass
-NoDaemonError.
+NoDaemonError. `dump` and `trigger(wait=True)` wait for a daemon that is starting.
 """
 
 import json
 import os
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
 
+from . import absence
 from .errors import FlightrecError, NoDaemonError
 from .model import Json
 
@@ -31,6 +33,11 @@ ONE_WAY_VERSION = b"FR1"
 _PATIENCE_SECONDS = 30
 # A report of the largest ring, on a machine in trouble.
 REPORT_PATIENCE_SECONDS = 600
+# As long as systemd gives the daemon to start.
+START_SECONDS = 180
+_RETRY_SECONDS = 0.25
+# A crash or a suspend waits for these.
+_URGENT = ("mark", "trigger", "checkpoint")
 
 
 def mark(text: str) -> None:
@@ -56,7 +63,7 @@ def trigger_nowait(reason: str) -> None:
 
 def status() -> Json:
     """What `flightrec status --json` prints."""
-    return call({"command": "status"})
+    return call({"command": "status"}, should_wait=lambda _: False)
 
 
 def dump(out: BinaryIO) -> None:
@@ -76,11 +83,24 @@ def checked_text(text: str) -> str:
     return text
 
 
-def call(request: Json, out: BinaryIO | None = None) -> Json:
+def call(
+    request: Json,
+    out: BinaryIO | None = None,
+    *,
+    should_wait: Callable[[float], bool] = lambda waited: waited < START_SECONDS,
+) -> Json:
     """Sends one line of JSON. The daemon sends lines too: {"bytes": N} ahead of each N bytes
-    for `out`, and at last a result or an error."""
+    for `out`, and at last a result or an error.
+
+    While the daemon is starting, `should_wait` is asked with the seconds waited so far.
+    """
     is_slow = out or request.get("wait")
-    with _connect(REPORT_PATIENCE_SECONDS if is_slow else _PATIENCE_SECONDS) as connection:
+    patience = REPORT_PATIENCE_SECONDS if is_slow else _PATIENCE_SECONDS
+    if request.get("command") in _URGENT and not is_slow:
+        connection = _connect(patience)
+    else:
+        connection = _connect_once_started(patience, should_wait)
+    with connection:
         # A daemon that refuses a request hangs up early, and has said why.
         with suppress(ConnectionError):
             connection.sendall(json.dumps(request).encode() + b"\n")
@@ -117,6 +137,27 @@ def _next_reply(replies: BinaryIO) -> Json:
     return reply
 
 
+def _connect_once_started(patience: float, should_wait: Callable[[float], bool]) -> socket.socket:
+    path, began = socket_path(), time.monotonic()
+    restarts: set[int] = set()
+    while True:
+        with suppress(NoDaemonError):
+            return _connect(patience)
+        error = absence.explained(path, is_the_services=path == DEFAULT_SOCKET)
+        # It may have come up while systemd was asked.
+        with suppress(NoDaemonError):
+            return _connect(patience)
+        if not isinstance(error, absence.StartingError):
+            raise error
+        restarts |= set() if error.restarts is None else {error.restarts}
+        # The restart that was under way has failed, and so has the next.
+        if len(restarts) > 3:
+            raise absence.keeps_failing()
+        if not should_wait(time.monotonic() - began):
+            raise error
+        time.sleep(_RETRY_SECONDS)
+
+
 def _connect(patience: float) -> socket.socket:
     path = socket_path()
     connection = socket.socket(socket.AF_UNIX)
@@ -126,10 +167,7 @@ def _connect(patience: float) -> socket.socket:
     except OSError as error:
         connection.close()
         if isinstance(error, FileNotFoundError | ConnectionRefusedError):
-            raise NoDaemonError(
-                f"the daemon is not running (nothing listens on {path})",
-                "Start it: sudo systemctl start flightrec",
-            ) from None
+            raise absence.at_a_glance(path, is_the_services=path == DEFAULT_SOCKET) from None
         remedy = "Check FLIGHTREC_SOCKET if it is set, and see: systemctl status flightrec"
         if isinstance(error, PermissionError):
             remedy = f"A user who floods the socket is shut out for a while. {remedy}"

@@ -31,16 +31,9 @@ def notify_of_new_incidents() -> None:
     record = Path(state, "flightrec/notified")
     told = record.read_text(errors="replace").splitlines() if record.exists() else []
     listing = io.BytesIO()
-    client.call({"command": "list", "json": True}, listing)
+    client.call({"command": "list", "json": True, "since": f"{RECENT.days}d"}, listing)
     incidents = json.loads(listing.getvalue())["incidents"]
-    oldest = datetime.now().astimezone() - RECENT
-    new = [
-        incident
-        for incident in incidents
-        if _key(incident) not in told
-        and not incident.get("glitch")
-        and datetime.fromisoformat(incident["time"]) > oldest
-    ]
+    new = [i for i in incidents if _key(i) not in told and not i.get("glitch")]
     if new:
         _notify(
             min(reversed(new), key=lambda incident: KINDS.index(incident["kind"])), len(new) - 1

@@ -46,7 +46,9 @@ def run_daemon(store, scenario, *, backend=None, boot_id=None, clock=None, **set
             incidents = Incidents(equipment, nursery)
             await incidents.resume()
             parts = {"equipment": equipment, "incidents": incidents}
-            await scenario(SimpleNamespace(**vars(equipment), **parts, kill=nursery.cancel_scope.cancel))
+            await scenario(
+                SimpleNamespace(**vars(equipment), **parts, kill=nursery.cancel_scope.cancel)
+            )
         return recorder.status()
 
     return trio.run(main, clock=clock)
@@ -67,3 +69,7 @@ async def eventually(condition):
 def signal(kind="hang", **fields):
     plain = Signal(time.monotonic_ns(), kind, Weight.CAUSE, "it failed", "x", "i915", "gpu0")
     return replace(plain, **fields)
+
+
+def copies(incident):
+    return [(incident.path(p).read_bytes(), p["whole"]) for p in incident.pieces("crash-dump")]

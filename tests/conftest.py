@@ -11,6 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from flightrec.collect import gpus
+from flightrec.daemon import capture, dump_copies, dump_keeper, folder
+from flightrec.report.store import Store
 
 SAMPLES = Path(__file__).with_name("samples")
 FLIGHTREC = [sys.executable, "-m", "flightrec"]
@@ -67,6 +69,21 @@ def daemon(tmp_path, socket_path):
     log = (tmp_path / "daemon.log").read_text()
     assert "Traceback" not in log, log
     assert status == 0, log
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "state")
+
+
+@pytest.fixture
+def short_waits(monkeypatch):
+    """For a daemon in this process."""
+    monkeypatch.setattr(capture, "AFTERMATH_SECONDS", 0.05)
+    monkeypatch.setattr(capture, "QUIET_NS", 0)
+    monkeypatch.setattr(folder, "MOST_WAITING", 0)
+    monkeypatch.setattr(dump_copies, "RETRY_AFTER_SECONDS", [0.2])
+    monkeypatch.setattr(dump_keeper, "RELEASE_AFTER_SECONDS", 0.3)
 
 
 def is_listening(path):

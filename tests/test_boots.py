@@ -11,6 +11,7 @@ from flightrec import client
 from flightrec.collect import last_words
 from flightrec.daemon import boot_keeper, capture, past_boots
 from flightrec.daemon.boot_keeper import BootKeeper
+from flightrec.detect.outcomes import recovered
 from flightrec.report.store import Store, write_manifest
 from flightrec.units import MIB, SECOND
 
@@ -87,7 +88,7 @@ def test_a_glitch_explains_nothing(store):
 
 @pytest.mark.parametrize(
     ("outcome", "hours", "kinds"),
-    [("recovered", 1, ["hang", "unclean"]), (None, 1, ["hang"]), (None, 25, ["hang", "unclean"])],
+    [(recovered(), 1, ["hang", "unclean"]), (None, 1, ["hang"]), (None, 25, ["hang", "unclean"])],
 )
 def test_an_older_hang_explains_the_end_only_if_it_may_have_lasted(store, outcome, hours, kinds):
     earlier_boot(store, signal("hang", outcome=outcome))

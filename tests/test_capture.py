@@ -8,39 +8,27 @@ import pytest
 import trio
 
 from flightrec import durable
-from flightrec.daemon import capture, dump_copies, dump_keeper, folder, incidents
+from flightrec.collect.gpus import Gpu
+from flightrec.daemon import capture, dump_copies, dump_keeper, incidents
 from flightrec.daemon.dump_keeper import DumpKeeper
 from flightrec.detect import log_lines
-from flightrec.collect.gpus import Gpu
 from flightrec.detect.outcomes import dead, recovered
 from flightrec.detect.signals import Weight
 from flightrec.errors import FlightrecError
 from flightrec.report.retention import Retention
-from flightrec.report.store import Store
 
-from .bare_daemon import captures_end, run_daemon, signal
+from .bare_daemon import captures_end, copies, run_daemon, signal
 
 DUMP = b"the crash dump"
 GPU = Gpu("gpu0", "i915", "card0", None)
 
 
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(capture, "AFTERMATH_SECONDS", 0.05)
-    monkeypatch.setattr(capture, "QUIET_NS", 0)
-    monkeypatch.setattr(folder, "MOST_WAITING", 0)
-    monkeypatch.setattr(dump_copies, "RETRY_AFTER_SECONDS", [0.2])
-    monkeypatch.setattr(dump_keeper, "RELEASE_AFTER_SECONDS", 0.3)
+pytestmark = pytest.mark.usefixtures("short_waits")
 
 
 @pytest.fixture
 def gpu(sysfs):
     return sysfs.device("gpu0", "i915", card="card0")
-
-
-@pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "state")
 
 
 async def hang(daemon):
@@ -49,10 +37,6 @@ async def hang(daemon):
 
 async def resume(daemon):
     await daemon.incidents.collect_unannounced_dumps()
-
-
-def copies(incident):
-    return [(incident.path(p).read_bytes(), p["whole"]) for p in incident.pieces("crash-dump")]
 
 
 @pytest.mark.parametrize("release", [True, False])
@@ -256,7 +240,9 @@ def test_a_page_fault_ten_seconds_earlier_names_the_culprit_of_the_hang(store):
 @pytest.mark.parametrize("has_closed", [False, True])
 def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_closed):
     stall = signal("display", failure="commit-stalled")
-    ending = replace(stall, time=stall.time + 90 * 10**9, weight=Weight.FOLLOW_UP, outcome=recovered("over"))
+    ending = replace(
+        stall, time=stall.time + 90 * 10**9, weight=Weight.FOLLOW_UP, outcome=recovered("over")
+    )
 
     async def scenario(daemon):
         freeze = daemon.incidents.report(stall)
@@ -286,7 +272,9 @@ def test_a_late_outcome_does_not_bring_back_a_removed_incident(store):
         incident_id = await freeze.stored()
         await captures_end(daemon)
         store.remove(incident_id)
-        daemon.incidents.conclude(freeze.progress.key, replace(stall, weight=Weight.FOLLOW_UP, outcome=recovered("over")))
+        daemon.incidents.conclude(
+            freeze.progress.key, replace(stall, weight=Weight.FOLLOW_UP, outcome=recovered("over"))
+        )
 
     assert run_daemon(store, scenario)["problems"] == run_daemon(store, resume)["problems"]
     assert store.scan() == ([], [])

@@ -123,8 +123,8 @@ def test_each_gpu_is_judged_by_itself(add_gpu):
     ],
 )
 def test_a_reset_is_left_alone(add_gpu, driver, left, names):
-    assert listed(add_gpu(driver), may_be_resetting=True) == left
-    assert passed_over(may_be_resetting=True) == [f"card0's {names}: the GPU may be resetting"]
+    assert listed(add_gpu(driver), resetting=["0000:00:02.0"]) == left
+    assert passed_over(resetting=["0000:00:02.0"]) == [f"card0's {names}: the GPU may be resetting"]
 
 
 def test_the_dmub_trace_needs_a_gpu_that_cannot_fall_asleep(add_gpu):
@@ -169,7 +169,7 @@ def test_gts_under_a_tile_are_listed_once_and_told_apart(add_gpu):
         (gpu.directory / gt).symlink_to(f"tile0/{gt}")
     titles = [read.title for read in debugfs.reads()[0] if read.path.name == "huc_info"]
     assert titles == ["card0 gt0 HuC status", "card0 gt1 HuC status"]
-    assert passed_over(may_be_resetting=True) == [
+    assert passed_over(resetting=["0000:00:02.0"]) == [
         "card0's HuC status and VBT: the GPU may be resetting"
     ]
 

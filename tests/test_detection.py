@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 
 from flightrec.detect import attribution, log_lines, uevents
+from flightrec.detect.context import Context
 from flightrec.detect.grouping import Group, group_for
+from flightrec.detect.outcomes import State
 from flightrec.detect.signals import Signal, Weight
+from flightrec.detect.titles import title_of
 from flightrec.units import SECOND
 
 AMD, INTEL = "0000:2d:00.0", "0000:00:02.0"
@@ -17,11 +20,13 @@ TIMEOUT = "ring gfx_0.0.0 timeout, signaled seq=7, emitted seq=9"
 PAGE_FAULT = "[gfxhub] page fault (src_id:0 ring:24 vmid:1 pasid:9)"
 UNDERRUN = f"i915 {INTEL}: [drm] *ERROR* CPU pipe A FIFO underrun"
 FLIP_TIMEOUT = f"i915 {INTEL}: [drm] *ERROR* [CRTC:51:pipe A] flip_done timed out"
+XE_TIMEOUT = f"xe {INTEL}: [drm] GT0: Timedout job: seqno=8, guc_id=3, flags=0x0 in mpv [70]"
+XID, ACTION = "NVRM: Xid (PCI:0000:01:00): ", "GPU recovery action changed from 0x0 (None) to 0x1"
 
 
-def verdicts(*events):
+def groups_of(*events, holds_dump=None):
     """Each event is a log line or a Signal. A number between them is a pause in seconds."""
-    groups, now = [], 0
+    groups, now, context = [], 0, Context(holds_dump)
     for event in events:
         if isinstance(event, int):
             now += event * SECOND
@@ -30,11 +35,21 @@ def verdicts(*events):
             signal = Signal(**vars(event) | {"time": now})
         else:
             signal = log_lines.signal_in(event, now)
-        if signal and (group := group_for(signal, groups)):
-            group.add(signal)
-        elif signal and signal.weight != Weight.FOLLOW_UP:
-            groups.append(Group(signal))
-    return [group.verdict for group in groups]
+        for judged, _ in context.judge(signal, None) if signal else ():
+            if group := group_for(judged, groups):
+                group.add(judged)
+            elif judged.weight != Weight.FOLLOW_UP:
+                groups.append(Group(judged))
+    return groups
+
+
+def verdicts(*events):
+    return [group.verdict for group in groups_of(*events)]
+
+
+def titles(*events, **options):
+    groups = groups_of(*events, **options)
+    return [title_of(vars(group.verdict) | {"glitch": group.is_glitch}) for group in groups]
 
 
 def amdgpu(text, device=AMD):
@@ -265,6 +280,80 @@ def test_a_hang_after_a_recovery_is_not_called_recovered():
     assert verdict.outcome is None
 
 
+def test_an_outcome_is_timed_from_the_latest_of_many_hangs():
+    one_hang = [amdgpu(TIMEOUT), amdgpu("Ring gfx reset succeeded"), 2]
+
+    (verdict,) = verdicts(*one_hang * 50)
+
+    assert (verdict.count, verdict.outcome_state, verdict.seconds_to_outcome) == (
+        50,
+        "recovered",
+        0,
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "state"),
+    [
+        ([amdgpu(TIMEOUT)], State.UNKNOWN),
+        ([amdgpu(TIMEOUT), amdgpu("GPU reset begin!")], State.RESETTING),
+        ([amdgpu("GPU reset begin!"), amdgpu("GPU reset(1) succeeded!")], State.RECOVERED),
+        ([amdgpu("device lost from bus!"), amdgpu("GPU reset begin!")], State.DEAD),
+        ([amdgpu("resume of IP block <psp> failed -22")], State.DEAD),
+        *(
+            ([f"{XID}79, GPU has fallen off the bus.", f"{XID}154, {ACTION} ({what})"], State.DEAD)
+            for what in ("GPU Reset Required", "Node Reboot Required")
+        ),
+    ],
+)
+def test_an_outcome_has_a_state(lines, state):
+    (verdict,) = verdicts(*lines)
+
+    assert verdict.outcome_state == state
+
+
+@pytest.mark.parametrize(
+    ("events", "holds_dump", "expected"),
+    [
+        ([XE_TIMEOUT], False, []),
+        ([XE_TIMEOUT, 10, XE_TIMEOUT], False, []),
+        (
+            [XE_TIMEOUT, f"xe {INTEL}: [drm] Xe device coredump has been created"],
+            False,
+            ["GPU hang"],
+        ),
+        (
+            [f"xe {INTEL}: [drm] GT0: Engine reset: engine_class=rcs", XE_TIMEOUT],
+            False,
+            ["GPU hang"],
+        ),
+        ([XE_TIMEOUT], True, ["possible GPU hang"]),
+    ],
+)
+def test_xes_timeout_needs_proof_as_a_programs_exit_logs_it_too(events, holds_dump, expected):
+    found = groups_of(*events, holds_dump=lambda _: holds_dump)
+
+    assert titles(*events, holds_dump=lambda _: holds_dump) == expected
+    assert {(g.verdict.signature, g.verdict.pid) for g in found} <= {("xe/hang/job-timeout", 70)}
+
+
+def test_dmub_is_a_glitch_until_it_keeps_failing():
+    line = f"amdgpu {AMD}: [drm] *ERROR* Error waiting for DMUB idle: status=3"
+
+    assert titles(line) == ["display glitch"]
+    assert titles(line, 60, line, 60, line) == ["display glitch"] * 3
+    assert titles(line, 1, line, 1, line) == ["display failure"]
+
+
+def test_a_refused_suspend_is_no_hang_unless_a_reset_was_refused():
+    refusal = amdgpu("suspend of IP block <gfx_v10_0> failed -110")
+
+    assert titles(f"amdgpu {AMD}: PM: not prepared for power transition: code -12") == [
+        "refused suspend"
+    ]
+    assert titles(amdgpu(TIMEOUT), amdgpu("GPU reset begin!"), refusal) == ["GPU hang"]
+
+
 def test_a_request_joins_a_hang_without_taking_the_blame_or_prolonging_it():
     request = Signal(0, "requested", Weight.CAUSE, "crash", process="weston", pid=5)
 
@@ -293,7 +382,10 @@ def test_drm_uevents(sysfs, variables, expected):
 
     signal = uevents.signal_in(event | variables, 0)
 
-    assert (signal and (signal.weight, signal.outcome and signal.outcome.text, signal.process, signal.pid)) == expected
+    assert (
+        signal
+        and (signal.weight, signal.outcome and signal.outcome.text, signal.process, signal.pid)
+    ) == expected
     assert not signal or (signal.driver, signal.device) == ("i915", INTEL)
 
 

@@ -33,7 +33,11 @@ def test_lines_that_only_add_to_one(line, outcome, process, pid):
     signal = log_lines.signal_in(line, 0)
 
     assert signal.weight == Weight.FOLLOW_UP
-    assert (signal.outcome and signal.outcome.text, signal.process, signal.pid) == (outcome, process, pid)
+    assert (signal.outcome and signal.outcome.text, signal.process, signal.pid) == (
+        outcome,
+        process,
+        pid,
+    )
 
 
 @pytest.mark.parametrize("line", HARMLESS)

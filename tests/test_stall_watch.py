@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from flightrec.daemon.notebook import Notebook
 from flightrec.daemon import stall_watch
+from flightrec.daemon.notebook import Notebook
 from flightrec.daemon.stall_watch import StallWatch
 from flightrec.detect.signals import Weight
 from flightrec.ebpf.commits import Commit

@@ -26,6 +26,8 @@ _FLAGS: dict[str, Json] = {
     "--no-redact": {"action": "store_true", "help": "leave identifying details in"},
     "--state-dir": {"metavar": "DIR", "help": "use this store, without asking the daemon"},
 }
+# How long a report that the store could give waits to have the present too.
+_PRESENT_SECONDS = 15
 _REQUEST_KEYS = ("id", "json", "summary", "all", "since", "boot", "no_redact")
 
 
@@ -42,15 +44,42 @@ def ask(command: str, arguments: argparse.Namespace, out: BinaryIO, **options: b
         notices = _answer_here(request, _named_store(arguments.state_dir), out)
     else:
         try:
-            notices = client.call(request, out).get("notices", [])
+            notices = client.call(request, out, should_wait=_Waiting(request)).get("notices", [])
         except NoDaemonError:
-            store = _default_store()
-            is_of_now = command == "dump" and not request.get("boot")
-            if request.get("now") or not store.exists() or (is_of_now and not store.that_matters()):
+            if not (store := _store_with_answer(request)):
                 raise
             notices = _answer_here(request, store, out)
     for notice in notices:
         print(printable(notice), file=sys.stderr)
+
+
+class _Waiting:
+    """Decides for how long a request waits for a daemon that is starting, and says that it does."""
+
+    def __init__(self, request: Json) -> None:
+        self._request = request
+        self._seconds: float | None = None
+
+    def __call__(self, waited: float) -> bool:
+        if self._seconds is None:
+            self._seconds = client.START_SECONDS
+            if _store_with_answer(self._request):
+                self._seconds = _PRESENT_SECONDS if _wants_present(self._request) else 0
+            if self._seconds:
+                print("Waiting for the daemon, which is starting.", file=sys.stderr)
+        return waited < self._seconds
+
+
+def _wants_present(request: Json) -> bool:
+    return request["command"] == "dump" and not request.get("boot")
+
+
+def _store_with_answer(request: Json) -> "Store | None":
+    """Returns the configured store, if this user can read it and it can stand in for the daemon."""
+    store = _default_store()
+    if request.get("now") or not store.exists():
+        return None
+    return store if not _wants_present(request) or store.that_matters() else None
 
 
 def json_report(command: str, arguments: argparse.Namespace, **options: bool) -> Json:

@@ -4,6 +4,7 @@ import argparse
 import json
 
 from .. import client
+from ..absence import StartingError
 from ..errors import NoDaemonError
 from ..report.status import status_rows
 from ..text import labelled
@@ -20,7 +21,8 @@ def run(arguments: argparse.Namespace) -> int:
         status = client.status()
     except NoDaemonError as error:
         if arguments.json:
-            print(json.dumps({"state": "stopped", "problems": [error.to_json()]}))
+            state = "starting" if isinstance(error, StartingError) else "stopped"
+            print(json.dumps({"state": state, "problems": [error.to_json()]}))
         raise
     is_well = status["state"] == "recording"
     if arguments.json:

@@ -11,7 +11,9 @@ LEVELS = ("emerg", "alert", "crit", "err", "warn", "notice", "info", "debug")
 DEBUG = LEVELS.index("debug")
 
 _LONGEST_RECORD = 8192
-_RECORD = re.compile(rb"(\d+),(\d+),(\d+),[^;]*;(.*)")
+_RECORD = re.compile(rb"(\d{1,20}),(\d{1,20}),(\d{1,20}),[^;]*;(.*)")
+# The kernel escapes control characters. A record's key=value lines start with a space.
+_WHOLE_LINE = re.compile(rb"(?:(?:\d{1,20},){3}[^;\0]*;| )[^\0]*\n")
 _ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
 
 
@@ -29,6 +31,11 @@ def head_of(record: bytes) -> LogLine:
     """All but the text."""
     priority, sequence, microseconds, _ = record.split(b",", 3)
     return LogLine(*divmod(int(priority), 8), int(sequence), int(microseconds) * 1000)
+
+
+def is_whole_line(line: bytes) -> bool:
+    """Says whether a line of a stored log, with its line feed, is as /dev/kmsg gives them."""
+    return bool(_WHOLE_LINE.fullmatch(line))
 
 
 def parse(records: Iterable[bytes]) -> Iterator[LogLine]:

@@ -308,6 +308,7 @@ class Capture:
         return {
             "time": start.astimezone().isoformat(),
             "monotonic_time": self.group.start,
+            "slept": progress.slept,
             "latest_signal_time": self.group.latest,
             "lead_signal_time": self.group.lead_time,
             "stuck_job": progress.stuck_job,

@@ -19,7 +19,6 @@ from ..errors import FlightrecError
 from ..mask import parse_mask
 from ..model import Entry, Json
 from ..report.query import Query
-from ..report.store import Store
 from ..units import parse_seconds
 from . import access, present
 from .access import Peer
@@ -60,11 +59,11 @@ class Commands:
         self,
         recorder: Recorder,
         incidents: Incidents,
-        store: Store,
         boot: BootKeeper,
         nursery: trio.Nursery,
     ) -> None:
-        self._recorder, self._incidents, self._store = recorder, incidents, store
+        self._recorder, self._incidents = recorder, incidents
+        self._storage = incidents.equipment.storage
         self._boot, self._nursery = boot, nursery
         self._workers: Counter[tuple[str, int]] = Counter()
         self._limits = {
@@ -150,7 +149,8 @@ class Commands:
 
     async def _remove(self, request: Json, peer: Peer) -> Json:
         await access.require_administrator(peer, "remove incidents")
-        await trio.to_thread.run_sync(self._store.remove, _optional(request, "id", str) or "")
+        incident_id = _optional(request, "id", str) or ""
+        await trio.to_thread.run_sync(self._storage.store.remove, incident_id)
         return {}
 
     async def _report(self, command: str, request: Json, peer: Peer, send: Send) -> Json:
@@ -169,9 +169,8 @@ class Commands:
         )
         if not query.redact:
             await access.require_administrator(peer, "use --no-redact")
-        command_line = module_command(
-            "report.worker", str(self._store.root), json.dumps(asdict(query))
-        )
+        stores = (str(store.root) for store in (self._storage.store, self._storage.in_memory))
+        command_line = module_command("report.worker", *stores, json.dumps(asdict(query)))
         with self._counted("reports", peer), ExitStack() as stack:
             stdin: BinaryIO | int = DEVNULL
             if query.command == "dump" and not query.boot:

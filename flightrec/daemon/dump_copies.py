@@ -135,8 +135,8 @@ class DumpCopies:
             # Of two partial copies, the longer is kept.
             if not failure or size > folder.pieces.get(name, {}).get("bytes", 0):
                 await in_thread(draft.publish)
-                facts = {"type": dump.type, "identity": identity, "bytes": size}
-                folder.list(name, "crash-dump", whole=not failure, **facts)
+                facts = {"type": dump.type, "identity": identity, "whole": not failure}
+                await folder.list_file(name, "crash-dump", **facts)
             return failure
         finally:
             draft.discard()

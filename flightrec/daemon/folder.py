@@ -13,6 +13,7 @@ from trio.to_thread import run_sync as in_thread
 from ..durable import copy_into, write_json
 from ..errors import FlightrecError
 from ..model import Json
+from ..report.pieces import fingerprint
 from ..report.store import Incident, write_manifest
 from .equipment import Equipment
 from .progress import IN_MANIFEST, Progress
@@ -21,6 +22,7 @@ from .progress import IN_MANIFEST, Progress
 MOST_WAITING = 2
 DISK_RETRY_SECONDS = 10
 
+_FIRST_PIECE = {"name": "snapshot-0", "role": "snapshot"}
 _T = TypeVar("_T")
 
 
@@ -70,11 +72,14 @@ class Folder:
     async def create(self, snapshot: BinaryIO) -> None:
         async def create() -> Path:
             await self._make_room(snapshot)
-            self.list("snapshot-0", "snapshot")
-            return await in_thread(self._storage.store.create, self.manifest(), snapshot)
+            self.pieces["snapshot-0"] = dict(_FIRST_PIECE)
+            manifest = self.manifest()
+            directory = await in_thread(self._storage.store.create, manifest, snapshot)
+            self.pieces["snapshot-0"] = manifest["pieces"][0]
+            return directory
 
         async def stand_in() -> None:
-            self.list("snapshot-0", "snapshot")
+            self.pieces["snapshot-0"] = dict(_FIRST_PIECE)
             manifest = self.manifest()
             manifest["missing"].append(
                 "all but the ring: this incident waits in memory for the disk"
@@ -104,17 +109,19 @@ class Folder:
             await in_thread(copy_into, self.directory / name, content)
 
         await self.persist(write)
-        self.list(name, role, **facts)
+        await self.list_file(name, role, **facts)
         await self.save_manifest()
 
     async def add_json(self, name: str, role: str, value: object) -> None:
         await self._created.wait()
         await self.persist(lambda: in_thread(write_json, self.directory / name, value))
-        self.list(name, role)
+        await self.list_file(name, role)
         await self.save_manifest()
 
-    def list(self, name: str, role: str, **facts: object) -> None:
-        self.pieces[name] = {"name": name, "role": role, **facts}
+    async def list_file(self, name: str, role: str, **facts: object) -> None:
+        """Puts a file that is already synced in the next manifest, with its checksum."""
+        checksum = await in_thread(fingerprint, self.directory / name)
+        self.pieces[name] = {"name": name, "role": role, **facts, **checksum}
 
     async def save_manifest(self) -> None:
         async def write() -> None:

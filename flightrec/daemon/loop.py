@@ -61,7 +61,7 @@ async def serve(
             equipment = Equipment(recorder, storage, dumps, Collectors(), announcer)
             incidents = Incidents(equipment, nursery)
             await incidents.resume()
-            commands = Commands(recorder, incidents, storage.store, boot, nursery)
+            commands = Commands(recorder, incidents, boot, nursery)
             ebpf = recorder.sources.ebpf
             stalls = StallWatch(ebpf.commits, incidents, recorder.notebook) if ebpf else None
             log_watcher = LogWatcher(kernel_log, recorder, incidents) if kernel_log else None

@@ -7,6 +7,9 @@ from trio.to_thread import run_sync as in_thread
 from ..collect.last_words import SHUT_DOWN
 from ..errors import FlightrecError
 from ..report import unclean
+from ..report.boots import BootRecord
+from ..report.store import Store
+from ..units import SECOND
 from .equipment import Equipment
 
 # journalctl is asked three times, each with a deadline of its own.
@@ -21,9 +24,7 @@ async def settle(equipment: Equipment) -> None:
         for record in await in_thread(storage.store.boot_records):
             if record.id == equipment.recorder.boot_id or not record.is_unclean():
                 continue
-            try:
-                began = record.start()["wall_time"] / 1e9
-            except (OSError, ValueError):
+            if await in_thread(_holds_nothing, storage.store, record):
                 # The power went before the daemon had recorded anything.
                 await in_thread(record.remove)
                 continue
@@ -32,7 +33,7 @@ async def settle(equipment: Equipment) -> None:
                 "last_words.of_boot",
                 _LAST_WORDS_SECONDS,
                 boot_id=record.id,
-                began=began,
+                began=await in_thread(record.began) / SECOND,
             )
             if any(label == SHUT_DOWN for label, _ in last_words.verdict):
                 await in_thread(record.end)
@@ -47,3 +48,8 @@ async def settle(equipment: Equipment) -> None:
     except FlightrecError as error:
         log.warning("cannot settle an earlier boot: %s", error)
     await storage.trim()
+
+
+def _holds_nothing(store: Store, record: BootRecord) -> bool:
+    boots = (incident.manifest["boot_id"] for incident in store.incidents())
+    return not record.start() and not record.has_evidence() and record.id not in boots

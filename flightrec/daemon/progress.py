@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ..collect.evidence import Evidence
 from ..detect.grouping import Group
 from ..model import Json
+from ..report import clocks
 
 # Where a manifest has this. Only daemons of the same boot read it.
 IN_MANIFEST = "capture"
@@ -20,6 +21,8 @@ class Progress:
     # Names the capture before it has a directory, and so an ID.
     key: str = field(default_factory=lambda: os.urandom(8).hex())
     to_wall_time: int = field(default_factory=lambda: time.time_ns() - time.monotonic_ns())
+    # For how long the boot had been asleep, which the monotonic clock leaves out.
+    slept: int = field(default_factory=clocks.slept)
     is_stored: bool = False
     is_open: bool = True
     times_resumed: int = 0

@@ -4,7 +4,7 @@ import mmap
 import os
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from typing import BinaryIO
 
@@ -168,7 +168,15 @@ class Recorder:
         self, after: Moment | None = None, *, log: Iterable[bytes] = (), rare_only: bool = False
     ) -> tuple[BinaryIO, Moment]:
         """Into memory, so that a slow disk cannot let the ring move on."""
-        file = memory_file()
+        with ExitStack() as on_failure:
+            file = on_failure.enter_context(memory_file())
+            moment = await self._write_snapshot(file, after, log, rare_only)
+            on_failure.pop_all()
+        return file, moment
+
+    async def _write_snapshot(
+        self, file: BinaryIO, after: Moment | None, log: Iterable[bytes], rare_only: bool
+    ) -> Moment:
         file.write(snapshot.MAGIC)
         self.log_clock.measure()
         copy = self.sources.checkpoint if rare_only else self.sources.snapshot
@@ -192,7 +200,7 @@ class Recorder:
             activity=activity,
         )
         snapshot.finish(file, moment)
-        return file, moment
+        return moment
 
     async def _copy_activity(self, file: BinaryIO, after: Moment | None) -> Json:
         earlier = after.activity if after else {}

@@ -8,6 +8,7 @@ _BY_KIND = {
     "display": "display failure",
     "requested": "requested report",
     "unclean": "unclean shutdown",
+    None: "incident of unknown kind",
 }
 DOUBT = "some kernels also log this when a program exits, and no dump or reset confirms it"
 

@@ -22,18 +22,20 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
     """Writes the answer to `out`, and returns notices for whoever asked."""
     if query.command == "list":
         incidents, errors = store.scan()
-        _write(out, _listing(incidents, query))
-        return [str(error) for error in errors]
+        shown = (i for i in incidents if query.earliest is None or i.began >= query.earliest)
+        _write(out, _listing(shown, query))
+        return [*map(str, errors), *store.damage()]
 
-    if query.boot:
-        present = Present.at_shutdown(store.boot_record(_boot_id(query.boot, store)))
-    incident = None if query.now else _choose(query, store, present)
     everything = query.all or query.json or query.command == "export"
+    routine_limit = None if everything else ROUTINE_LIMIT
+    if query.boot:
+        present = Present.at_shutdown(store, _boot_id(query.boot, store), routine_limit)
+    incident = None if query.now else _choose(query, store, present)
     report = assemble(
         incident,
         present,
         earliest=query.earliest,
-        routine_limit=None if everything else ROUTINE_LIMIT,
+        routine_limit=routine_limit,
         remarks=list(_remarks(query, store, incident, present)),
     )
     redact = _redaction(query, report)
@@ -52,12 +54,12 @@ def _write(out: BinaryIO, chunks: Iterator[str]) -> None:
 
 def _choose(query: Query, store: Store, present: Present | None) -> Incident | None:
     if query.id is not None:
-        return store.open(query.id)
+        return store.find(query.id)
     if query.boot is None:
         incident, when = store.that_matters(), f"the last {RECENT.days} days"
     else:
         boot_id = _boot_id(query.boot, store)
-        of_boot = [i for i in store.incidents() if i.manifest["boot_id"] == boot_id]
+        of_boot = [i for i in store.with_salvaged() if i.manifest["boot_id"] == boot_id]
         incident, when = most_important(of_boot), f"boot {query.boot}"
     if incident or present:
         return incident
@@ -87,18 +89,23 @@ def _boot_id(offset: int, store: Store) -> str:
 def _remarks(
     query: Query, store: Store, incident: Incident | None, present: Present | None
 ) -> Iterator[str]:
+    yield from store.damage()
     if query.command != "dump" or query.now:
         return
+    record = store.boot_record(_boot_id(query.boot or 0, store))
+    yield from record.damage(is_over=bool(query.boot))
+    if present and present.damage:
+        yield present.damage
     if not present and not query.boot:
-        yield "the present is missing, because the daemon was not asked or is not running"
+        yield "the present is missing, because the daemon was not asked or is not up"
     if not incident and not query.boot and _has_saved_ring(store):
         yield "if the trouble came before the last reboot, run: flightrec dump --boot -1"
     if query.since:
         yield f"timelines show only the last {format_seconds(query.since)} (--since)"
     incidents, errors = store.scan()
-    if others := len(incidents) - bool(incident):
+    if others := sum(not incident or other.id != incident.id for other in incidents):
         yield f"{counted(others, 'other incident')} in the store: see `flightrec list`"
-    yield from (error.cause for error in errors)
+    yield from map(str, errors)
 
 
 def _has_saved_ring(store: Store) -> bool:

@@ -2,19 +2,34 @@
 and the ring at shutdown."""
 
 import gzip
-import json
 import shutil
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NotRequired, TypedDict
 
-from ..collect.kernel_log import head_of
+from ..collect import gpus
+from ..collect.kernel_log import head_of, is_whole_line
 from ..durable import copy_into, sync_directory, write_json, writing
 from ..model import Json
+from .clocks import Reading
+from .pieces import check_log
+from .shapes import System, read_json, reason
+from .snapshot import Snapshot
 
 KEPT_BOOTS = 3
+
+
+class _Start(TypedDict):
+    time: int
+    wall_time: int
+    system: System
+    slept: NotRequired[int]
+    has_rtc: NotRequired[bool]
+
+
+def _named(path: Path, error: Exception) -> str:
+    return f"the boot's {path.name}: {reason(error)}"
 
 
 class BootRecord:
@@ -35,14 +50,59 @@ class BootRecord:
         if expects_end:
             self._running.touch()
         if not self._start.exists():
-            times = {"time": time.monotonic_ns(), "wall_time": time.time_ns()}
-            write_json(self._start, times | {"system": system})
+            now, has_rtc = Reading.now(), (gpus.SYSFS / "class/rtc/rtc0").exists()
+            times = {"time": now.monotonic, "wall_time": now.wall, "slept": now.slept}
+            write_json(self._start, times | {"has_rtc": has_rtc, "system": system})
         for directory in (self.directory, *self.directory.parents[:2]):
             sync_directory(directory)
 
     def start(self) -> Json:
-        """Raises OSError or ValueError if that was never written."""
-        return dict(json.loads(self._start.read_bytes()))
+        """Returns the time and the system at the daemon's first start, or nothing if lost."""
+        try:
+            return dict(read_json(self._start, _Start))
+        except (OSError, ValueError):
+            return {}
+
+    def began(self) -> int:
+        """Returns the wall time of the daemon's first start, or failing that of its oldest file."""
+        if start := self.start():
+            return int(start["wall_time"])
+        return min(path.lstat().st_mtime_ns for path in (self.directory, *self.directory.iterdir()))
+
+    def readings(self) -> Iterator[Reading]:
+        """Yields what the clocks said at the start and at the shutdown."""
+        # Without a real-time clock, a machine learns the time only after it has started.
+        if (start := self.start()) and start.get("has_rtc", True):
+            yield Reading(self.id, start["time"], start["wall_time"], start.get("slept"))
+        with suppress(OSError, ValueError):
+            yield Snapshot.open(self.shutdown).moment.reading
+
+    def has_evidence(self) -> bool:
+        return bool(self.checkpoints()) or self.shutdown.exists() or self.boot_log.exists()
+
+    def start_damage(self) -> Iterator[str]:
+        """Says what is wrong with start.json, if anything."""
+        try:
+            read_json(self._start, _Start)
+        except (OSError, ValueError) as error:
+            yield _named(self._start, error)
+
+    def damage(self, *, is_over: bool) -> Iterator[str]:
+        """Names the damaged files and says what is wrong, leaving out the ring at shutdown."""
+        if self.has_evidence() or self._start.exists():
+            yield from self.start_damage()
+        for path in (self.boot_log, *self.checkpoints()):
+            try:
+                if path == self.boot_log:
+                    check_log(path)
+                else:
+                    Snapshot.open(path)
+            except FileNotFoundError as error:
+                # A running daemon replaces its checkpoints, and may not have saved its log yet.
+                if is_over and self.has_evidence():
+                    yield _named(path, error)
+            except (OSError, ValueError) as error:
+                yield _named(path, error)
 
     def from_boot(self, records: Iterable[bytes]) -> Iterator[bytes]:
         """The kernel log's records, after those from its start that it has since overwritten."""
@@ -51,7 +111,7 @@ class BootRecord:
             return
         if oldest := head_of(first).sequence:
             with suppress(OSError), self.boot_log.open("rb") as file:
-                heads = (line for line in file if line[:1].isdigit())
+                heads = (line for line in file if line[:1].isdigit() and is_whole_line(line))
                 yield from (line for line in heads if head_of(line).sequence < oldest)
         yield first
         yield from records
@@ -84,6 +144,11 @@ class BootRecord:
         for path in self.checkpoints():
             if path != keep:
                 path.unlink()
+
+    def drop_evidence(self) -> None:
+        """Keeps only start.json, which is small and helps to date the other boots."""
+        for path in (self._running, self.shutdown, self.boot_log, *self.checkpoints()):
+            path.unlink(missing_ok=True)
 
     def remove(self) -> None:
         shutil.rmtree(self.directory, ignore_errors=True)

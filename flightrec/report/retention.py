@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from ..model import Json
 from ..units import MIB, format_size
@@ -54,8 +54,8 @@ class Retention:
     def trim(self, newcomer: Json | None, busy: Collection[str]) -> None:
         """Keeps to the limits. `busy` are the IDs of the newcomer and of open captures."""
         # A wrong clock must not cost the evidence of the boot that has just frozen.
-        recent_boots, oldest = self.store.boots()[-2:], datetime.now().astimezone() - self.max_age
-        old = (i for i in self.store.incidents() if i.time < oldest and i.id not in busy)
+        recent_boots = self.store.boots()[-2:]
+        old = (i for i in self.store.incidents() if i.age > self.max_age and i.id not in busy)
         self._remove([i for i in old if i.manifest.get("boot_id") not in recent_boots])
 
         incidents = self.store.incidents()

@@ -3,13 +3,16 @@
 import gzip
 import json
 import mmap
+import os
 import struct
 import zlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from ..model import Json
+from ..model import Entry, Json
+from .clocks import Reading
+from .shapes import fits, parse_json
 
 MAGIC = b"flightrec snapshot 1\n".ljust(24, b"\0")
 _TRAILER = struct.Struct("<Q")
@@ -34,6 +37,10 @@ class Moment:
     # The index of the jobs, frames and buffers, if it has them.
     activity: Json = field(default_factory=dict)
 
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.boot_id, self.time, self.wall_time)
+
 
 def finish(out: BinaryIO, moment: Moment) -> None:
     """Ends a file that holds MAGIC and then the backend's bytes."""
@@ -50,6 +57,8 @@ class Snapshot:
     @classmethod
     def read(cls, file: BinaryIO) -> "Snapshot":
         """Raises ValueError if the file is not a whole snapshot."""
+        if not os.fstat(file.fileno()).st_size:
+            raise ValueError("the file is empty")
         return cls._parse(memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)))
 
     @classmethod
@@ -62,6 +71,11 @@ class Snapshot:
             except (EOFError, zlib.error, gzip.BadGzipFile):
                 raise ValueError("the file is damaged") from None
 
+    @classmethod
+    def blank(cls, boot_id: str, time: int, wall_time: int) -> "Snapshot":
+        """Stands in for one that is lost, so that the kernel log beside it can be shown."""
+        return cls(Moment(boot_id, time, wall_time, {}, [], [], True, []), memoryview(b""))
+
     def log_records(self) -> list[bytes]:
         start, end = self.moment.log
         return bytes(self.data[start:end]).splitlines()
@@ -69,9 +83,12 @@ class Snapshot:
     @classmethod
     def _parse(cls, data: memoryview) -> "Snapshot":
         if data[: len(MAGIC)] != MAGIC:
-            raise ValueError("not a snapshot that this version can read")
+            raise ValueError("the file is damaged, or not a snapshot that this version can read")
         (start,) = _TRAILER.unpack(data[-_TRAILER.size :])
         try:
-            return cls(Moment(**json.loads(bytes(data[start : -_TRAILER.size]))), data)
+            moment = Moment(**parse_json(bytes(data[start : -_TRAILER.size]), Moment))
+            if fits(moment.notes, list[Entry]) and fits(moment.log, tuple[int, int]):
+                return cls(moment, data)
         except (ValueError, TypeError):
-            raise ValueError("the file is damaged") from None
+            pass
+        raise ValueError("the file is damaged")

@@ -3,38 +3,46 @@
 A hang often ends at the power button, so the manifest lists a file only once it is synced.
 """
 
-import json
 import os
 import re
 import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
+from time import time_ns
 from typing import BinaryIO
 
 from ..durable import copy_into, sync_directory, write_json
 from ..errors import FlightrecError
 from ..model import KINDS, Json
+from ..units import SECOND
+from . import clocks, manifests
 from .boots import KEPT_BOOTS, BootRecord
+from .clocks import Reading
+from .pieces import MANIFEST, fingerprint
+from .shapes import fits, read_json, reason
 
 FORMAT = 1
 RECENT = timedelta(days=7)
 SUMMARY_KEYS = ("id", "time", "kind", "driver", "device", "process", "pid", "signature")
 
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}(-[0-9]+)?")
-_MANIFEST = "manifest.json"
+_BOOT_ID = re.compile(r"[\w -]{1,64}", re.ASCII)
 _MOST_BOOTS = 100
 
 
 def write_manifest(directory: Path, manifest: Json) -> None:
-    write_json(directory / _MANIFEST, {"format": FORMAT, **manifest})
+    write_json(directory / MANIFEST, {"format": FORMAT, **manifest})
 
 
 @dataclass(frozen=True)
 class Incident:
     directory: Path
     manifest: Json
+    # When it began by the clock as it is set now, which the store works out: see clocks.py.
+    corrected_time: int | None = None
 
     @property
     def id(self) -> str:
@@ -42,7 +50,21 @@ class Incident:
 
     @property
     def time(self) -> datetime:
+        """What the wall clock said, which may have been wrong."""
         return datetime.fromisoformat(self.manifest["time"])
+
+    @property
+    def reading(self) -> Reading:
+        return Reading.of_manifest(self.manifest)
+
+    @property
+    def began(self) -> int:
+        """The best estimate of its wall time, in nanoseconds."""
+        return self.reading.wall if self.corrected_time is None else self.corrected_time
+
+    @property
+    def age(self) -> timedelta:
+        return timedelta(seconds=(time_ns() - self.began) / SECOND)
 
     def amend(self, facts: Json) -> None:
         """On disk only: this object keeps the manifest that it was opened with."""
@@ -66,15 +88,18 @@ def most_important(incidents: list[Incident]) -> Incident | None:
     """The most severe, and the latest among equals."""
 
     def mildness(incident: Incident) -> tuple[int, bool]:
-        return KINDS.index(incident.manifest["kind"]), bool(incident.manifest.get("glitch"))
+        kind = incident.manifest["kind"]
+        return KINDS.index(kind) if kind else len(KINDS), bool(incident.manifest.get("glitch"))
 
     return min(reversed(incidents), key=mildness, default=None)
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, waiting: "Store | None" = None) -> None:
+        """`waiting` has the incidents that the disk has refused so far, which readers also see."""
         self.root = root
         self._incidents = root / "incidents"
+        self._places: list[Path] = [self._incidents, *(waiting._places if waiting else ())]
         self._boots = root / "boots.json"
         self._boot_records = root / "boots"
 
@@ -87,37 +112,67 @@ class Store:
             shutil.rmtree(unfinished, ignore_errors=True)
         for draft in (*self._incidents.glob("*/.*"), *self._boot_records.glob("*/.*")):
             draft.unlink()
-        boots = self.boots()
-        if boot_id not in boots:
-            write_json(self._boots, [*boots, boot_id][-_MOST_BOOTS:])
+        if boot_id not in self._listed_boots():
+            others = [boot for boot in self.boots() if boot != boot_id]
+            write_json(self._boots, [*others, boot_id][-_MOST_BOOTS:])
 
     def boots(self) -> list[str]:
         """The boots in which the daemon ran, oldest first."""
+        listed = self._listed_boots()
+        # If the list is damaged, the boots' own records give it again.
+        unlisted = []
+        for record in self.boot_records():
+            with suppress(OSError):
+                unlisted += [] if record.id in listed else [(record.began(), record.id)]
+        return [*(boot for _, boot in sorted(unlisted)), *listed]
+
+    def _listed_boots(self) -> list[str]:
         try:
-            return list(json.loads(self._boots.read_bytes()))
+            return self._read_boots()
         except (OSError, ValueError):
             return []
+
+    def _read_boots(self) -> list[str]:
+        boots = read_json(self._boots, list[str])
+        if not boots or not all(map(_BOOT_ID.fullmatch, boots)):
+            raise ValueError("the file is damaged: it is not a list of boots")
+        return list(boots)
+
+    def damage(self) -> Iterator[str]:
+        """Says what is wrong with the list of boots, if anything."""
+        try:
+            self._read_boots()
+        except (OSError, ValueError) as error:
+            if self._boots.exists() or self.boot_records():
+                yield f"{self._boots.name}: {reason(error)}; boots are ordered by their dates"
 
     def boot_record(self, boot_id: str) -> BootRecord:
         return BootRecord(self._boot_records / boot_id)
 
     def boot_records(self) -> list[BootRecord]:
-        return [BootRecord(directory) for directory in self._boot_records.glob("*")]
+        return [BootRecord(directory) for directory in self._boot_records.glob("*/")]
 
     def forget_old_boots(self) -> None:
-        kept = self.boots()[-KEPT_BOOTS - 1 :]
+        known = self.boots()[-_MOST_BOOTS:]
         for record in self.boot_records():
-            if record.id not in kept:
+            if record.id not in known:
                 record.remove()
+            elif record.id not in known[-KEPT_BOOTS - 1 :]:
+                record.drop_evidence()
 
     def create(self, manifest: Json, snapshot: BinaryIO | None = None) -> Path:
-        """Stores an incident, with its first piece if it has one, and returns its directory."""
+        """Stores an incident, with its first piece if it has one, and returns its directory.
+
+        That piece's fingerprint is added to it in place, for the manifests that follow.
+        """
         stem = datetime.fromisoformat(manifest["time"]).strftime("%Y%m%d-%H%M%S")
         self._incidents.mkdir(mode=0o700, parents=True, exist_ok=True)
         hidden = self._reserve(stem)
         try:
             if snapshot:
-                copy_into(hidden / manifest["pieces"][0]["name"], snapshot)
+                first = manifest["pieces"][0]
+                copy_into(hidden / first["name"], snapshot)
+                first |= fingerprint(hidden / first["name"])
             write_manifest(hidden, manifest)
             directory = hidden.rename(hidden.with_name(hidden.name[1:]))
         except OSError:
@@ -141,36 +196,76 @@ class Store:
     def scan(self) -> tuple[list[Incident], list[FlightrecError]]:
         """The incidents, oldest first, and what is wrong with those that do not open."""
         incidents, errors = [], []
-        for directory in self._incidents.glob("[0-9]*"):
+        for incident_id in self._ids():
             try:
-                incidents.append(self.open(directory.name))
+                incidents.append(self.open(incident_id))
             except FlightrecError as error:
                 errors.append(error)
-        return sorted(incidents, key=lambda incident: (incident.time, incident.id)), errors
+        return self._in_order(incidents), errors
 
     def incidents(self) -> list[Incident]:
         return self.scan()[0]
 
+    def with_salvaged(self) -> list[Incident]:
+        """All the incidents, oldest first, even those whose kind is lost with their manifest."""
+        incidents = []
+        for incident_id in self._ids():
+            with suppress(FlightrecError):
+                incidents.append(self._salvage(incident_id))
+        return self._in_order(incidents)
+
+    def _ids(self) -> list[str]:
+        return sorted({path.name for place in self._places for path in place.glob("[0-9]*")})
+
+    def _in_order(self, incidents: list[Incident]) -> list[Incident]:
+        times = self._corrected(incident.reading for incident in incidents)
+        dated = (replace(i, corrected_time=times[i.reading]) for i in incidents)
+        return sorted(dated, key=lambda incident: (incident.began, incident.id))
+
+    def corrected(self, readings: Iterable[Reading]) -> dict[Reading, int]:
+        """Returns the wall times of these by the clock as it is set now."""
+        return self._corrected([*readings, *(incident.reading for incident in self.incidents())])
+
+    def _corrected(self, readings: Iterable[Reading]) -> dict[Reading, int]:
+        of_boots = (reading for record in self.boot_records() for reading in record.readings())
+        return clocks.corrected([*readings, *of_boots], self.boots(), Reading.now())
+
     def that_matters(self) -> Incident | None:
-        oldest = datetime.now().astimezone() - RECENT
-        return most_important([i for i in self.incidents() if i.time >= oldest])
+        return most_important([i for i in self.with_salvaged() if i.age <= RECENT])
+
+    def find(self, incident_id: str) -> Incident:
+        """Opens an incident for a report: with its age, and whatever state its manifest is in."""
+        incident = self._salvage(incident_id)
+        times = self.corrected([incident.reading])
+        return replace(incident, corrected_time=times[incident.reading])
 
     def open(self, incident_id: str) -> Incident:
+        incident = self._salvage(incident_id)
+        if not incident.manifest["kind"]:
+            raise FlightrecError(
+                f"the {MANIFEST} of incident {incident_id} is damaged",
+                f"`flightrec show {incident_id}` shows the rest of it, "
+                f"and `flightrec rm {incident_id}` removes it.",
+            )
+        return incident
+
+    def _salvage(self, incident_id: str) -> Incident:
         directory = self._directory(incident_id)
         try:
-            incident = Incident(directory, json.loads((directory / _MANIFEST).read_bytes()))
-            if incident.manifest["format"] > FORMAT:
-                raise FlightrecError(
-                    f"incident {incident_id} was stored by a newer flightrec", "Upgrade to read it."
-                )
-            KINDS.index(incident.summary()["kind"])
-            incident.time.astimezone()
-        except (OSError, ValueError, KeyError, TypeError):
+            manifest, damage = read_json(directory / MANIFEST, Json), None
+        except (OSError, ValueError) as error:
+            manifest, damage = {}, reason(error)
+        if fits(manifest.get("format"), int) and manifest["format"] > FORMAT:
             raise FlightrecError(
-                f"the manifest of incident {incident_id} is damaged",
-                f"Its files are in {directory}; `flightrec rm {incident_id}` removes them.",
+                f"incident {incident_id} was stored by a newer flightrec", "Upgrade to read it."
+            )
+        try:
+            return Incident(directory, manifests.mended(directory, manifest, damage))
+        except OSError as error:
+            raise FlightrecError(
+                f"cannot read incident {incident_id}: {error.strerror}",
+                f"Check {directory}, unless it has just been removed.",
             ) from None
-        return incident
 
     def remove(self, incident_id: str) -> None:
         directory = self._directory(incident_id)
@@ -190,9 +285,9 @@ class Store:
 
     def _directory(self, incident_id: str) -> Path:
         if len(incident_id) < 32 and _ID.fullmatch(incident_id):
-            directory = self._incidents / incident_id
-            if directory.is_dir():
-                return directory
+            for directory in (place / incident_id for place in self._places):
+                if directory.is_dir():
+                    return directory
         raise FlightrecError(
             f"there is no incident {incident_id!r}", "`flightrec list` shows the stored ones."
         )

@@ -1,8 +1,9 @@
 """Gives what is left of a boot that ended without a shutdown to the incident that explains it."""
 
 import os
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 
 from ..collect.evidence import Evidence
 from ..detect.outcomes import State, stored_state
@@ -10,6 +11,8 @@ from ..durable import sync_directory, write_json
 from ..model import Json
 from ..units import SECOND
 from .boots import BootRecord
+from .clocks import Reading
+from .pieces import fingerprint
 from .snapshot import Snapshot
 from .store import Incident, Store, most_important
 
@@ -22,29 +25,37 @@ def store_ending(store: Store, record: BootRecord, last_words: Evidence) -> Inci
     """Can be repeated, if the power goes again meanwhile."""
     start = record.start()
     checkpoints = record.checkpoints()
-    # The wall clock moves against the monotonic one, so the latest pair of them counts.
-    times = _times_of(checkpoints) or start
-    alive_until = max([times["time"], *(entry.time for entry in last_words.entries)])
     of_boot = [i for i in store.incidents() if i.manifest["boot_id"] == record.id]
+    # The wall clock moves against the monotonic one, so the latest pair of them counts.
+    times = _latest_reading(record, of_boot)
+    alive_until = max([times.monotonic, *(entry.time for entry in last_words.entries)])
     incident = most_important([i for i in of_boot if _explains(i.manifest, alive_until)])
     if not incident:
-        wall_time = times["wall_time"] + alive_until - times["time"]
-        manifest = _unclean(record.id, start["system"], alive_until, wall_time)
+        wall_time = times.wall + alive_until - times.monotonic
+        kernel = start["system"]["kernel"].partition(" ")[0] if start else "unknown"
+        manifest = _unclean(record.id, kernel, alive_until, wall_time)
         incident = store.open(store.create(manifest).name)
 
+    directory = incident.directory
     pieces = {piece["name"]: piece for piece in incident.manifest["pieces"]}
 
-    def add(name: str, role: str) -> Path:
+    def add(name: str, role: str) -> None:
         pieces[name] = {"name": name, "role": role}
-        return incident.directory / name
+        # The report names a file that cannot be read.
+        with suppress(OSError):
+            pieces[name] |= fingerprint(directory / name)
 
     for checkpoint in checkpoints:
-        if not (link := add(checkpoint.name, "checkpoint")).exists():
+        if not (link := directory / checkpoint.name).exists():
             os.link(checkpoint, link)
-    sync_directory(incident.directory)
-    if "system.json" not in pieces:
-        write_json(add("system.json", "system"), start["system"])
-    write_json(add("last-words.json", "evidence"), vars(last_words))
+        add(checkpoint.name, "checkpoint")
+    sync_directory(directory)
+    if start and "system.json" not in pieces:
+        write_json(directory / "system.json", start["system"])
+        add("system.json", "system")
+    missing = [*last_words.missing, *record.start_damage()]
+    write_json(directory / "last-words.json", vars(replace(last_words, missing=missing)))
+    add("last-words.json", "evidence")
     alive_until = max(alive_until, _latest_signal(incident.manifest))
     ending = {"pieces": list(pieces.values()), "alive_until": alive_until}
     if incident.manifest["kind"] == "unclean":
@@ -58,12 +69,15 @@ def store_ending(store: Store, record: BootRecord, last_words: Evidence) -> Inci
     return incident
 
 
-def _times_of(checkpoints: list[Path]) -> Json | None:
-    try:
-        moment = Snapshot.open(checkpoints[-1]).moment
-    except (IndexError, OSError, ValueError):
-        return None
-    return {"time": moment.time, "wall_time": moment.wall_time}
+def _latest_reading(record: BootRecord, incidents: list[Incident]) -> Reading:
+    """From the latest checkpoint that opens, or else from what else is left of the boot."""
+    for checkpoint in reversed(record.checkpoints()):
+        with suppress(OSError, ValueError):
+            return Snapshot.open(checkpoint).moment.reading
+    if start := record.start():
+        return Reading(record.id, start["time"], start["wall_time"])
+    readings = [*record.readings(), *(incident.reading for incident in incidents)]
+    return max(readings, key=lambda r: r.monotonic, default=Reading(record.id, 0, record.began()))
 
 
 def _latest_signal(manifest: Json) -> int:
@@ -78,12 +92,12 @@ def _explains(manifest: Json, alive_until: int) -> bool:
     return alive_until - _latest_signal(manifest) < (_RECOVERED_NS if is_over else _UNRECOVERED_NS)
 
 
-def _unclean(boot_id: str, system: Json, time: int, wall_time: int) -> Json:
+def _unclean(boot_id: str, kernel: str, time: int, wall_time: int) -> Json:
     return {
         "time": datetime.fromtimestamp(wall_time / SECOND).astimezone().isoformat(),
         "monotonic_time": time,
         "boot_id": boot_id,
-        "kernel": system["kernel"].split()[0],
+        "kernel": kernel,
         "kind": "unclean",
         "signature": "unclean",
         "signal": "none: flightrec saw no sign of a GPU failure before the end",

@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from ..collect import system
 from ..detect.titles import DOUBT, title_of
 from ..model import Json
 from ..text import process_text
 from ..units import SECOND, counted, format_seconds, format_size
 from .activity_text import stuck_job_text
 from .assemble import Boot, Present, Stored
+from .clocks import DRIFT
 from .snapshot import Moment
 from .status import Row, gpu_text, problem_rows, recording_rows
+from .store import Incident
+
+_DUMP_STATES = {True: "whole", False: "partial", None: "perhaps partial"}
 
 
 def title(stored: Stored) -> str:
@@ -27,11 +32,14 @@ def title(stored: Stored) -> str:
 
 def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
     incident, manifest = stored.incident, stored.incident.manifest
-    age = (datetime.now().astimezone() - incident.time).total_seconds()
-    yield "Incident", f"{incident.id}, {format_seconds(age)} ago, signature {manifest['signature']}"
+    yield "Incident", f"{incident.id}, {_age(incident)} ago, signature {manifest['signature']}"
     yield "When", f"{_when(incident.time, manifest['monotonic_time'])}, kernel {manifest['kernel']}"
+    if _is_misdated(incident):
+        yield "When", "that date is by a wall clock that disagrees with today's; the age is not"
     yield "Signal", manifest["signal"]
-    if manifest["kind"] != "unclean":
+    if not manifest["kind"]:
+        yield from ((label, text) for label, text in stored.evidence.verdict)
+    elif manifest["kind"] != "unclean":
         yield from _failure_rows(stored, boot)
     if "alive_until" in manifest:
         yield "Ending", _ending(manifest)
@@ -47,11 +55,22 @@ def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
         yield "Missing", missing
     dumps = incident.pieces("crash-dump")
     for dump in dumps:
-        state = "whole" if dump["whole"] else "partial"
+        state = "damaged" if dump["name"] in stored.damage else _DUMP_STATES[dump["whole"]]
         command = f"sudo flightrec export {incident.id} -o hang.tar.gz"
         yield "Saved", f"{dump['type']}, {format_size(dump['bytes'])}, {state}: {command}"
     if not dumps and manifest["kind"] == "hang":
         yield "Saved", "no crash dump"
+
+
+def _is_misdated(incident: Incident) -> bool:
+    return abs(incident.began - incident.reading.wall) > DRIFT
+
+
+def _age(incident: Incident) -> str:
+    age = format_seconds(incident.age.total_seconds())
+    # Only the wall clock can tell for how long the machine was off.
+    is_estimate = _is_misdated(incident) and incident.manifest["boot_id"] != system.boot_id()
+    return f"about {age}" if is_estimate else age
 
 
 def _failure_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
@@ -88,6 +107,12 @@ def _ending(manifest: Json) -> str:
 
 
 def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
+    if present.part.snapshot.moment.status:
+        yield from _moment_rows(present, boot, stored)
+    yield from (("Missing", missing) for missing in present.evidence.missing)
+
+
+def _moment_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
     moment = present.part.snapshot.moment
     now = datetime.fromtimestamp(moment.wall_time / SECOND).astimezone()
     yield "Now" if present.is_live else "Shutdown", _when(now, moment.time)
@@ -100,7 +125,6 @@ def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterato
         yield from (row for row in changed if row[0] in ("Backend", "Mask", "History"))
     else:
         yield from trust_rows(moment, boot)
-    yield from (("Missing", missing) for missing in present.evidence.missing)
 
 
 def trust_rows(moment: Moment, boot: Boot) -> Iterator[Row]:

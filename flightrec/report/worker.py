@@ -1,7 +1,8 @@
 """The child in which the daemon answers a query, so that its own loop and memory stay light.
 
-Arguments: the state directory and the query. Standard input is a snapshot of the present, for
-`dump`. The answer goes to standard output, and the last line of standard error is the reply.
+Arguments: the state directory, that of the incidents which wait in memory, and the query.
+Standard input is a snapshot of the present, for `dump`. The answer goes to standard output, and
+the last line of standard error is the reply.
 """
 
 import json
@@ -38,9 +39,9 @@ def _present(store: Store) -> Present:
     )
 
 
-def main(state_dir: str, query_json: str) -> Json:
+def main(state_dir: str, waiting_dir: str, query_json: str) -> Json:
     query = Query(**json.loads(query_json))
-    store = Store(Path(state_dir))
+    store = Store(Path(state_dir), Store(Path(waiting_dir)))
     try:
         present = _present(store) if query.command == "dump" and not query.boot else None
         with open(sys.stdout.fileno(), "wb", _PIPE_BYTES, closefd=False) as out:

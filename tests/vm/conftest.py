@@ -46,7 +46,7 @@ def boot():
             running.popitem()[1].close()
 
     def guest_for(role, kernel, prepare=lambda guest: None, **options):
-        if role not in running:
+        if role not in running or not running[role].is_usable():
             shut_down()
             running[role] = Guest(kernel, **options)
             prepare(running[role])

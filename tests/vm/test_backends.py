@@ -32,21 +32,27 @@ class Contract:
 
     @pytest.fixture(scope="class")
     @classmethod
-    def running(cls, boot):
+    def prepared(cls, boot):
         guest = boot(cls.kernel, cls.kernel, Guest.install_wheel)
         guest.run("systemctl stop flightrec")
         cls.set_up(guest)
         guest.settings_before = guest.run(SETTINGS)
-        guest.fresh_daemon(f'backend = "{cls.configured}"\nsize = "256K"')
         yield guest
         guest.run("systemctl stop flightrec")
         cls.tear_down(guest)
         assert "Traceback" not in guest.new_journal_lines()
 
     @pytest.fixture
-    def machine(self, running):
-        running.begin_here()
-        return running
+    def stopped(self, prepared):
+        prepared.reset(f'backend = "{self.configured}"\nsize = "256K"')
+        prepared.begin_here()
+        return prepared
+
+    @pytest.fixture
+    def machine(self, stopped):
+        stopped.run("systemctl start flightrec")
+        stopped.begin_here()
+        return stopped
 
     @classmethod
     def set_up(cls, guest):
@@ -130,19 +136,19 @@ class TestEbpf(Contract):
 class TestKmsg(Contract):
     kernel, backend, configured = "newest", "kmsg", "kmsg"
 
-    def test_says_what_it_costs_and_keeps_a_debug_mask_that_was_set(self, machine):
-        machine.set_drm_debug("0x200")
-        machine.run("systemctl start flightrec")
+    def test_says_what_it_costs_and_keeps_a_debug_mask_that_was_set(self, stopped):
+        stopped.set_drm_debug("0x200")
+        stopped.run("systemctl start flightrec")
         raised, status = (
-            machine.run("cat /sys/module/drm/parameters/debug"),
-            machine.run("flightrec status"),
+            stopped.run("cat /sys/module/drm/parameters/debug"),
+            stopped.run("flightrec status"),
         )
-        machine.run("systemctl stop flightrec")
+        stopped.run("systemctl stop flightrec")
 
         assert int(raised) == 0x31E
         assert "floods dmesg" in status
-        assert machine.run("cat /sys/module/drm/parameters/debug") == "512\n"
-        machine.set_drm_debug(0)
+        assert stopped.run("cat /sys/module/drm/parameters/debug") == "512\n"
+        stopped.set_drm_debug(0)
 
 
 @pytest.mark.xdist_group("6.12")
@@ -150,36 +156,34 @@ class TestEventClasses(Contract):
     kernel, backend, speaker = "6.12", "tracefs", "fr_classes"
 
     def test_history_counts_from_when_every_cpu_is_complete(self, machine):
-        machine.run("systemctl start flightrec")
         with machine.two_cpus():
             machine.run(f"taskset -pc 1 $$; {self.speak('say', 'on the quiet cpu')}")
             machine.run(f"taskset -pc 0 $$; sleep 1; {self.speak('routine', 9000)}")
             report = machine.dump()
-        machine.run("systemctl stop flightrec")
 
         quiet, first_routine = entries(report, "ring")[:2]
         (gap,) = entries(report, "gap")
         assert quiet["text"].endswith("on the quiet cpu")
         assert quiet["time"] + 1 < gap["time"] == pytest.approx(first_routine["time"], abs=0.01)
 
-    def test_classes_come_from_the_format_files_or_else_a_raw_mask(self, machine):
+    def test_classes_come_from_the_format_files_or_else_a_raw_mask(self, stopped):
         events = f"{TRACEFS}/instances/flightrec/events/drm"
 
-        machine.run(f"systemctl start flightrec; {self.speak('say', 'named')}")
-        assert machine.run(f"cat {events}/drm_imitated/filter") == "event_class & 0x1000\n"
-        assert machine.run(f"cat {events}/drm_vblank_event/enable") == "0\n"
-        assert said(machine.dump()) == ["named"]
+        stopped.run(f"systemctl start flightrec; {self.speak('say', 'named')}")
+        assert stopped.run(f"cat {events}/drm_imitated/filter") == "event_class & 0x1000\n"
+        assert stopped.run(f"cat {events}/drm_vblank_event/enable") == "0\n"
+        assert said(stopped.dump()) == ["named"]
 
-        machine.run(f"rmmod fr_classes; insmod {MODULES}/fr_unnamed_classes.ko")
+        stopped.run(f"rmmod fr_classes; insmod {MODULES}/fr_unnamed_classes.ko")
         try:
             wait_for(
-                lambda: "event_class & 0x15e: the mask as it is" in str(machine.status()), "it"
+                lambda: "event_class & 0x15e: the mask as it is" in str(stopped.status()), "it"
             )
-            machine.fresh_daemon("event_class_mask = 0x1")
-            machine.run("echo raw > /sys/module/fr_unnamed_classes/parameters/say")
-            assert said(machine.dump()) == ["a vblank"]
+            stopped.fresh_daemon("event_class_mask = 0x1")
+            stopped.run("echo raw > /sys/module/fr_unnamed_classes/parameters/say")
+            assert said(stopped.dump()) == ["a vblank"]
         finally:
-            machine.run(f"rmmod fr_unnamed_classes; insmod {MODULES}/fr_classes.ko")
+            stopped.run(f"rmmod fr_unnamed_classes; insmod {MODULES}/fr_classes.ko")
 
 
 @pytest.mark.xdist_group("6.1")
@@ -197,20 +201,20 @@ class TestChromeOs(Contract):
         super().tear_down(guest)
         guest.load_test_module()
 
-    def test_says_so_when_something_else_resets_the_mask_and_the_size(self, machine):
-        machine.run(f"{self.speak('say', 'at boot')} systemctl start flightrec")
-        assert "[drm:speak [drm]] said at boot" in texts(machine.dump(), "ring")
+    def test_says_so_when_something_else_resets_the_mask_and_the_size(self, stopped):
+        stopped.run(f"{self.speak('say', 'at boot')} systemctl start flightrec")
+        assert "[drm:speak [drm]] said at boot" in texts(stopped.dump(), "ring")
 
-        machine.run(
+        stopped.run(
             "echo 0x106 > /sys/module/drm/parameters/trace\n"
             f"echo 64 > {TRACEFS}/instances/drm/buffer_size_kb"
         )
 
-        status = machine.attempt("flightrec status")
+        status = stopped.attempt("flightrec status")
         assert status.status == 3
         assert "something else reset drm.trace from 0x11e to 0x106" in status.stdout
         assert "something else resized the ring" in status.stdout
-        wait_for(lambda: "reset drm.trace" in str(texts(machine.dump(), "flightrec")), "the note")
+        wait_for(lambda: "reset drm.trace" in str(texts(stopped.dump(), "flightrec")), "the note")
 
 
 @pytest.mark.kernels("newest")

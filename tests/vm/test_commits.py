@@ -98,3 +98,29 @@ def test_a_commit_that_fails_on_every_frame_does_not_push_out_the_first(guest):
     numbers = [int(n) for n in re.findall(r"routine (\d+) ", "\n".join(texts(report, "ring")))]
     assert numbers[-400:] == list(range(6600, 7000))
     assert 6000 not in numbers
+
+
+@pytest.mark.kernels("6.12")
+def test_a_freeze_gets_its_outcome_after_a_restart(guest):
+    guest.any_daemon()
+    guest.run(f"{COMMIT} stuck frame &> /dev/null &")
+    try:
+        incidents = guest.wait_for_capture()
+        guest.run("systemctl restart flightrec")
+    finally:
+        guest.kernel_does("signal-fence")
+
+    wait_for(lambda: guest.json("show")["incident"]["outcome_state"] == "recovered", "the outcome")
+    assert guest.incidents() == incidents
+
+
+@pytest.mark.kernels("6.12")
+def test_a_commit_that_waits_for_an_mst_hub_is_no_freeze(guest):
+    guest.any_daemon()
+    real = "modprobe drm_display_helper; grep -c 'mst_wait_tx_reply.*drm_display' /proc/kallsyms"
+    assert int(guest.run(real)), "the kernel's own function is not inlined"
+
+    took = guest.run(f"echo mst-wait 14 > /dev/fr_test & {COMMIT} stuck frame; echo $SECONDS")
+
+    assert int(took.split()[-1]) >= 12
+    assert guest.incidents() == []

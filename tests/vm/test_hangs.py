@@ -9,6 +9,7 @@ import pytest
 
 from ..devcoredumps import xe_dump
 from ..reports import entries, texts, timeline
+from .rig.guest import STATE
 from .rig.machine import wait_for
 
 DUMP_BYTES = 556032
@@ -155,3 +156,27 @@ def test_a_hang_while_the_daemon_is_dead_is_captured_once_it_is_back(guest):
     report = guest.json("show")
     assert any("running the job that will hang" in text for text in texts(report, "ring"))
     assert [dump["whole"] for dump in report["incident"]["crash_dumps"]] == [True]
+
+
+HARMFUL_READS = "/sys/module/fr_test/parameters/harmful_reads"
+
+
+@pytest.mark.kernels("6.12")
+@pytest.mark.gate
+@pytest.mark.parametrize("result", ["succeeded!", "failed"])
+def test_amdgpus_dump_is_read_only_once_its_reset_has_succeeded(guest, result):
+    guest.fresh_daemon()
+    guest.run(f"echo 0 > {HARMFUL_READS}")
+
+    guest.kernel_does("begin-reset 100000")
+    guest.run(f"until ls {STATE}/incidents/*/user-space.json; do sleep 0.5; done")
+    guest.kernel_does(f"end-reset {result}")
+    guest.run("systemctl restart flightrec")
+
+    guest.wait_for_capture()
+    report = guest.run("flightrec show")
+    assert guest.run(f"cat {HARMFUL_READS}") == "0\n"
+    if result == "failed":
+        assert re.search("Missing +the devcoredump: left unread, .* has not recovered", report)
+    else:
+        assert exported(guest)["devcoredump-0"] == dump_of(100000)

@@ -36,7 +36,7 @@ def hung(boot):
     assert (first["driver"], first["process"], first["pid"]) == ("i915", "vlc", 6001)
     assert guest.run("cat /sys/class/drm/card0/error") == "first hang"
     assert guest.run(KERNEL_DUMPS)
-    # Nothing can then join that incident. The release is not forgotten, nor the dump taken again.
+    # The release is not forgotten, nor the dump taken again.
     guest.run("systemctl restart flightrec")
     yield guest
     guest.stop_weston()
@@ -45,6 +45,7 @@ def hung(boot):
 
 def test_mode_sets_blanking_switching_and_idling_are_no_incident(hung):
     hung.begin_here()
+    incidents = hung.incidents()
     hung.start_weston(idle_seconds=8)
     rounds, deadline = 0, time.monotonic() + SOAK_SECONDS
 
@@ -58,9 +59,10 @@ def test_mode_sets_blanking_switching_and_idling_are_no_incident(hung):
             f"{SWITCH_TO} 7"
         )
 
-    assert [incident["kind"] for incident in hung.incidents()] == ["hang"]
+    assert hung.incidents() == incidents
     ring = entries(hung.dump(), "ring")
     weston = hung.main_pid("weston")
+    hung.stop_weston()
     assert sum(e["pid"] == weston and "Set [NOMODE]" in e["text"] for e in ring) >= rounds
     assert sum("Set [MODE:800x600]" in e["text"] for e in ring) >= rounds
 

@@ -1,4 +1,4 @@
-"""The power goes at random points of a capture. This is last on its guest, which it kills.
+"""The power goes at random points of a capture. This kills its guest.
 
 A stopped QEMU has written just what a killed one would have. So one boot gives many cuts: all
 but the last are copies of the disk, taken while QEMU is stopped.

@@ -59,7 +59,8 @@ RULES = (
         lambda match, placeholders: placeholders("address", match["it"]),
     ),
     Rule(
-        r"\[< \be(?:[a-d]x|[sd]i|[bsi]p): cr2: \br\d\d?(?![^\s:]) \bsp\b \bip\b \bfp\b stack virtual",
+        r"\[< \be(?:[a-d]x|[sd]i|[bsi]p): cr2: "
+        r"\br\d\d?(?![^\s:]) \bsp\b \bip\b \bfp\b stack virtual",
         r"(?:\[<|(?-i:\b(?:E[A-D]X|E[SD]I|E[BSI]P|CR2): |\b(?:r\d |r10|[sif]p ): ?|\br\d\d?:)"
         r"|at virtual address |stack(?: limit = |: \(|\())"
         rf"(?P<it>(?:0x)?{_WORD_32}\b(?: to 0x{HEX}{{8}}\b)?)",

@@ -91,7 +91,8 @@ RULES = (
     ),
     Rule(
         r"\bline:",
-        r"(?<!kernel )command line: (?=/(?:usr|bin|opt|app|home|nix|snap|var)/)(?P<opener>)(?P<it>.+)",
+        r"(?<!kernel )command line: (?=/(?:usr|bin|opt|app|home|nix|snap|var)/)"
+        r"(?P<opener>)(?P<it>.+)",
         _program,
     ),
     # systemd describes a transient unit by its command.

@@ -1,4 +1,4 @@
-"""Text in hex, in base64, or with escapes. It is hidden whole if its plain form would lose a part."""
+"""Text in hex, in base64, or with escapes. It is hidden whole if its plain form is private."""
 
 import base64
 import re

@@ -8,7 +8,8 @@ from .rule import HEX, WORD_START, Match, Rule, as_kind
 _DASH = r"(?:[-_]|\\{1,2}x2d)"
 _SERIAL_LABEL = (
     r"(?:serial[ _-]?(?:number|num|no\.?|short)|(?:product|board|chassis|id|disk|monitor)_serial"
-    r"|(?<=\w\.)serial(?==)|(?<![\w.])(?:(?P<bare>serial)|iserial|s/n|sn|uniq|[ab]ksv|wwn|wwid|service tag)"
+    r"|(?<=\w\.)serial(?==)"
+    r"|(?<![\w.])(?:(?P<bare>serial)|iserial|s/n|sn|uniq|[ab]ksv|wwn|wwid|service tag)"
     r"|unique[ _]id|asset[ _]tag)"
 )
 # No number at all, a root hub's bus address, or the UART driver's greeting.

@@ -96,7 +96,8 @@ RULES = (
     ),
     Rule(
         r"\.mount \.automount",
-        r"(?<![\w-])(?:(?:var-)?(?:home|mnt)|(?:run-)?media)-(?P<it>[\w\\.-]{1,255})(?=\.(?:auto)?mount)",
+        r"(?<![\w-])(?:(?:var-)?(?:home|mnt)|(?:run-)?media)-(?P<it>[\w\\.-]{1,255})"
+        r"(?=\.(?:auto)?mount)",
         lambda match, hide: hide("path" if "-" in match["it"] else "user", match["it"]),
     ),
     Rule("@", r"(?<![\w.+-])[.+-]*+(?P<it>\w[\w.+-]*+@\w(?:[\w.-]{0,254}\w)?)", _at_sign),
@@ -115,7 +116,8 @@ RULES = (
     Rule(r"\(uid=", rf"{WORD_START}(?<![\w.$-])(?P<it>{NAME})(?=\(uid=)", _user),
     Rule(
         "host nodename system:",
-        r"(?:Operating System: Linux |(?:host ?name|nodename)(?: ?[=:] ?| (?:set |changed )?to )|\brhost=)"
+        r"(?:Operating System: Linux "
+        r"|(?:host ?name|nodename)(?: ?[=:] ?| (?:set |changed )?to )|\brhost=)"
         rf"['\"<]?(?!(?:host|ip)-\d+>)(?P<it>(?!\d+\.\d){NAME})(?![\w:]*::)",
         _host,
     ),

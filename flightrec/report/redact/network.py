@@ -15,7 +15,8 @@ _SAYS_ADDRESS = re.compile(
 )
 _VERSION_WORD = (
     r"(?<![a-z])(?:v|ver|versions?|rev|revision|release|build|fw|firmware|ucode|microcode|v?bios"
-    r"|agesa|nvm|driver\w*|vulkan|opengl|kernel|linux|mesa|llvm|guc|huc|gsc|dmc|smu|ip block)(?![a-z])"
+    r"|agesa|nvm|driver\w*|vulkan|opengl|kernel|linux|mesa|llvm|guc|huc|gsc|dmc|smu"
+    r"|ip block)(?![a-z])"
 )
 _MENTIONS_VERSION = re.compile(_VERSION_WORD)
 _SAYS_VERSION = re.compile(rf"(?:{_VERSION_WORD}(?: \w+)?[ =:.'\"(\[]{{0,4}}|[a-z]-)$")

@@ -33,7 +33,7 @@ class Rulebook:
         return text
 
     def telling_words(self, text: str) -> set[str]:
-        """Gives the words that have a clue, in lower case. A line without one has nothing to hide."""
+        """Gives the words that have a clue, in lower case. A line with none hides nothing."""
         words = set(text.lower().split())
         if len(self._seen) > _MOST_WORDS_KEPT:
             self._seen.clear()

@@ -27,7 +27,8 @@ def _labelled(match: Match, placeholders: Placeholders) -> str | None:
 
 RULES = (
     Rule(
-        r"pass(?<!bypass)(?![a-z]) pass[wpc] secret psk credential key\b key[_.] token pwd?\b auth cookie session.?id",
+        r"pass(?<!bypass)(?![a-z]) pass[wpc] secret psk credential "
+        r"key\b key[_.] token pwd?\b auth cookie session.?id",
         rf"(?:(?P<sure>{_SURE})|{_LIKELY})(?:[_.-](?:in|hash|id|\d))?"
         rf"(?P<joint>['\"]?(?:=| = |: ?(?=['\"])|: )){_VALUE}",
         _labelled,

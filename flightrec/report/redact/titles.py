@@ -6,7 +6,10 @@ from .placeholders import Placeholders
 from .rule import HEX, NO_PLACEHOLDER, Match, Rule, around, as_kind
 
 _WINDOW_ID = rf"(?:0x{HEX}{{5,8}}|(?-i:W)\d{{1,9}}) \("
-_LABEL = r"(?<![a-z])(?:(?:window|initial|set)_?)?(?:title|caption(?:normal)?)|(?:wm_(?:icon_)?|window )name"
+_LABEL = (
+    r"(?<![a-z])(?:(?:window|initial|set)_?)?(?:title|caption(?:normal)?)"
+    r"|(?:wm_(?:icon_)?|window )name"
+)
 # A title can hold quotes, so it ends at one that the next field or the line's end follows.
 _QUOTED = (
     rf"(?P<quote>['\"“‘«]){NO_PLACEHOLDER}(?!['\"](?:\W|$))"
@@ -35,7 +38,8 @@ RULES = (
     ),
     Rule(
         r"title caption wm_[ni] window",
-        rf"(?:{_LABEL})(?:d|\(\w+\))?['\"]?(?: changed| set)?(?: to| is| from)?[ =:(]{{1,3}}{_QUOTED}",
+        rf"(?:{_LABEL})(?:d|\(\w+\))?['\"]?(?: changed| set)?"
+        rf"(?: to| is| from)?[ =:(]{{1,3}}{_QUOTED}",
         as_kind("title"),
     ),
     Rule(

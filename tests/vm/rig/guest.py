@@ -75,17 +75,20 @@ class Guest(Machine):
             "ln -sf /opt/rig/venv/bin/flightrec /usr/local/bin; flightrec service install"
         )
 
-    def fresh_daemon(self, configuration=""):
-        """Starts the service with an empty ring, an empty store and no crash dump waiting."""
+    def reset(self, configuration=""):
+        """Leaves the service stopped, with an empty store and no crash dump waiting."""
         self.run(
             "systemctl stop flightrec; systemctl reset-failed\n"
             "rm -rf /var/lib/flightrec/incidents\n"
             "for dump in /sys/class/devcoredump/*/data /sys/class/drm/card*/error; do\n"
             "  [ ! -e $dump ] || echo > $dump; done\n"
             "while compgen -G '/sys/class/devcoredump/devcd*'; do sleep 0.1; done\n"
-            f"printf %s {shlex.quote(configuration)} > /etc/flightrec.toml\n"
-            "systemctl start flightrec"
+            f"printf %s {shlex.quote(configuration)} > /etc/flightrec.toml"
         )
+
+    def fresh_daemon(self, configuration=""):
+        self.reset(configuration)
+        self.run("systemctl start flightrec")
         self.begin_here()
 
     def any_daemon(self):
@@ -176,14 +179,19 @@ class Guest(Machine):
         found = (Incident(Path(path).parent, json.loads(text)) for path, text in pairs)
         return sorted(found, key=lambda incident: (incident.time, incident.id))
 
-    def wait_for_capture(self, count=1, *, after=0):
-        """Waits until `count` incidents are stored and complete, and lists all that there are.
-
-        The first `after` do not count: one whose daemon was killed stays incomplete.
-        """
+    def wait_for_capture(self, count=1):
+        """Waits until `count` incidents are stored and complete, and lists all that there are."""
 
         def are_complete():
-            return sum(each.manifest["complete"] for each in self._stored()[after:]) >= count
+            return sum(each.manifest["complete"] for each in self._stored()) >= count
 
         wait_for(are_complete, f"{count} incidents")
         return self.incidents()
+
+    def wait_for_quiet(self):
+        """Until no signal can join any incident that there is."""
+
+        def are_closed():
+            return not any(each.manifest["capture"]["is_open"] for each in self._stored())
+
+        wait_for(are_closed, "the captures to end")

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BOOT_SECONDS = 600
-LIFETIME_SECONDS = 3000
+LIFETIME_SECONDS = 5400
 # Memory that the kernel leaves alone, and that outlasts a reboot.
 PSTORE_ADDRESS = 0x6000_0000
 
@@ -54,6 +54,7 @@ class Machine:
     def __init__(
         self, kernel, payload, *, count_instructions=False, may_reboot=False, log_size="16M"
     ):
+        self._born = time.monotonic()
         self._scratch = tempfile.TemporaryDirectory(prefix="flightrec-")
         self._console = Path(self._scratch.name, "console")
         self._agent_path = Path(self._scratch.name, "agent")
@@ -171,6 +172,10 @@ class Machine:
     def run(self, script, seconds=300):
         """Returns what the script printed. It must succeed."""
         return self.finish(self.start(script), seconds=seconds).stdout
+
+    def is_usable(self):
+        """Says whether it still runs, and will for long enough for any test."""
+        return self._qemu.poll() is None and time.monotonic() < self._born + LIFETIME_SECONDS / 2
 
     def console(self):
         return self._console.read_text(errors="replace")

@@ -2,6 +2,7 @@
 /* A fence that is signalled only on request, like one whose GPU has stopped. */
 #include <linux/dma-fence.h>
 #include <linux/file.h>
+#include <linux/sched.h>
 #include <linux/slab.h>
 #include <linux/sync_file.h>
 
@@ -29,6 +30,18 @@ int fr_signal_fence(char *unused)
 		dma_fence_put(fence);
 	}
 	return 0;
+}
+
+/* A task that waits for an MST hub sleeps in a function of this name. */
+noinline int drm_dp_mst_wait_tx_reply(unsigned long seconds)
+{
+	schedule_timeout_uninterruptible(seconds * HZ);
+	return fr_signal_fence(NULL);
+}
+
+int fr_mst_wait(char *seconds)
+{
+	return drm_dp_mst_wait_tx_reply(simple_strtoul(seconds, NULL, 0));
 }
 
 #define NEW_FENCE 0x4600

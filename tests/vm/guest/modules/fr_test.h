@@ -8,6 +8,9 @@ extern struct device *fr_gpu;
 /* A device that is no GPU. */
 extern struct device *fr_other;
 
+#define amdgpu_err(format, ...) \
+	pr_err("amdgpu %s: amdgpu: " format "\n", dev_name(fr_gpu), ##__VA_ARGS__)
+
 int fr_formats(char *unused);
 int fr_limits(char *unused);
 int fr_error(char *text);
@@ -28,8 +31,14 @@ int fr_broken_dump(char *size);
 int fr_error_state(char *text);
 int fr_hang(char *unused);
 void fr_hang_exit(void);
+void fr_fill_dump(u8 *buffer, size_t offset, size_t size);
+void fr_free_nothing(void *data);
+
+int fr_begin_reset(char *size);
+int fr_end_reset(char *result);
 
 int fr_signal_fence(char *unused);
+int fr_mst_wait(char *seconds);
 long fr_new_fence(struct file *file, unsigned int command, unsigned long number);
 
 int fr_job(char *milliseconds_and_buffer);

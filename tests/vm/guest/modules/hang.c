@@ -48,7 +48,7 @@ int fr_uevent(char *variables)
 }
 
 /* Byte n of a dump is n modulo 251. */
-static void fill(u8 *buffer, size_t offset, size_t size)
+void fr_fill_dump(u8 *buffer, size_t offset, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
 		buffer[i] = (offset + i) % 251;
@@ -60,7 +60,7 @@ static int dump(struct device *device, size_t size)
 
 	if (!data)
 		return -ENOMEM;
-	fill(data, 0, size);
+	fr_fill_dump(data, 0, size);
 	dev_coredumpv(device, data, size, GFP_KERNEL);
 	return 0;
 }
@@ -91,18 +91,18 @@ static ssize_t read_until_failure(char *buffer, loff_t offset, size_t count, voi
 	if (offset >= size)
 		return -EIO;
 	count = min_t(size_t, count, size - offset);
-	fill(buffer, offset, count);
+	fr_fill_dump(buffer, offset, count);
 	return count;
 }
 
-static void free_nothing(void *data)
+void fr_free_nothing(void *data)
 {
 }
 
 int fr_broken_dump(char *size)
 {
 	dev_coredumpm(fr_gpu, THIS_MODULE, NULL, simple_strtoul(size, NULL, 0), GFP_KERNEL,
-		      read_until_failure, free_nothing);
+		      read_until_failure, fr_free_nothing);
 	return 0;
 }
 
@@ -174,9 +174,6 @@ static struct dma_fence *run_job(struct drm_sched_job *job)
 	DRM_DEV_DEBUG_DRIVER(fr_gpu, "running the job that will hang, on %s\n", job->sched->name);
 	return dma_fence_get(ring.fence);
 }
-
-#define amdgpu_err(format, ...) \
-	pr_err("amdgpu %s: amdgpu: " format "\n", dev_name(fr_gpu), ##__VA_ARGS__)
 
 static enum drm_gpu_sched_stat job_timed_out(struct drm_sched_job *job)
 {
