@@ -19,7 +19,7 @@ from flightrec.report.store import Store, write_manifest
 
 from .conftest import SAMPLES
 from .reports import texts
-from .test_boots import EARLIER, earlier_boot, next_boot, store  # noqa: F401
+from .test_boots import EARLIER, earlier_boot, next_boot
 
 FREEZE = SAMPLES / "format-1-freeze"
 SHUT_DOWN = "a84cb804-6931-4355-8216-84ab8dd3a757"
@@ -296,7 +296,7 @@ def test_a_damaged_boot_log_does_not_spoil_a_capture(tmp_path, way):
 
 @pytest.mark.parametrize("way", ["missing", "emptied", "object"])
 @pytest.mark.parametrize("name", ["start.json", "checkpoint"])
-def test_a_file_of_a_boot_that_locked_up(store, name, way):  # noqa: F811
+def test_a_file_of_a_boot_that_locked_up(store, name, way):
     earlier_boot(store)
     *_, path = sorted(store.boot_record(EARLIER).directory.glob(f"{name}*"))
     damage(path, way)

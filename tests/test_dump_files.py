@@ -25,7 +25,7 @@ from flightrec.units import MIB
 from .bare_daemon import run_daemon
 from .devcoredumps import amdgpu_dump, msm_dump, xe_dump
 from .intel import synthetic
-from .test_capture import gpu, hang, short_waits  # noqa: F401
+from .test_capture import gpu, hang  # noqa: F401
 
 DRAW_AND_END = bytes.fromhex("0500007b 04000000 21000000" + "00000000" * 4 + "00000005")
 BATCH = synthetic.Submission(0x1912, "render", 0x10000, {0x10000: DRAW_AND_END.ljust(4096, b"\0")})
@@ -184,7 +184,7 @@ def test_a_damaged_dump_gives_an_incident_or_a_refusal(name, data):
 
 
 @pytest.fixture
-def stored(tmp_path, sysfs, gpu):  # noqa: F811
+def stored(tmp_path, sysfs, gpu, short_waits):  # noqa: F811
     """Lets the daemon capture a hang with that dump, and gives the flags that name its store."""
 
     def capture(dump):
