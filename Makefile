@@ -96,7 +96,7 @@ test-all: rig check-tools lint images
 	$(BIN)/pytest -n 2 --dist loadgroup --random-order-bucket class
 
 images: rig
-	$(BIN)/python -m tests.vm.rig
+	$(BIN)/python -m tests.helpers.vm
 
 test-arm64: rig
 	$(NEED) qemu-system-arm qemu-user-static binfmt-support arch-test
@@ -104,7 +104,7 @@ test-arm64: rig
 		-k 'conversion or cannot_be_shown or clocks or pid or real_clients'
 
 demo: rig
-	@$(BIN)/python -m tests.vm.demo
+	@$(BIN)/python -m tests.helpers.vm.demo
 
 bench: rig check-tools
 	@$(BIN)/python -m bench

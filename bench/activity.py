@@ -3,7 +3,7 @@
 import re
 from contextlib import closing
 
-from tests.vm.rig.guest import Guest
+from tests.helpers.vm.guest import Guest
 
 from .footprint import PID
 from .message_cost import TRACEFS

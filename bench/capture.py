@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from flightrec.daemon import capture
+from flightrec.backends.ebpf import EbpfBackend
+from flightrec.daemon.capture import steps
 from flightrec.ebpf import layout
-from flightrec.ebpf.backend import EbpfBackend
-from flightrec.report.store import Store
-from tests.bare_daemon import run_daemon, signal
-from tests.vm.rig.images import CACHE
+from flightrec.store.incidents import Store
+from tests.helpers.bare_daemon import run_daemon, signal
+from tests.helpers.vm.images import CACHE
 
 RING_BYTES = 8 << 20
 RUNS = 11
@@ -56,7 +56,7 @@ def write_and_sync(path, data):
 
 def run(figures):
     figures.heading(f"From a signal to the ring on disk, on the host (median and worst of {RUNS})")
-    capture.AFTERMATH_SECONDS = capture.QUIET_NS = 0
+    steps.AFTERMATH_SECONDS = steps.QUIET_NS = 0
     logging.disable(logging.WARNING)
     ours, peer, backend = [], [], MemoryBackend()
 

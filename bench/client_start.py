@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tests.conftest import is_listening
-from tests.vm.rig.machine import wait_for
+from tests.helpers.vm.machine import wait_for
 
 FLIGHTREC = Path(sys.executable).with_name("flightrec")
 RUNS = 21

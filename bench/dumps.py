@@ -7,8 +7,8 @@ import timeit
 from functools import partial
 from pathlib import Path
 
-from tests.intel import logged, synthetic
-from tests.intel.rig import Rig
+from tests.helpers.intel import logged, synthetic
+from tests.helpers.intel.rig import Rig
 
 from .client_start import FLIGHTREC
 

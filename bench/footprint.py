@@ -3,7 +3,7 @@
 import re
 from contextlib import closing
 
-from tests.vm.rig.guest import Guest
+from tests.helpers.vm.guest import Guest
 
 RING_KIB = 8 * 1024
 IDLE_SECONDS = 40

@@ -8,9 +8,9 @@ import tempfile
 import time
 from contextlib import closing
 
-from tests.reports import entries
-from tests.vm.rig.guest import Guest
-from tests.vm.rig.machine import wait_for
+from tests.helpers.reports import entries
+from tests.helpers.vm.guest import Guest
+from tests.helpers.vm.machine import wait_for
 
 from .client_start import FLIGHTREC
 

@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.intel.rig import Rig
+from tests.helpers.intel.rig import Rig
 
 from .client_start import FLIGHTREC
 from .footprint import megabytes

@@ -3,7 +3,7 @@
 import json
 from contextlib import closing
 
-from tests.vm.rig.guest import Guest
+from tests.helpers.vm.guest import Guest
 
 STORM = "/opt/rig/storm 400 5"
 TRACEFS = "/sys/kernel/tracing"

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
 
-from . import absence
+from . import no_daemon
 from .errors import FlightrecError, NoDaemonError
 from .model import Json
 
@@ -29,7 +29,7 @@ __all__ = [
 
 DEFAULT_SOCKET = "/run/flightrec/socket"
 MAX_TEXT_CHARACTERS = 1024
-ONE_WAY_VERSION = b"FR1"
+FR1_MAGIC = b"FR1"
 _PATIENCE_SECONDS = 30
 # A report of the largest ring, on a machine in trouble.
 REPORT_PATIENCE_SECONDS = 600
@@ -120,7 +120,7 @@ def _send_one_way(command: bytes, text: object) -> None:
     with suppress(Exception), _connect(patience=0) as connection:
         cut = ("" if text is None else str(text))[:MAX_TEXT_CHARACTERS]
         encoded = cut.replace("\0", "\\x00").encode(errors="backslashreplace")
-        fields = (ONE_WAY_VERSION, command, sent, name, encoded)
+        fields = (FR1_MAGIC, command, sent, name, encoded)
         connection.send(b"\0".join(fields) + b"\0", socket.MSG_NOSIGNAL)
 
 
@@ -143,16 +143,16 @@ def _connect_once_started(patience: float, should_wait: Callable[[float], bool])
     while True:
         with suppress(NoDaemonError):
             return _connect(patience)
-        error = absence.explained(path, is_the_services=path == DEFAULT_SOCKET)
+        error = no_daemon.explained(path, is_the_services=path == DEFAULT_SOCKET)
         # It may have come up while systemd was asked.
         with suppress(NoDaemonError):
             return _connect(patience)
-        if not isinstance(error, absence.StartingError):
+        if not isinstance(error, no_daemon.StartingError):
             raise error
         restarts |= set() if error.restarts is None else {error.restarts}
         # The restart that was under way has failed, and so has the next.
         if len(restarts) > 3:
-            raise absence.keeps_failing()
+            raise no_daemon.keeps_failing()
         if not should_wait(time.monotonic() - began):
             raise error
         time.sleep(_RETRY_SECONDS)
@@ -167,7 +167,7 @@ def _connect(patience: float) -> socket.socket:
     except OSError as error:
         connection.close()
         if isinstance(error, FileNotFoundError | ConnectionRefusedError):
-            raise absence.at_a_glance(path, is_the_services=path == DEFAULT_SOCKET) from None
+            raise no_daemon.at_a_glance(path, is_the_services=path == DEFAULT_SOCKET) from None
         remedy = "Check FLIGHTREC_SOCKET if it is set, and see: systemctl status flightrec"
         if isinstance(error, PermissionError):
             remedy = f"A user who floods the socket is shut out for a while. {remedy}"

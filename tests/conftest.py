@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from flightrec.collect import gpus
-from flightrec.daemon import capture, dump_copies, dump_keeper, folder
-from flightrec.report.store import Store
+from flightrec.daemon.capture import dump_copies, folder, kernel_dumps, steps
+from flightrec.linux import gpus
+from flightrec.store.incidents import Store
 
 SAMPLES = Path(__file__).with_name("samples")
 FLIGHTREC = [sys.executable, "-m", "flightrec"]
@@ -79,11 +79,11 @@ def store(tmp_path):
 @pytest.fixture
 def short_waits(monkeypatch):
     """For a daemon in this process."""
-    monkeypatch.setattr(capture, "AFTERMATH_SECONDS", 0.05)
-    monkeypatch.setattr(capture, "QUIET_NS", 0)
+    monkeypatch.setattr(steps, "AFTERMATH_SECONDS", 0.05)
+    monkeypatch.setattr(steps, "QUIET_NS", 0)
     monkeypatch.setattr(folder, "MOST_WAITING", 0)
     monkeypatch.setattr(dump_copies, "RETRY_AFTER_SECONDS", [0.2])
-    monkeypatch.setattr(dump_keeper, "RELEASE_AFTER_SECONDS", 0.3)
+    monkeypatch.setattr(kernel_dumps, "RELEASE_AFTER_SECONDS", 0.3)
 
 
 def is_listening(path):

@@ -6,9 +6,9 @@ import sys
 import zipfile
 from pathlib import Path
 
-from flightrec import installation
+from flightrec.cli.support import installation
 
-from .vm.rig.payload import PROJECT, copy_sources
+from .helpers.vm.payload import PROJECT, copy_sources
 
 
 def test_a_wheel_carries_the_c_sources_the_units_and_the_headers(tmp_path):

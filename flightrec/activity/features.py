@@ -20,7 +20,7 @@ class Probe(NamedTuple):
 
 
 class Feature(NamedTuple):
-    # Its key in tables.SHAPES.
+    # Its key in tables.OFFSETS.
     name: str
     title: str
     # The module with whose unloading the probes die, and the one whose BTF has the structures.

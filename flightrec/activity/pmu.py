@@ -17,9 +17,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import syscalls
-from ..collect import drm_files, gpus
-from ..collect.drm_files import DrmFile
+from ..linux import drm_files, gpus, syscalls
+from ..linux.drm_files import DrmFile
 from ..model import Json
 
 _WATCH_SECONDS = 0.05

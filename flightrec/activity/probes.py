@@ -7,20 +7,23 @@ from contextlib import suppress
 from ctypes import sizeof
 from functools import cached_property
 
-from ..ebpf import btf, diagnosis, loader, tables
+from ..ebpf import diagnosis, loader, tables
 from ..ebpf.descriptors import Descriptors
 from ..ebpf.layout import Map
-from ..ebpf.modules import module_inode
 from ..errors import FlightrecError
-from .census import Census
+from ..linux import btf
+from ..linux.modules import module_inode
+from .existing_buffers import ExistingBuffers
 from .features import BUFFERS, FEATURES, Feature, Probe
-from .shapes import Shapes
+from .offsets import Offsets
 
-TABLES, CHORE = "tables", "chore"
+TABLES, MAINTENANCE = "tables", "maintenance"
 _FENCES = "dma_fence_signaled"
 # In place of an inode: the module has no directory, and so is built in or not there.
 _PERHAPS_BUILT_IN = 1
-_NO_CENSUS = "buffers that are older than the recording are listed only once they are used"
+_NO_EXISTING_BUFFERS = (
+    "buffers that are older than the recording are listed only once they are used"
+)
 
 
 class Probes:
@@ -42,8 +45,8 @@ class Probes:
                 self.header.module_inodes[index] = 0
 
     @cached_property
-    def _shapes(self) -> Shapes:
-        return Shapes()
+    def _offsets(self) -> Offsets:
+        return Offsets()
 
     def refresh(self) -> None:
         has_drm = bool(module_inode("drm"))
@@ -72,11 +75,11 @@ class Probes:
 
     def _attach(self, feature: Feature) -> None:
         """Raises LookupError with the name of something that the kernel lacks."""
-        shapes = self._shapes.of(feature.btf)
-        for shape in tables.SHAPES[feature.name].split():
-            if shape not in shapes:
-                raise LookupError(f"BTF for {shape}")
-            self.header.shapes[tables.ALL_SHAPES.index(shape)] = shapes[shape]
+        offsets = self._offsets.of(feature.btf)
+        for member_name in tables.OFFSETS[feature.name].split():
+            if member_name not in offsets:
+                raise LookupError(f"BTF for {member_name}")
+            self.header.offsets[tables.ALL_OFFSETS.index(member_name)] = offsets[member_name]
         if feature.program == "on_job" and _FENCES not in self._fds:
             program = self._program("on_fence", loader.RAW_TRACEPOINT)
             try:
@@ -95,11 +98,13 @@ class Probes:
                     raise LookupError(f"{probe.function}()") from None
         self.header.since = self.header.since or time.monotonic_ns()
         if feature is BUFFERS:
-            census = Census(self.header, self._program(CHORE, loader.RAW_TRACEPOINT), shapes)
-            self.header.has_census = False
+            existing = ExistingBuffers(
+                self.header, self._program(MAINTENANCE, loader.RAW_TRACEPOINT), offsets
+            )
+            self.header.has_existing_buffers = False
             with suppress(OSError, loader.RejectedError):
                 code = self._programs()["find_symbol"]
-                self.header.has_census = census.take(code, self._fds[TABLES])
+                self.header.has_existing_buffers = existing.adopt(code, self._fds[TABLES])
 
     def _program(self, name: str, kind: int) -> int:
         if name not in self._fds:
@@ -131,8 +136,8 @@ class Probes:
                         f"{feature.title}: {probe.gives} is unknown, "
                         f"because this kernel has no {probe.function}()"
                     )
-        if self._works(BUFFERS) and not self.header.has_census:
-            yield _NO_CENSUS
+        if self._works(BUFFERS) and not self.header.has_existing_buffers:
+            yield _NO_EXISTING_BUFFERS
 
     def missed_calls(self) -> int | None:
         """None if this kernel does not count them."""

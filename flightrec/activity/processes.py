@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..collect.gpus import attribute
+from ..linux.gpus import attribute
 from .model import Owner
 
 PROC = Path("/proc")

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from ..backends import Keeper
-from ..collect import gpus
+from ..backends import FdStore
 from ..config import Config
 from ..ebpf import compiler, diagnosis, loader
 from ..ebpf.descriptors import Descriptors, discard_inherited
-from ..ebpf.tables import BUFFER_WAYS, Chore
+from ..ebpf.tables import BUFFER_WAYS, Maintenance
 from ..errors import FlightrecError
+from ..linux import gpus
 from ..model import Json
 from .live import LiveTables
-from .probes import CHORE, TABLES, Probes
+from .probes import MAINTENANCE, TABLES, Probes
 
 _FAMILY = "activity"
 _OWN_SCHEDULERS = ("i915", "virtio_gpu")
@@ -34,11 +34,11 @@ class Tracker:
         self._state: Json = {"watching": [], "gaps": [], "limits": []}
         self._missed: int | None = None
 
-    def start(self, config: Config, keeper: Keeper) -> None:
+    def start(self, config: Config, fd_store: FdStore) -> None:
         if not config.activity:
-            discard_inherited(keeper, _FAMILY)
+            discard_inherited(fd_store, _FAMILY)
             return
-        self._fds = Descriptors(keeper, _FAMILY, f"{compiler.fingerprint():08x}", last=TABLES)
+        self._fds = Descriptors(fd_store, _FAMILY, f"{compiler.fingerprint():08x}", last=TABLES)
         programs = functools.cache(lambda: compiler.programs(config.state_dir / "probes.json"))
         try:
             self._probes = Probes(self._fds, programs)
@@ -96,9 +96,9 @@ class Tracker:
         if not self._probes or not self._probes.header.since:
             return {}
         with LiveTables(self._fds[TABLES]) as live:
-            if CHORE in self._fds:
+            if MAINTENANCE in self._fds:
                 for first in {slot - slot % BUFFER_WAYS for slot in live.buffer_slots()}:
-                    loader.run(self._fds[CHORE], Chore.SWEEP, first, 0)
+                    loader.run(self._fds[MAINTENANCE], Maintenance.SWEEP, first, 0)
             return live.copy(out, after)
 
     def close(self) -> None:

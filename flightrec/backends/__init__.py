@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, Protocol, runtime_checkable
 
-from ..collect.kernel_log import LogLine
 from ..errors import FlightrecError
+from ..linux.kernel_log import LogLine
 from ..model import Entry, Json
 
 DRM_NOT_LOADED = FlightrecError(
@@ -55,7 +55,7 @@ class Backend(Protocol):
         """
 
     def close(self) -> None:
-        """Frees what the process holds. Kernel settings are the ledger's to restore."""
+        """Frees what the process holds. Kernel settings are the settings's to restore."""
 
 
 class Recording(Protocol):
@@ -88,7 +88,7 @@ class LogRecording(Recording, Protocol):
 Reader = Callable[[memoryview, Json, Json | None], Recording]
 
 
-class Keeper(Protocol):
+class FdStore(Protocol):
     """Holds file descriptors while the daemon restarts."""
 
     def inherited(self) -> list[str]:

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from ..collect import gpus
+from ..linux import gpus
+from ..linux.changed_settings import ChangedSettings, write
 from ..mask import for_kernel
 from . import Health
-from .ledger import Ledger, write
 
 DYNAMIC_DEBUG = Path("/proc/dynamic_debug/control")
 
@@ -64,7 +64,7 @@ def describe(health: Health, *, is_full: bool) -> list[str]:
     return [*health.blind_spots, *commits, *of_drivers(_OUT_OF_REACH), *closable]
 
 
-def enable_dynamic_debug(ledger: Ledger) -> None:
+def enable_dynamic_debug(settings: ChangedSettings) -> None:
     """Turns on the drivers' pr_debug(). Sites that someone had turned on stay on afterwards."""
     if not DYNAMIC_DEBUG.exists():
         return
@@ -75,6 +75,6 @@ def enable_dynamic_debug(ledger: Ledger) -> None:
     modules = sorted({module for _, _, module, _ in sites})
     undo = [f"module {module} -p" for module in modules]
     undo += [f"module {m} file {file} line {n} +p" for file, n, m, flags in sites if "p" in flags]
-    ledger.will_change(DYNAMIC_DEBUG, undo)
+    settings.will_change(DYNAMIC_DEBUG, undo)
     for module in modules:
         write(DYNAMIC_DEBUG, f"module {module} +p")

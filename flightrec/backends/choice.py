@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..collect.clock import Samples
 from ..config import Config
-from ..ebpf.backend import EbpfBackend
 from ..ebpf.descriptors import discard_inherited
 from ..errors import FlightrecError
-from . import Backend, Keeper
+from ..linux.changed_settings import ChangedSettings
+from ..linux.clock import Samples
+from . import Backend, FdStore
+from .ebpf import EbpfBackend
 from .kmsg.backend import KmsgBackend
-from .ledger import Ledger
 from .tracefs.backend import TracefsBackend
 
 _NEEDS_EBPF = FlightrecError(
@@ -31,27 +31,29 @@ class Choice:
     passed_over: dict[str, FlightrecError] = field(default_factory=dict)
 
 
-def choose(config: Config, keeper: Keeper, ledger: Ledger, log_clock: Samples) -> Choice:
+def choose(
+    config: Config, fd_store: FdStore, settings: ChangedSettings, log_clock: Samples
+) -> Choice:
     choice = Choice()
 
     def works(name: str, start: Callable[[], Backend]) -> bool:
         try:
             choice.backend = start()
         except FlightrecError as error:
-            ledger.restore_all()
+            settings.restore_all()
             choice.passed_over[name] = error
         return choice.backend is not None
 
     def ebpf() -> Backend:
-        return EbpfBackend(config.mask, config.size, keeper, config.state_dir / "probes.json")
+        return EbpfBackend(config.mask, config.size, fd_store, config.state_dir / "probes.json")
 
     def kmsg() -> Backend:
-        backend = KmsgBackend(config.size, ledger, log_clock)
+        backend = KmsgBackend(config.size, settings, log_clock)
         backend.set_mask(config.mask)
         return backend
 
     def tracefs(otherwise: FlightrecError | None) -> Callable[[], Backend]:
-        return lambda: TracefsBackend(config, ledger, otherwise)
+        return lambda: TracefsBackend(config, settings, otherwise)
 
     if config.backend != "auto":
         asked_for = {"ebpf": ebpf, "kmsg": kmsg, "tracefs": tracefs(_NEEDS_EBPF)}
@@ -63,5 +65,5 @@ def choose(config: Config, keeper: Keeper, ledger: Ledger, log_clock: Samples) -
         choice.passed_over["kmsg"] = _ONLY_IF_ASKED
 
     if not isinstance(choice.backend, EbpfBackend):
-        discard_inherited(keeper, EbpfBackend.name)
+        discard_inherited(fd_store, EbpfBackend.name)
     return choice

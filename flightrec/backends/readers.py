@@ -1,7 +1,7 @@
 """The reader of each ring format that was ever stored."""
 
-from ..ebpf import ring as ebpf
-from ..ebpf.recording import EbpfRecording
+from ..ebpf.reading import ring as ebpf
+from ..ebpf.reading.recording import EbpfRecording
 from . import Reader
 from .kmsg import recording as kmsg
 from .tracefs import recording as tracefs

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from ..errors import FlightrecError
 from ..model import Json
-from . import reading
+from .support import reading
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,12 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from .output_file import replacing
+    from .support.output_file import replacing
 
     if arguments.now:
         _check_now(arguments)
     if arguments.perfetto:
-        from ..perfetto import require_extra
+        from ..report.perfetto import require_extra
 
         require_extra()
     export, path = _trace if arguments.perfetto else _archive, arguments.output
@@ -66,7 +66,7 @@ def _archive(arguments: argparse.Namespace, out: BinaryIO) -> None:
 
 def _trace(arguments: argparse.Namespace, out: BinaryIO) -> None:
     """Made here from the JSON report, so it holds only what this user may read."""
-    from ..perfetto.conversion import write_trace
+    from ..report.perfetto.conversion import write_trace
 
     write_trace(_report_to_trace(arguments), out)
 

@@ -13,7 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from importlib import resources
 
-    from . import build_parser, manual
+    from . import build_parser
+    from .support import manual
 
     if arguments.what in _HEADERS:
         text = (resources.files("flightrec") / "include" / _HEADERS[arguments.what]).read_text()

@@ -13,7 +13,7 @@ from ..text import printable
 from ..units import counted
 
 if TYPE_CHECKING:
-    from ..dumps.files import DumpFile
+    from ..inspect.dumps.files import DumpFile
 
 _PIPE_IT = "Name a file, or pipe a log in: sudo dmesg | flightrec inspect -"
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..dumps.files import HEAD_BYTES, DumpFile, Resumed
+    from ..inspect.dumps.files import HEAD_BYTES, DumpFile, Resumed
 
     name = "standard input" if arguments.file == "-" else arguments.file
     with _open(arguments.file, name) as file:
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _of_dumps(dumps: "DumpFile", arguments: argparse.Namespace) -> Iterator[str]:
     from pathlib import Path
 
-    from ..dumps.inspection import Inspection, Options
+    from ..inspect.dumps.inspection import Inspection, Options
 
     genxml, directory = (Path(p) if p else None for p in (arguments.genxml, arguments.extract))
     inspection = Inspection(dumps, Options(genxml, directory, arguments.state))
@@ -55,9 +55,9 @@ def _of_dumps(dumps: "DumpFile", arguments: argparse.Namespace) -> Iterator[str]
 
 
 def _of_log(file: io.BufferedReader, name: str, arguments: argparse.Namespace) -> Iterator[str]:
-    from ..logs import output
-    from ..logs.incidents import incidents_in
-    from ..logs.reader import LogReader
+    from ..inspect.logs import output
+    from ..inspect.logs.incidents import incidents_in
+    from ..inspect.logs.reader import LogReader
 
     if arguments.extract:
         raise FlightrecError(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..errors import FlightrecError
 from ..text import printable
 from ..units import SECOND, parse_seconds
-from . import reading
+from .support import reading
 
 if TYPE_CHECKING:
     from ..intel.units.device import Device
@@ -125,11 +125,11 @@ def _sample(
 def _sample_to_trace(
     arguments: argparse.Namespace, gpu: "Device", plan: "Plan", schedule: "Schedule"
 ) -> None:
-    from ..perfetto import require_extra
+    from ..report.perfetto import require_extra
 
     require_extra()
     from ..intel.units.trace import UnitsTrace
-    from .output_file import replacing
+    from .support.output_file import replacing
 
     path, remedy = arguments.perfetto, "Give --perfetto a file that you can create."
     if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):

@@ -8,6 +8,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from .. import desktop
+    from .support import desktop
 
     desktop.notify_of_new_incidents()

@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from .. import installation
+    from .support import installation
 
     if arguments.action == "install":
         installation.install()

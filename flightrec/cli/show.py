@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from . import reading
+from .support import reading
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,8 +4,8 @@ import argparse
 import json
 
 from .. import client
-from ..absence import StartingError
 from ..errors import NoDaemonError
+from ..no_daemon import StartingError
 from ..report.status import status_rows
 from ..text import labelled
 

@@ -7,7 +7,7 @@ import json
 import sys
 from importlib import import_module
 
-from .evidence import OverdueError
+from ..model.evidence import OverdueError
 
 module, function, arguments = sys.argv[1:]
 collector = getattr(import_module(f"{__package__}.{module}"), function)

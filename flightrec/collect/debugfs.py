@@ -14,8 +14,8 @@ from enum import Flag, auto
 from pathlib import Path
 from typing import Literal
 
-from flightrec.collect import gpus
-from flightrec.collect.reads import Read
+from ..linux import gpus
+from .reads import Read
 
 NVIDIA_VERSION = Path("/proc/driver/nvidia/version")
 

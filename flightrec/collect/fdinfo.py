@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable
 from pathlib import Path
 
+from ..linux import autosuspend, drm_files, gpus, timed_reads
+from ..linux.drm_files import DrmFile
 from ..model import Json
+from ..model.evidence import Evidence
 from ..units import KIB, MIB
-from . import autosuspend, doubtful_reads, drm_files, gpus
-from .drm_files import DrmFile
-from .evidence import Evidence
 
 # Their fdinfo is the driver's own bookkeeping. Any other's is taken to be like xe's, which
 # resumes the GPU, takes forcewake and reads registers.
@@ -121,15 +121,13 @@ class _Reading:
         first = self._read([[path for path in by_path if path not in stuck]], len(stuck))
         second = self._read([[path] for path in first.untried], len(stuck))
         for path in first.stuck + second.stuck:
-            self._miss_file(
-                by_path[path], f"no answer within {doubtful_reads.PATIENCE_SECONDS:g} s"
-            )
+            self._miss_file(by_path[path], f"no answer within {timed_reads.PATIENCE_SECONDS:g} s")
         return {
             by_path[p]: text for p, text in (first.texts | second.texts).items() if p in by_path
         }
 
-    def _read(self, batches: list[list[str]], stuck: int) -> doubtful_reads.Outcome:
-        outcome = doubtful_reads.Outcome()
+    def _read(self, batches: list[list[str]], stuck: int) -> timed_reads.Outcome:
+        outcome = timed_reads.Outcome()
         left = list(filter(None, batches))
         while left and self._is_readable():
             room = _MOST_STUCK_READERS - stuck - len(outcome.stuck)
@@ -138,7 +136,7 @@ class _Reading:
                 self._miss_all("too many reads have not returned")
                 break
             try:
-                part = doubtful_reads.read(left[:room])
+                part = timed_reads.read(left[:room])
             except OSError as error:
                 self._miss_all(f"no reader could be started ({error.strerror})")
                 break

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ..linux import gpus
+from ..linux.gpus import attribute
 from ..model import Json
-from . import gpus
-from .gpus import attribute
 
 ROOT = Path("/")
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ..linux.gpus import attribute
+from ..model.evidence import Evidence
 from ..units import MIB
 from . import packages
-from .evidence import Evidence
-from .gpus import attribute
 
 PROC = Path("/proc")
 

@@ -4,7 +4,7 @@ import re
 import subprocess
 from contextlib import suppress
 
-from . import gpus
+from ..linux import gpus
 from .reads import Read
 
 _HEADER = b"\x00\xff\xff\xff\xff\xff\xff\x00"

@@ -5,9 +5,10 @@ import platform
 from dataclasses import asdict
 from pathlib import Path
 
+from ..linux import gpus
+from ..linux.gpus import attribute
 from ..model import Json
-from . import gpus, identifiers, modules
-from .gpus import attribute
+from . import identifiers, module_options
 
 DEBUG_PARAMETER = Path("/sys/module/drm/parameters/debug")
 # By bit; see Documentation/admin-guide/tainted-kernels.rst.
@@ -25,7 +26,7 @@ def describe() -> Json:
         "taint": _taint(),
         "machine": _machine(),
         "bios": _dmi("bios_vendor", "bios_version", "bios_date"),
-        "module_options": modules.options(),
+        "module_options": module_options.options(),
         "distribution": _distribution(),
         "host_name": uname.nodename,
         "private": identifiers.known(),

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from .evidence import Evidence
+from ..model.evidence import Evidence
 
 PROC = Path("/proc")
 MOST_STACKS, MOST_NAMES = 40, 8

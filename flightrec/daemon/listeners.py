@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..collect import clock, kernel_log
-from ..collect.kernel_log import KernelLog
 from ..errors import FlightrecError
-from .notebook import Notebook
+from ..linux import clock, kernel_log
+from ..linux.kernel_log import KernelLog
+from .runtime_state import RuntimeState
 
 _NETLINK_KOBJECT_UEVENT = 15
 _KERNEL_GROUP = 1
@@ -44,12 +44,12 @@ def claimed(path: Path) -> Iterator[None]:
         yield
 
 
-def open_log(notebook: Notebook) -> KernelLog:
+def open_log(state: RuntimeState) -> KernelLog:
     log = KernelLog()
     # After a restart, what was logged meanwhile is examined: the ring has its history.
-    if notebook.log_sequence is None:
-        newest = deque(log.records(clock.stamp_now(notebook.log_clock)), maxlen=1)
-        notebook.log_sequence = next((line.sequence for line in kernel_log.parse(newest)), None)
+    if state.log_sequence is None:
+        newest = deque(log.records(clock.stamp_now(state.log_clock)), maxlen=1)
+        state.log_sequence = next((line.sequence for line in kernel_log.parse(newest)), None)
     return log
 
 

@@ -10,23 +10,24 @@ from pathlib import Path
 
 import trio
 
-from ..collect.kernel_log import KernelLog
 from ..config import Config
 from ..errors import FlightrecError
-from . import control, past_boots
-from .announcer import Announcer
-from .boot_keeper import BootKeeper
-from .collectors import Collectors
-from .commands import Commands
-from .dump_keeper import DumpKeeper
-from .equipment import Equipment
-from .incidents import Incidents
-from .notebook import Notebook
+from ..linux.kernel_log import KernelLog
+from .capture import unclean_boots
+from .capture.announcer import Announcer
+from .capture.checkpoints import Checkpoints
+from .capture.collectors import Collectors
+from .capture.context import Context
+from .capture.incidents import Incidents
+from .capture.kernel_dumps import KernelDumps
+from .capture.storage import Storage
+from .control import server
+from .control.commands import Commands
 from .recorder import Recorder
-from .stall_watch import StallWatch
-from .storage import Storage
+from .runtime_state import RuntimeState
 from .systemd import ServiceManager
-from .watchers import LogWatcher, UeventWatcher
+from .watch.commits import StallWatch
+from .watch.kernel_log import LogWatcher, UeventWatcher
 
 # Every commit is then seen before it counts as stuck.
 TICK_SECONDS = 4
@@ -48,22 +49,22 @@ async def serve(
     """Returns whether systemd should start the daemon again. `early_stops` are the signals
     that come before this listens for them."""
     storage = Storage(config, recorder.problems, path.parent)
-    boot = BootKeeper(recorder, storage, checkpoints=config.checkpoints)
+    boot = Checkpoints(recorder, storage, checkpoints=config.checkpoints)
     await boot.begin()
 
     with (
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as stop_signals,
-        control.listening(path) as listener,
+        server.listening(path) as listener,
     ):
         async with trio.open_nursery() as nursery:
-            dumps = DumpKeeper(nursery, release=config.release_dumps)
+            dumps = KernelDumps(nursery, release=config.release_dumps)
             announcer = Announcer(config.on_incident, manager.runtime_directory, nursery)
-            equipment = Equipment(recorder, storage, dumps, Collectors(), announcer)
-            incidents = Incidents(equipment, nursery)
+            context = Context(recorder, storage, dumps, Collectors(), announcer)
+            incidents = Incidents(context, nursery)
             await incidents.resume()
             commands = Commands(recorder, incidents, boot, nursery)
-            ebpf = recorder.sources.ebpf
-            stalls = StallWatch(ebpf.commits, incidents, recorder.notebook) if ebpf else None
+            ebpf = recorder.backends.ebpf
+            stalls = StallWatch(ebpf.commits, incidents, recorder.state) if ebpf else None
             log_watcher = LogWatcher(kernel_log, recorder, incidents) if kernel_log else None
             watchers = [
                 log_watcher,
@@ -79,13 +80,13 @@ async def serve(
                 nursery.start_soon(watcher.run)
             nursery.start_soon(catch_up, incidents.collect_unannounced_dumps)
             nursery.start_soon(boot.keep_boot_log)
-            nursery.start_soon(past_boots.settle, equipment)
-            nursery.start_soon(control.serve, listener, commands.handle)
+            nursery.start_soon(unclean_boots.settle, context)
+            nursery.start_soon(server.serve, listener, commands.handle)
             nursery.start_soon(_tick, manager, recorder, boot, stalls, nursery)
             _announce(manager, recorder)
             with trio.CancelScope() as serving:
                 if manager.runtime_directory:
-                    nursery.start_soon(_end_when_remounted, storage, recorder.notebook, serving)
+                    nursery.start_soon(_end_when_remounted, storage, recorder.state, serving)
                 if not early_stops:
                     await anext(stop_signals)
                 manager.notify("STOPPING=1")
@@ -97,20 +98,20 @@ async def serve(
 
 
 async def _end_when_remounted(
-    storage: Storage, notebook: Notebook, serving: trio.CancelScope
+    storage: Storage, state: RuntimeState, serving: trio.CancelScope
 ) -> None:
     """A store that was read-only at the start stays so for this process, so a new one must come.
 
     This asks for that once, in case the new process fares no better.
     """
     if not await trio.to_thread.run_sync(storage.is_read_only):
-        notebook.has_restarted_for_store = False
+        state.has_restarted_for_store = False
         return
     while not await trio.to_thread.run_sync(storage.is_writable_outside):
-        notebook.has_restarted_for_store = False
+        state.has_restarted_for_store = False
         await trio.sleep(TICK_SECONDS)
-    if not notebook.has_restarted_for_store:
-        notebook.has_restarted_for_store = True
+    if not state.has_restarted_for_store:
+        state.has_restarted_for_store = True
         log.info("restarting, since %s has become writable", storage.store.root)
         serving.cancel()
 
@@ -126,7 +127,7 @@ def _announce(manager: ServiceManager, recorder: Recorder) -> None:
 async def _tick(
     manager: ServiceManager,
     recorder: Recorder,
-    boot: BootKeeper,
+    boot: Checkpoints,
     stalls: StallWatch | None,
     nursery: trio.Nursery,
 ) -> None:
@@ -138,7 +139,7 @@ async def _tick(
         next_stall = stalls.check(overslept) if stalls else math.inf
         recorder.note_sleep()
         recorder.note_new_problems()
-        recorder.notebook.save()
+        recorder.state.save()
         if boot.is_due():
             nursery.start_soon(boot.checkpoint)
         pause = min(longest, next_stall)

@@ -11,17 +11,17 @@ from typing import TypeVar
 
 from ..activity.tracker import Tracker
 from ..backends.choice import choose
-from ..backends.ledger import Ledger
 from ..client import socket_path
 from ..collect import system
-from ..collect.clock import LogClock
 from ..config import Config
 from ..errors import FlightrecError
+from ..linux.changed_settings import ChangedSettings
+from ..linux.clock import LogClock
+from ..linux.syscalls import return_large_blocks
 from ..mask import describe_mask
-from ..syscalls import return_large_blocks
 from . import listeners
-from .notebook import Notebook
-from .sources import Sources
+from .backends import Backends
+from .runtime_state import RuntimeState
 from .systemd import ServiceManager
 
 _Part = TypeVar("_Part")
@@ -35,7 +35,7 @@ def run(config: Config) -> int:
     # While the probes load, a stop must still unwind and restore the kernel's settings.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     manager = ServiceManager()
-    notebook = Notebook(manager.runtime_directory)
+    state = RuntimeState(manager.runtime_directory)
     problems: dict[str, FlightrecError] = {}
     path = Path(socket_path())
 
@@ -48,22 +48,22 @@ def run(config: Config) -> int:
             return None
 
     with listeners.claimed(path), ExitStack() as cleanup:
-        ledger = Ledger(config.state_dir / "changed-settings.json", system.boot_id())
-        ledger.restore_all()
-        cleanup.callback(ledger.restore_all)
-        log_clock = LogClock(notebook.log_clock)
+        settings = ChangedSettings(config.state_dir / "changed-settings.json", system.boot_id())
+        settings.restore_all()
+        cleanup.callback(settings.restore_all)
+        log_clock = LogClock(state.log_clock)
         # These two queue what happens while the rest starts.
-        kernel_log = attempt("log", lambda: listeners.open_log(notebook))
+        kernel_log = attempt("log", lambda: listeners.open_log(state))
         uevents = attempt("uevents", listeners.open_uevents)
-        choice = choose(config, manager, ledger, log_clock.samples)
-        sources = Sources(choice, config, ledger, log_clock.samples)
+        choice = choose(config, manager, settings, log_clock.samples)
+        backends = Backends(choice, config, settings, log_clock.samples)
         activity = Tracker()
         activity.start(config, manager)
-        for part in (kernel_log, uevents, sources, activity):
+        for part in (kernel_log, uevents, backends, activity):
             if part:
                 cleanup.callback(part.close)
-        notebook.remark(f"the daemon started, with mask {describe_mask(config.mask)}")
-        cleanup.callback(notebook.save)
+        state.remark(f"the daemon started, with mask {describe_mask(config.mask)}")
+        cleanup.callback(state.save)
         manager.count_kept()
 
         # From here on, a stop waits until what the kernel has said so far is saved.
@@ -75,7 +75,7 @@ def run(config: Config) -> int:
         from . import loop
         from .recorder import Recorder
 
-        recorder = Recorder(config, sources, activity, notebook, log_clock, manager)
+        recorder = Recorder(config, backends, activity, state, log_clock, manager)
         recorder.problems |= problems
         parts = config, manager, recorder, path, kernel_log, uevents, early_stops
         wants_restart = trio.run(loop.serve, *parts)

@@ -1,4 +1,4 @@
-"""The recording as a whole: a backend's ring, the notebook, and how well both are doing."""
+"""The recording as a whole: a backend's ring, the state, and how well both are doing."""
 
 import mmap
 import os
@@ -14,18 +14,19 @@ from .. import __version__
 from ..activity import processes, stored
 from ..activity.tracker import Tracker
 from ..backends import blind_spots
-from ..collect import gpus, system
-from ..collect.clock import LogClock
+from ..collect import system
 from ..config import Config
 from ..errors import FlightrecError
+from ..linux import gpus
+from ..linux.clock import LogClock
 from ..mask import ALL, FULL, FULL_SECONDS, categories_in, describe_mask
 from ..model import Json
-from ..report import snapshot
-from ..report.snapshot import Moment
+from ..store import snapshots
+from ..store.snapshots import SnapshotInfo
 from ..units import SECOND, format_seconds
-from .notebook import Notebook
-from .one_way import OLDEST_NS
-from .sources import Sources
+from .backends import Backends
+from .control.fr1 import OLDEST_NS
+from .runtime_state import RuntimeState
 from .systemd import ServiceManager
 
 _PROCESSES_SECONDS = 2
@@ -43,16 +44,16 @@ class Recorder:
     def __init__(
         self,
         config: Config,
-        sources: Sources,
+        backends: Backends,
         activity: Tracker,
-        notebook: Notebook,
+        state: RuntimeState,
         log_clock: LogClock,
         manager: ServiceManager | None = None,
     ) -> None:
         self._manager = manager
-        self.sources = sources
+        self.backends = backends
         self.activity = activity
-        self.notebook = notebook
+        self.state = state
         self.log_clock = log_clock
         self.boot_id = system.boot_id()
         # What is not working, by the part that noticed.
@@ -66,7 +67,7 @@ class Recorder:
 
     def refresh(self) -> None:
         """Catches up with modules and devices that came or went. May block."""
-        self.sources.refresh()
+        self.backends.refresh()
         self.activity.refresh()
         if self._manager:
             self._manager.count_kept()
@@ -92,19 +93,19 @@ class Recorder:
                 self._apply_mask(self._lasting_mask)
 
     def _apply_mask(self, mask: int) -> None:
-        was = "full" if self.sources.is_full else f"{self.sources.mask:#x}"
-        self.sources.set_mask(mask)
-        self.notebook.remark(f"the mask was {was} and is now {describe_mask(mask)}")
+        was = "full" if self.backends.is_full else f"{self.backends.mask:#x}"
+        self.backends.set_mask(mask)
+        self.state.remark(f"the mask was {was} and is now {describe_mask(mask)}")
 
     def note_new_problems(self) -> None:
         """Puts on the timeline roughly when something else changed the backend's settings."""
-        causes = {problem.cause for problem in self.sources.health().problems}
+        causes = {problem.cause for problem in self.backends.health().problems}
         for cause in sorted(causes - self._noted_problems):
-            self.notebook.remark(cause)
+            self.state.remark(cause)
         self._noted_problems = causes
 
     def status(self) -> Json:
-        health = self.sources.health()
+        health = self.backends.health()
         found = gpus.all_gpus()
         problems = [*self.problems.values(), *health.problems]
         if not found:
@@ -114,7 +115,7 @@ class Recorder:
                     "If this machine has one, load its driver and do not boot with nomodeset.",
                 )
             )
-        if not self.sources.mask:
+        if not self.backends.mask:
             problems.append(FlightrecError("the mask is empty", "Run: sudo flightrec mask default"))
         now = time.monotonic_ns()
 
@@ -125,11 +126,11 @@ class Recorder:
             "state": "degraded" if problems else "recording",
             "problems": [problem.to_json() for problem in problems],
             "version": __version__,
-            "backend": self.sources.name,
+            "backend": self.backends.name,
             "size": self._size,
-            "mask": self.sources.mask & ALL,
-            "full": self.sources.is_full,
-            "categories": categories_in(self.sources.mask),
+            "mask": self.backends.mask & ALL,
+            "full": self.backends.is_full,
+            "categories": categories_in(self.backends.mask),
             "mask_reverts_in": self._reverts_at - trio.current_time() if self._revert else None,
             "gpus": [asdict(gpu) for gpu in found],
             "history": {
@@ -141,32 +142,36 @@ class Recorder:
             "losses": {
                 "missed": health.missed,
                 "unrecorded": health.unrecorded,
-                "notes": self.notebook.notes_dropped,
+                "notes": self.state.notes_dropped,
             },
-            "blind_spots": blind_spots.describe(health, is_full=self.sources.is_full),
+            "blind_spots": blind_spots.describe(health, is_full=self.backends.is_full),
             "notes": health.remarks + (self._manager.remarks if self._manager else []),
             "activity": self.activity.status(),
             "passed_over": [
                 {"backend": name, **reason.to_json()}
-                for name, reason in self.sources.choice.passed_over.items()
+                for name, reason in self.backends.choice.passed_over.items()
             ],
         }
 
     def progress(self) -> object:
         """Changes whenever a checkpoint would hold something new."""
-        notebook, ebpf = self.notebook, self.sources.ebpf
-        return notebook.notes[-1:], notebook.log_sequence, ebpf and ebpf.rare_progress()
+        state, ebpf = self.state, self.backends.ebpf
+        return state.notes[-1:], state.log_sequence, ebpf and ebpf.rare_progress()
 
     def note_sleep(self) -> None:
         slept = _seconds_asleep()
         if slept - self._slept > 0.5:
             length = format_seconds(slept - self._slept)
-            self.notebook.remark(f"the machine has slept for {length}, which this clock leaves out")
+            self.state.remark(f"the machine has slept for {length}, which this clock leaves out")
         self._slept = slept
 
     async def snapshot(
-        self, after: Moment | None = None, *, log: Iterable[bytes] = (), rare_only: bool = False
-    ) -> tuple[BinaryIO, Moment]:
+        self,
+        after: SnapshotInfo | None = None,
+        *,
+        log: Iterable[bytes] = (),
+        rare_only: bool = False,
+    ) -> tuple[BinaryIO, SnapshotInfo]:
         """Into memory, so that a slow disk cannot let the ring move on."""
         with ExitStack() as on_failure:
             file = on_failure.enter_context(memory_file())
@@ -175,11 +180,11 @@ class Recorder:
         return file, moment
 
     async def _write_snapshot(
-        self, file: BinaryIO, after: Moment | None, log: Iterable[bytes], rare_only: bool
-    ) -> Moment:
-        file.write(snapshot.MAGIC)
+        self, file: BinaryIO, after: SnapshotInfo | None, log: Iterable[bytes], rare_only: bool
+    ) -> SnapshotInfo:
+        file.write(snapshots.MAGIC)
         self.log_clock.measure()
-        copy = self.sources.checkpoint if rare_only else self.sources.snapshot
+        copy = self.backends.checkpoint if rare_only else self.backends.snapshot
         rings = await trio.to_thread.run_sync(copy, file, after.rings if after else [])
         activity = {} if rare_only else await self._copy_activity(file, after)
         log_at = file.tell()
@@ -187,22 +192,22 @@ class Recorder:
         self.note_sleep()
         # A mark bears the time at which it was sent, and may have arrived since.
         notes_since = after.time - OLDEST_NS if after else -1
-        moment = Moment(
+        moment = SnapshotInfo(
             boot_id=self.boot_id,
             time=time.monotonic_ns(),
             wall_time=time.time_ns(),
             status=self.status(),
-            notes=[list(n) for n in self.notebook.notes if n.time > notes_since],
+            notes=[list(n) for n in self.state.notes if n.time > notes_since],
             log_clock=[list(sample) for sample in self.log_clock.samples],
             log_clock_is_exact=self.log_clock.is_exact,
             rings=rings,
             log=[log_at, file.tell()],
             activity=activity,
         )
-        snapshot.finish(file, moment)
+        snapshots.finish(file, moment)
         return moment
 
-    async def _copy_activity(self, file: BinaryIO, after: Moment | None) -> Json:
+    async def _copy_activity(self, file: BinaryIO, after: SnapshotInfo | None) -> Json:
         earlier = after.activity if after else {}
         index = await trio.to_thread.run_sync(self.activity.snapshot, file, earlier)
         if index:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class ServiceManager:
-    """Also the backends' Keeper: systemd holds descriptors across a restart, and not a stop."""
+    """Also the backends' FdStore: systemd holds descriptors across a restart, and not a stop."""
 
     def __init__(self) -> None:
         # Removed from the environment, as none of it is for our children.

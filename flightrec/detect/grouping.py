@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 from ..model import KINDS, Json
+from ..model.outcomes import Outcome, State
+from ..model.signals import Certainty, Signal, Weight
 from ..units import SECOND
 from .drivers import usual_name
-from .outcomes import Outcome, State
-from .signals import Certainty, Signal, Weight
 
 QUIET_NS = 30 * SECOND
 

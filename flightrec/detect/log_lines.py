@@ -3,10 +3,11 @@
 import functools
 import re
 
+from ..drivers import BY_DRIVER
+from ..drivers.common import drm
+from ..drivers.common.rule import Rule
+from ..model.signals import Signal, culprit
 from .drivers import usual_name
-from .rules import BY_DRIVER, core
-from .rules.rule import Rule
-from .signals import Signal, culprit
 
 # All that dev_printk(), DRM and the drivers put before a message.
 _PREFIXES = re.compile(
@@ -72,10 +73,10 @@ def _rules_for(driver: str | None) -> list[tuple[str | None, re.Pattern[str], Ru
     """Compiled when first needed: a machine has one or two of these drivers."""
     rules: list[tuple[str | None, Rule]]
     if driver:
-        rules = [(None, rule) for rule in BY_DRIVER.get(driver, ()) + core.SLEEP_RULES]
+        rules = [(None, rule) for rule in BY_DRIVER.get(driver, ()) + drm.SLEEP_RULES]
     else:
         rules = [(name, r) for name, table in BY_DRIVER.items() for r in table if r.unprefixed]
-    rules += [(None, rule) for rule in core.DRM_RULES]
+    rules += [(None, rule) for rule in drm.DRM_RULES]
     return [(owner, re.compile(rule.pattern), rule) for owner, rule in rules]
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ..collect import crash_dumps, gpus
+from ..linux import crash_dumps, gpus
+from ..model.outcomes import dead, recovered, resetting
+from ..model.signals import Signal, Weight, culprit
 from .drivers import usual_name
-from .outcomes import dead, recovered, resetting
-from .signals import Signal, Weight, culprit
 
 _DRM_KEYS = ("ERROR", "RESET", "WEDGED", "PID", "TASK")
 

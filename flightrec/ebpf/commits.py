@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from ctypes import sizeof
 from dataclasses import dataclass
 
+from ..linux import btf
 from ..model import Entry
-from . import btf, layout, loader
+from . import layout, loader
 from .descriptors import Descriptors
 
 # Read of a commit that is stuck. Linux 7.3 calls the first one drm_atomic_commit.
@@ -61,11 +62,11 @@ class Commits:
             name = structure if structure in found.sizes else _RENAMED.get(structure, structure)
             known[structure] = found.sizes.get(name)
             known |= {f"{structure}.{m}": found.offsets.get((name, m)) for m in members}
-        self.shared.shapes = json.dumps({k: v for k, v in known.items() if v is not None}).encode()
+        self.shared.offsets = json.dumps({k: v for k, v in known.items() if v is not None}).encode()
 
-    def shapes(self) -> dict[str, int]:
+    def offsets(self) -> dict[str, int]:
         """The offset of each "structure.member", and the size of each "structure"."""
-        return dict(json.loads(self.shared.shapes or b"{}"))
+        return dict(json.loads(self.shared.offsets or b"{}"))
 
     def pending(self) -> Iterator[Commit]:
         for slot in self.shared.pending:

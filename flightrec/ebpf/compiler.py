@@ -17,7 +17,7 @@ SOURCES = Path(__file__).with_name("bpf")
 PROGRAMS = (
     *("on_message", "learn", "append", "on_module_load"),
     *("enter_commit", "leave_commit", "look"),
-    *("on_buffer", "on_frame", "on_job", "on_fence", "chore", "find_symbol"),
+    *("on_buffer", "on_frame", "on_job", "on_fence", "maintenance", "find_symbol"),
 )
 ARCHITECTURES = ("x86_64", "aarch64")
 # The distribution's bcc is for the distribution's Python, which a virtual environment hides.

@@ -2,32 +2,32 @@
 
 import os
 
-from ..backends import Keeper
+from ..backends import FdStore
 
 
-def discard_inherited(keeper: Keeper, family: str) -> None:
+def discard_inherited(fd_store: FdStore, family: str) -> None:
     """An earlier daemon's probes would otherwise stay attached."""
-    for name in keeper.inherited():
+    for name in fd_store.inherited():
         if name.startswith(f"{family}-"):
-            keeper.discard(name)
+            fd_store.discard(name)
 
 
 class Descriptors:
-    """Named descriptors, each of which the keeper holds too.
+    """Named descriptors, each of which the fd_store holds too.
 
     Names carry a version, and what another version of the program or another size of ring
     left behind is discarded. So is a set that its daemon did not live to complete.
     """
 
-    def __init__(self, keeper: Keeper, family: str, version: str, last: str) -> None:
-        self._keeper = keeper
+    def __init__(self, fd_store: FdStore, family: str, version: str, last: str) -> None:
+        self._fd_store = fd_store
         self._prefix = f"{family}-{version}-"
         self._fds: dict[str, int] = {}
-        inherited = keeper.inherited()
+        inherited = fd_store.inherited()
         for name in inherited:
             if name.startswith(self._prefix) and self._prefix + last in inherited:
-                self._fds[name.removeprefix(self._prefix)] = keeper.adopt(name)
-        discard_inherited(keeper, family)
+                self._fds[name.removeprefix(self._prefix)] = fd_store.adopt(name)
+        discard_inherited(fd_store, family)
 
     def __contains__(self, name: str) -> bool:
         return name in self._fds
@@ -37,11 +37,11 @@ class Descriptors:
 
     def add(self, name: str, fd: int) -> None:
         self._fds[name] = fd
-        self._keeper.keep(self._prefix + name, fd)
+        self._fd_store.keep(self._prefix + name, fd)
 
     def discard(self, name: str) -> None:
         if name in self._fds:
-            self._keeper.discard(self._prefix + name)
+            self._fd_store.discard(self._prefix + name)
             os.close(self._fds.pop(name))
 
     def discard_all(self) -> None:
@@ -49,6 +49,6 @@ class Descriptors:
             self.discard(name)
 
     def close(self) -> None:
-        """Closes this process's copies and leaves the keeper's."""
+        """Closes this process's copies and leaves the fd_store's."""
         while self._fds:
             os.close(self._fds.popitem()[1])

@@ -24,7 +24,7 @@ THREAD_SLOTS = 64
 FAILURE_SLOTS = 8
 LEAD_UP_BYTES = 16384
 WINDOW_BYTES = 128
-SHAPES_BYTES = 2048
+OFFSETS_BYTES = 2048
 # An atomic state has always begun with its reference count and then its device.
 STATE_DEVICE_AT = 8
 # A helper number that no kernel has; see as_words() in layout.h.
@@ -203,7 +203,7 @@ class Commits(ctypes.Structure):
         ("pending", Pending * PENDING_SLOTS),
         ("real_ioctls", c_uint32 * THREAD_SLOTS),
         ("window", c_uint8 * WINDOW_BYTES),
-        ("shapes", c_char * SHAPES_BYTES),
+        ("offsets", c_char * OFFSETS_BYTES),
         ("banks", Bank * 2),
         ("unused", c_uint8 * LEAD_UP_BYTES),
     )
@@ -225,7 +225,7 @@ def c_constants() -> dict[str, int]:
         "FAILURE_SLOTS": FAILURE_SLOTS,
         "LEAD_UP_BYTES": LEAD_UP_BYTES,
         "WINDOW_BYTES": WINDOW_BYTES,
-        "SHAPES_BYTES": SHAPES_BYTES,
+        "OFFSETS_BYTES": OFFSETS_BYTES,
         "STATE_DEVICE_AT": STATE_DEVICE_AT,
         "COMMITS_BYTES": ctypes.sizeof(Commits),
         "CAST_PLACEHOLDER": CAST_PLACEHOLDER,

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..syscalls import Buffer, bpf, perf_event_open
+from ..linux.syscalls import Buffer, bpf, perf_event_open
 from .layout import CAST_PLACEHOLDER, Map
 
 _MAP_CREATE, _MAP_UPDATE, _PROG_LOAD, _PROG_RUN, _GET_INFO = 0, 2, 5, 10, 15

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from . import btf, commits, layout, loader, planner
+from ..linux import btf
+from . import commits, layout, loader, planner
 from .descriptors import Descriptors
 from .layout import CAST_FUNCTION, SCRATCH_BYTES, WORDS_STRUCTURE, Call, Entry, Map, Stage
 

@@ -39,8 +39,8 @@ class Hook(IntEnum):
     CLOSED = 16
 
 
-class Chore(IntEnum):
-    """What the daemon can ask the `chore` program to do."""
+class Maintenance(IntEnum):
+    """What the daemon can ask the `maintenance` program to do."""
 
     SWEEP = 0
     ADOPT = 1
@@ -76,7 +76,7 @@ _FENCE = "dma_fence.context dma_fence.seqno dma_fence.error"
 _OBJECT = "drm_gem_object.dev drm_gem_object.size"
 # What each feature must know of the kernel: the offset of a "structure.member", the size of a
 # "structure", or the value of a CONSTANT.
-SHAPES = {
+OFFSETS = {
     "buffers": f"""{_TASK} {_CARD} {_OBJECT} drm_gem_object.refcount drm_gem_object.dma_buf
         drm_gem_object.resv drm_gem_object._resv drm_file.filp dma_buf.priv dma_resv.fences
         dma_resv_list.num_fences dma_resv_list.table {_FENCE} dma_fence.flags
@@ -97,7 +97,9 @@ SHAPES = {
     "virtio": f"""{_TASK} {_FENCE} virtio_gpu_device.ddev virtio_gpu_device.fence_drv
         virtio_gpu_fence_driver.current_fence_id drm_device.dev""",
 }
-ALL_SHAPES = sorted({shape for shapes in SHAPES.values() for shape in shapes.split()})
+ALL_OFFSETS = sorted(
+    {member_name for offsets in OFFSETS.values() for member_name in offsets.split()}
+)
 
 
 class Owner(Structure):
@@ -145,10 +147,10 @@ class Header(Structure):
         *((name, c_uint64) for name in ("jobs_ended", "flips", "jobs_dropped", "buffers_dropped")),
         # The daemon's own notes, kept here so that they last exactly as long as the tables.
         ("since", c_uint64),
-        ("has_census", c_uint64),
-        ("module_inodes", c_uint64 * len(SHAPES)),
+        ("has_existing_buffers", c_uint64),
+        ("module_inodes", c_uint64 * len(OFFSETS)),
         ("card_inodes", c_uint64 * 16),
-        ("shapes", c_uint64 * len(ALL_SHAPES)),
+        ("offsets", c_uint64 * len(ALL_OFFSETS)),
         ("window", c_uint8 * PEEK_BYTES),
     )
 
@@ -177,13 +179,13 @@ def c_constants() -> dict[str, int]:
         "FRAMES": FRAMES,
         "NO_CARD": NO_CARD,
         "PEEK_BYTES": PEEK_BYTES,
-        "NOTES_BYTES": Header.shapes.offset - Header.since.offset,
-        "SHAPE_COUNT": len(ALL_SHAPES),
+        "NOTES_BYTES": Header.offsets.offset - Header.since.offset,
+        "OFFSET_COUNT": len(ALL_OFFSETS),
         "WORKING_AT": Tables.working.offset,
         "TABLES_BYTES": sizeof(Tables),
     }
-    constants |= {f"SHAPE_{s.replace('.', '__')}": index for index, s in enumerate(ALL_SHAPES)}
-    for enumeration in (Hook, Chore, Family, Use, Is):
+    constants |= {f"OFFSET_{s.replace('.', '__')}": index for index, s in enumerate(ALL_OFFSETS)}
+    for enumeration in (Hook, Maintenance, Family, Use, Is):
         prefix = enumeration.__name__.upper()
         constants |= {f"{prefix}_{member.name}": member.value for member in enumeration}
     return constants

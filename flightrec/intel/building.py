@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from ..errors import FlightrecError
-from ..syscalls import process_abi
+from ..linux.syscalls import process_abi
 
 _SOURCES = Path(__file__).parent / "preload"
 _HEADER = Path(__file__).parent.parent / "include/flightrec_intel.h"

@@ -11,8 +11,8 @@ from ..activity.frames import Pace, paces, percentile
 from ..activity.model import Activity, Buffer, Frame, Job, Owner
 from ..activity.stuck import is_unfinished, running_since, stuck_job
 from ..model import Json
+from ..store.snapshots import Snapshot
 from ..units import SECOND
-from .snapshot import Snapshot
 
 LAST_COMPLETED = 20
 
@@ -21,7 +21,7 @@ _Item = TypeVar("_Item")
 
 
 def _copies(snapshots: Iterable[Snapshot]) -> list[stored.Copy]:
-    return [(s.data, s.moment.activity) for s in snapshots if s.moment.activity]
+    return [(s.data, s.info.activity) for s in snapshots if s.info.activity]
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class History:
 def of_incident(snapshots: Sequence[Snapshot], manifest: Json, clients: list[Json]) -> Json | None:
     """As things stood at the signal. A reset has often emptied the queue by the snapshot."""
     time = manifest.get("lead_signal_time") or manifest["monotonic_time"]
-    count = next((n for n, s in enumerate(snapshots, 1) if s.moment.time >= time), len(snapshots))
-    if not count or "activity" not in snapshots[count - 1].moment.status:
+    count = next((n for n, s in enumerate(snapshots, 1) if s.info.time >= time), len(snapshots))
+    if not count or "activity" not in snapshots[count - 1].info.status:
         return None
     activity = Activity(time)
     if copies := _copies(snapshots[:count]):
@@ -63,18 +63,18 @@ def of_incident(snapshots: Sequence[Snapshot], manifest: Json, clients: list[Jso
 
 
 def of_present(snapshot: Snapshot, name: str, clients: list[Json]) -> Json | None:
-    if "activity" not in snapshot.moment.status:
+    if "activity" not in snapshot.info.status:
         return None
     copies = _copies([snapshot])
-    activity = stored.read(copies) if copies else Activity(snapshot.moment.time)
+    activity = stored.read(copies) if copies else Activity(snapshot.info.time)
     view = _View(activity, activity.time, [snapshot])
     return view.json(name, stuck_job(activity.jobs, activity.time), clients)
 
 
 class _View:
     def __init__(self, activity: Activity, time: int, snapshots: Sequence[Snapshot]) -> None:
-        self._activity, self._time, self._moment = activity, time, snapshots[0].moment
-        lists = (snapshot.moment.activity.get("exited", ()) for snapshot in snapshots)
+        self._activity, self._time, self._info = activity, time, snapshots[0].info
+        lists = (snapshot.info.activity.get("exited", ()) for snapshot in snapshots)
         self._exited = {(pid, born) for exited in lists for pid, born in exited}
 
     def json(self, name: str, stuck: Job | None, clients: list[Json]) -> Json:
@@ -85,8 +85,8 @@ class _View:
         return {
             "of": name,
             "time": time / SECOND,
-            "since": _seconds(self._moment.activity.get("since")),
-            **self._moment.status["activity"],
+            "since": _seconds(self._info.activity.get("since")),
+            **self._info.status["activity"],
             "stuck_job": stuck and self._job(stuck),
             "queues": list(self._queues()),
             "completed": [self._job(job) for job in ended[-LAST_COMPLETED:]],

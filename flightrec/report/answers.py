@@ -7,13 +7,13 @@ from typing import BinaryIO
 
 from ..collect import identifiers, system
 from ..errors import FlightrecError
+from ..redact import Redact, Redactor, unredacted
+from ..store.incidents import RECENT, SUMMARY_KEYS, Incident, Store, most_important
 from ..text import printable
 from ..units import counted, format_seconds
 from . import archive, structured, summary, text
 from .assemble import Present, Report, assemble
 from .query import Query
-from .redact import Redact, Redactor, unredacted
-from .store import RECENT, SUMMARY_KEYS, Incident, Store, most_important
 
 ROUTINE_LIMIT = 10_000
 

@@ -12,11 +12,11 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from ..redact import Redact, Redactor, unredacted
+from ..store.incidents import Incident
 from ..text import printable
 from . import structured, text
 from .assemble import Report
-from .redact import Redact, Redactor, unredacted
-from .store import Incident
 
 _TEXT, _JSON, _NOTES = "report.txt", "report.json", "NOTES.txt"
 _LONGEST_NAME = 60

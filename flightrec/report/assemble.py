@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..collect.evidence import Evidence
 from ..model import Entry, Json
-from . import activity, dump_summaries, pieces, salvage
-from .clocks import Reading
-from .shapes import System, read_json, reason
-from .snapshot import Moment, Snapshot
-from .store import Incident, Store
+from ..model.evidence import Evidence
+from ..store import pieces
+from ..store.clocks import Reading
+from ..store.incidents import Incident, Store
+from ..store.shapes import System, read_json, reason
+from ..store.snapshots import Snapshot, SnapshotInfo
+from . import activity, dump_summaries, salvage
 from .timeline import Part, Timeline
 
 NOTICE = "Debug strings are not a stable interface. Read them; never parse them."
@@ -48,7 +49,7 @@ class Present:
                 return None
             snapshot = Snapshot.blank(boot_id, start.get("time", 0), record.began())
             part, damage = Part(snapshot, _Lines([record.boot_log])), reason(error)
-        reading = snapshot.moment.reading
+        reading = snapshot.info.reading
         return cls(
             part,
             start.get("system", {}),
@@ -77,8 +78,8 @@ class Stored:
     damage: dict[str, str] = field(default_factory=dict)
 
     @property
-    def moment(self) -> Moment | None:
-        moments = (part.snapshot.moment for part in self.parts + self.checkpoints[-1:])
+    def info(self) -> SnapshotInfo | None:
+        moments = (part.snapshot.info for part in self.parts + self.checkpoints[-1:])
         return next((moment for moment in moments if moment.status), None)
 
 
@@ -115,7 +116,7 @@ def assemble(
 ) -> Report:
     stored = _load(incident, routine_limit) if incident else None
     stored_boot = incident.manifest["boot_id"] if incident else None
-    present_boot = present.part.snapshot.moment.boot_id if present else None
+    present_boot = present.part.snapshot.info.boot_id if present else None
     boots = []
     for boot_id in dict.fromkeys(filter(None, (stored_boot, present_boot))):
         parts, landmarks, system, evidence = [], [], {}, Evidence()
@@ -131,7 +132,7 @@ def assemble(
             landmarks.append(Entry(start, "incident", f">>> {stored.incident.id} begins <<<"))
         if present and boot_id == present_boot:
             # The daemon may have been stopped, and started again, before the incident.
-            if not parts or present.part.snapshot.moment.time > parts[-1].snapshot.moment.time:
+            if not parts or present.part.snapshot.info.time > parts[-1].snapshot.info.time:
                 parts.append(present.part)
             system = system or present.system
             name = "now" if present.is_live else "shutdown"
@@ -173,7 +174,7 @@ def _monotonic(wall_time: int | None, incident: Incident | None, present: Presen
         return 0
     since = 0
     if present:
-        moment = present.part.snapshot.moment
+        moment = present.part.snapshot.info
         since = moment.time + wall_time - moment.wall_time - present.clock_error
     if incident:
         start, later = incident.manifest["monotonic_time"], wall_time - incident.began
@@ -236,7 +237,7 @@ def _take_snapshot(stored: Stored, role: str, snapshot: Snapshot, logs: list[Pat
     if role == "snapshot":
         stored.parts.append(Part(snapshot, _Lines(logs.copy())))
         logs.clear()
-    elif not stored.parts or snapshot.moment.time > stored.parts[-1].snapshot.moment.time:
+    elif not stored.parts or snapshot.info.time > stored.parts[-1].snapshot.info.time:
         stored.checkpoints.append(Part(snapshot, snapshot.log_records()))
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from ..dumps import recognition
+from ..inspect.dumps import recognition
 from ..model import Json
 from ..units import KIB
 
@@ -20,7 +20,7 @@ _HEAD_BYTES = 64 * KIB
 
 
 def summary_of(path: Path) -> Json:
-    """What flightrec.dumps prints: a `failure`, or `incident`, `headlines` and `text`.
+    """What flightrec.inspect.dumps prints: a `failure`, or `incident`, `headlines` and `text`.
 
     It is empty if the dump is of a kind that flightrec does not read.
     """
@@ -29,7 +29,7 @@ def summary_of(path: Path) -> Json:
             return {}
         file.seek(0)
         with subprocess.Popen(
-            [sys.executable, "-m", "flightrec.dumps"],
+            [sys.executable, "-m", "flightrec.inspect.dumps"],
             cwd=Path(__file__).parents[2],
             stdin=file,
             stdout=PIPE,

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import fields, replace
 
-from ..collect.evidence import Evidence
-from ..collect.kernel_log import LEVELS, is_whole_line
+from ..linux.kernel_log import LEVELS, is_whole_line
 from ..model import Json
+from ..model.evidence import Evidence
+from ..store.snapshots import Snapshot
 from . import activity, activity_text
-from .snapshot import Snapshot
 from .status import problem_rows, recording_rows
 from .timeline import Part, Timeline
 
@@ -20,11 +20,11 @@ def readable(snapshot: Snapshot, routine_limit: int | None) -> tuple[Snapshot, s
     """
 
     def status() -> None:
-        rows = *problem_rows(snapshot.moment.status), *recording_rows(snapshot.moment.status)
+        rows = *problem_rows(snapshot.info.status), *recording_rows(snapshot.info.status)
         "".join(text for _, text in rows)
 
     def clock() -> None:
-        for _stamp, _offset in snapshot.moment.log_clock:
+        for _stamp, _offset in snapshot.info.log_clock:
             pass
 
     def ring() -> None:
@@ -49,9 +49,9 @@ def readable(snapshot: Snapshot, routine_limit: int | None) -> tuple[Snapshot, s
         # Arbitrary bytes can fail a decoder in any way.
         except Exception:
             lost.append(name)
-            moment = replace(snapshot.moment, **without(snapshot.moment.status))
-            snapshot = replace(snapshot, moment=moment)
-    start, end = snapshot.moment.log
+            moment = replace(snapshot.info, **without(snapshot.info.status))
+            snapshot = replace(snapshot, info=moment)
+    start, end = snapshot.info.log
     if not all(map(is_whole_line, bytes(snapshot.data[start:end]).splitlines(keepends=True))):
         lost.append("some of the kernel log")
     return snapshot, f"the file is damaged, which has cost {' and '.join(lost)}" if lost else None

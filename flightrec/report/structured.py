@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from ..detect.outcomes import stored_state
 from ..model import Entry, Json
+from ..model.outcomes import stored_state
+from ..redact import Redact, prepare, redacted_batches
 from ..units import SECOND
 from .assemble import NOTICE, Report, Stored
-from .redact import Redact, prepare, redacted_batches
 
 _DETAILS = ("kernel", "signal", "signal_count", "outcome", "seconds_to_outcome", "complete")
 
@@ -25,7 +25,7 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     head = {
         "notice": NOTICE,
         "incident": _incident(report.stored) if report.stored else None,
-        "status": live.part.snapshot.moment.status if live else None,
+        "status": live.part.snapshot.info.status if live else None,
         "notes": report.remarks,
     }
     yield unclosed(head, "boots")
@@ -85,7 +85,7 @@ def _incident(stored: Stored) -> Json:
         "waits_on": [text for label, text in stored.evidence.verdict if label == "Waits on"],
         "unclean_end": "alive_until" in incident.manifest,
         "seconds_after_boot": incident.manifest["monotonic_time"] / SECOND,
-        "status": stored.moment.status if stored.moment else None,
+        "status": stored.info.status if stored.info else None,
         "missing": stored.missing,
         "crash_dumps": [
             {key: dump[key] for key in ("name", "type", "bytes", "whole")}

@@ -5,13 +5,14 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from ..model import Json
+from ..redact import Redact, prepare
+from ..store import recurrence
+from ..store.incidents import Store
 from ..text import labelled, printable
 from ..units import counted
-from . import recurrence, trackers, verdict
+from . import trackers, verdict
 from .assemble import Report, Stored
-from .redact import Redact, prepare
 from .status import Row
-from .store import Store
 from .structured import redacted
 from .system import system_rows
 

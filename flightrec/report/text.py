@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from ..model import Entry
+from ..redact import Redact, prepare, redacted_batches
 from ..text import labelled, lines_of, printable
 from ..units import SECOND, counted
 from . import activity_text, verdict
 from .assemble import NOTICE, Boot, Report
-from .redact import Redact, prepare, redacted_batches
 from .status import Row
 from .structured import redacted
 from .system import system_rows

@@ -11,11 +11,11 @@ from operator import attrgetter, itemgetter
 
 from ..backends import LogRecording, Recording
 from ..backends.readers import READERS
-from ..collect import clock, kernel_log
-from ..collect.kernel_log import DEBUG, LEVELS, LogLine
+from ..linux import clock, kernel_log
+from ..linux.kernel_log import DEBUG, LEVELS, LogLine
 from ..model import Entry, Json
+from ..store.snapshots import Snapshot
 from ..units import counted
-from .snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Timeline:
         self._log_rings: dict[int, LogRecording] = {}
         previous: dict[str, Json] = {}
         for number, part in enumerate(self.parts):
-            for index in part.snapshot.moment.rings:
+            for index in part.snapshot.info.rings:
                 name = index["format"]
                 recording = READERS[name](part.snapshot.data, index, previous.get(name))
                 previous[name] = index
@@ -83,14 +83,14 @@ class Timeline:
                 )
 
     def _notes(self) -> Iterator[Entry]:
-        notes = (note for part in self.parts for note in part.snapshot.moment.notes)
+        notes = (note for part in self.parts for note in part.snapshot.info.notes)
         return iter(dict.fromkeys(map(Entry._make, notes)))
 
     def _kernel_log(self) -> Iterator[Entry]:
         expected = time = stamp = 0
         samples: clock.Samples = []
         for number, part in enumerate(self.parts):
-            samples, ring = part.snapshot.moment.log_clock, self._log_rings.get(number)
+            samples, ring = part.snapshot.info.log_clock, self._log_rings.get(number)
             held = ring.log_spans if ring else []
             for line in self._log_lines(part, ring):
                 if line.sequence < expected:

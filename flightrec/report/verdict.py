@@ -6,14 +6,14 @@ from datetime import datetime
 from ..collect import system
 from ..detect.titles import DOUBT, title_of
 from ..model import Json
+from ..store.clocks import DRIFT
+from ..store.incidents import Incident
+from ..store.snapshots import SnapshotInfo
 from ..text import process_text
 from ..units import SECOND, counted, format_seconds, format_size
 from .activity_text import stuck_job_text
 from .assemble import Boot, Present, Stored
-from .clocks import DRIFT
-from .snapshot import Moment
 from .status import Row, gpu_text, problem_rows, recording_rows
-from .store import Incident
 
 _DUMP_STATES = {True: "whole", False: "partial", None: "perhaps partial"}
 
@@ -43,11 +43,11 @@ def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
         yield from _failure_rows(stored, boot)
     if "alive_until" in manifest:
         yield "Ending", _ending(manifest)
-    if stored.moment:
-        rows = trust_rows(stored.moment, boot)
+    if stored.info:
+        rows = trust_rows(stored.info, boot)
         yield from (row for row in rows if stored.parts or row[0] != "History")
     if stored.checkpoints:
-        last = stored.checkpoints[-1].snapshot.moment.time / SECOND
+        last = stored.checkpoints[-1].snapshot.info.time / SECOND
         yield "History", f"checkpoints have only the rare messages, until {last:.0f} s after boot"
     elif manifest["kind"] == "unclean":
         yield "Missing", "debug messages: the boot ended before the first checkpoint"
@@ -107,27 +107,27 @@ def _ending(manifest: Json) -> str:
 
 
 def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
-    if present.part.snapshot.moment.status:
+    if present.part.snapshot.info.status:
         yield from _moment_rows(present, boot, stored)
     yield from (("Missing", missing) for missing in present.evidence.missing)
 
 
 def _moment_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
-    moment = present.part.snapshot.moment
+    moment = present.part.snapshot.info
     now = datetime.fromtimestamp(moment.wall_time / SECOND).astimezone()
     yield "Now" if present.is_live else "Shutdown", _when(now, moment.time)
     yield from _stuck_job_rows(boot, "now" if present.is_live else "shutdown")
     if boot.has_incident:
         # The incident's rows have said the rest.
         yield from problem_rows(moment.status)
-        then = list(recording_rows(stored.moment.status)) if stored and stored.moment else []
+        then = list(recording_rows(stored.info.status)) if stored and stored.info else []
         changed = (row for row in recording_rows(moment.status) if row not in then)
         yield from (row for row in changed if row[0] in ("Backend", "Mask", "History"))
     else:
         yield from trust_rows(moment, boot)
 
 
-def trust_rows(moment: Moment, boot: Boot) -> Iterator[Row]:
+def trust_rows(moment: SnapshotInfo, boot: Boot) -> Iterator[Row]:
     yield from problem_rows(moment.status)
     yield from recording_rows(moment.status, boot.timeline.torn)
     if left_out := boot.timeline.left_out:

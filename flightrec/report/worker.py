@@ -10,16 +10,17 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ..collect import clock, system
-from ..collect.evidence import Evidence
-from ..collect.kernel_log import KernelLog
+from ..collect import system
 from ..errors import FlightrecError
+from ..linux import clock
+from ..linux.kernel_log import KernelLog
 from ..model import Json
+from ..model.evidence import Evidence
+from ..store.incidents import Store
+from ..store.snapshots import Snapshot
 from .answers import answer
 from .assemble import Present
 from .query import Query
-from .snapshot import Snapshot
-from .store import Store
 from .timeline import Part
 
 _PIPE_BYTES = 65536
@@ -30,12 +31,12 @@ def _present(store: Store) -> Present:
     records: list[bytes] = []
     # If the log cannot be read, the snapshot's status says so.
     with suppress(FlightrecError), closing(KernelLog()) as log:
-        record = store.boot_record(snapshot.moment.boot_id)
-        records += record.from_boot(log.records(clock.stamp_now(snapshot.moment.log_clock)))
+        record = store.boot_record(snapshot.info.boot_id)
+        records += record.from_boot(log.records(clock.stamp_now(snapshot.info.log_clock)))
     return Present(
         Part(snapshot, records),
         system.describe(),
-        evidence=Evidence.from_json(snapshot.moment.evidence),
+        evidence=Evidence.from_json(snapshot.info.evidence),
     )
 
 

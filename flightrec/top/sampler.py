@@ -19,7 +19,7 @@ from ..activity.model import Activity, Buffer, Frame, Job, Owner
 from ..activity.pmu import EngineMeter
 from ..collect import fdinfo, identifiers
 from ..model import Json
-from ..report.redact import Redact, Redactor, unredacted
+from ..redact import Redact, Redactor, unredacted
 from .sample import HISTORY_NS, Batch, Flip, Load, Memory, Sample, encode
 
 

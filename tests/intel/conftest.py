@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.intel.rig import Rig
+from ..helpers.intel.rig import Rig
 
 
 @pytest.fixture(scope="session")

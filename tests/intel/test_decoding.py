@@ -5,10 +5,10 @@ from itertools import groupby, zip_longest
 
 import pytest
 
-from . import mesa_decode
-from .logged import log, setting, size_of, structure, value
-from .opcodes import iga_opcodes
-from .rig import GENERATIONS
+from ..helpers.intel import mesa_decode
+from ..helpers.intel.logged import log, setting, size_of, structure, value
+from ..helpers.intel.opcodes import iga_opcodes
+from ..helpers.intel.rig import GENERATIONS
 
 every_generation = pytest.mark.parametrize("generation", GENERATIONS)
 

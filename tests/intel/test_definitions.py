@@ -14,9 +14,9 @@ from flightrec.intel.memory import Memory, Region
 from flightrec.intel.model import Notice
 from flightrec.intel.state import Context
 
-from . import other_mesas
-from .logged import log, setting, size_of, structure, value
-from .mesa_decode import flattened
+from ..helpers.intel import other_mesas
+from ..helpers.intel.logged import log, setting, size_of, structure, value
+from ..helpers.intel.mesa_decode import flattened
 
 NOOP, END, ARB_CHECK = 0, 0x05000000, 0x02800000
 CHAIN, CALL, STORE = 0x18800101, 0x18C00101, 0x10200003

@@ -15,14 +15,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flightrec.detect.log_lines import signal_in
-from flightrec.dumps import i915
-from flightrec.dumps.contents import Contents
-from flightrec.dumps.i915_buffers import read_data
-from flightrec.dumps.model import Request
 from flightrec.errors import FlightrecError
+from flightrec.inspect.dumps import i915
+from flightrec.inspect.dumps.contents import Contents
+from flightrec.inspect.dumps.i915_buffers import read_data
+from flightrec.inspect.dumps.model import Request
 
-from . import logged, synthetic
-from .synthetic import CONTAINERS, PAGE, ascii85, encode, error_state
+from ..helpers.intel import logged, synthetic
+from ..helpers.intel.synthetic import CONTAINERS, PAGE, ascii85, encode, error_state
 
 each_container = pytest.mark.parametrize("container", CONTAINERS)
 NOISE = random.Random(0).randbytes(25 * PAGE)
@@ -351,7 +351,7 @@ def bomb(mebibyte, count):
 
 UNDER_A_MEMORY_CAP = """
 import resource, sys
-from flightrec.dumps import contents, i915
+from flightrec.inspect.dumps import contents, i915
 from flightrec.errors import FlightrecError
 resource.setrlimit(resource.RLIMIT_AS, (250 << 20, 250 << 20))
 try:
@@ -379,7 +379,7 @@ def test_limits_are_refused_under_a_memory_cap(make, limit):
 
 
 def test_the_limit_on_data_holds_for_all_buffers_together(monkeypatch):
-    monkeypatch.setattr("flightrec.dumps.contents.LARGEST_KEPT", len(NOISE))
+    monkeypatch.setattr("flightrec.inspect.dumps.contents.LARGEST_KEPT", len(NOISE))
     contents = Contents()
     contents.ascii85(ascii85(NOISE + bytes(PAGE)))
     with pytest.raises(FlightrecError, match="of data, which is the limit"):

@@ -12,12 +12,12 @@ import pytest
 
 from flightrec.intel.log.blocks import BlockReader
 
-from .logged import FLIGHTREC
-from .rig import COMPILE, SOURCES, TIMEOUT
+from ..helpers.intel.logged import FLIGHTREC
+from ..helpers.intel.rig import COMPILE, SOURCES, TIMEOUT
 
 PROJECT = Path(__file__).parents[2]
 PRELOAD = PROJECT / "flightrec/intel/preload"
-OWN_SOURCES = Path(__file__).with_name("logger_c")
+OWN_SOURCES = PROJECT / "tests/helpers/intel/logger_c"
 SCENE = [
     "glClear",
     *["glDrawArrays"] * 3,

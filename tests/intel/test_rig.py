@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.intel.rig import GENERATIONS, TIMEOUT
+from ..helpers.intel.rig import GENERATIONS, TIMEOUT
 
 
 def run(command, environment):

@@ -15,9 +15,10 @@ from flightrec import cli
 from flightrec.intel import shaders
 from flightrec.intel.log.blocks import BlockReader
 from flightrec.intel.shaders import LARGEST_KERNEL, Disassembler, kernel_in, kernels_in
-from tests.conftest import FLIGHTREC
-from tests.intel.opcodes import MesaKernel, iga_opcodes, mesa_kernels
-from tests.intel.rig import GENERATIONS, TIMEOUT
+
+from ..conftest import FLIGHTREC
+from ..helpers.intel.opcodes import MesaKernel, iga_opcodes, mesa_kernels
+from ..helpers.intel.rig import GENERATIONS, TIMEOUT
 
 
 class Compiled(NamedTuple):

@@ -17,8 +17,9 @@ from flightrec.intel.log.blocks import BlockReader
 from flightrec.intel.log.items import Part
 from flightrec.intel.log.selection import Selection
 from flightrec.intel.log.spans import Spans
-from tests.conftest import SAMPLES
-from tests.intel.logs import (
+
+from ..conftest import SAMPLES
+from ..helpers.intel.logs import (
     END,
     HEADER,
     IVY_BRIDGE,

@@ -16,10 +16,11 @@ from pathlib import Path
 import pytest
 
 from flightrec import cli, client
-from flightrec.cli import reading
+from flightrec.cli.support import reading
 from flightrec.intel.units import lease, sampler
-from tests.conftest import FLIGHTREC, until
-from tests.traces import Trace
+
+from ..conftest import FLIGHTREC, until
+from ..helpers.traces import Trace
 
 ADDRESS = "0000:00:02.0"
 IDLE, MS = 0xFFFFFFFF, 10**6

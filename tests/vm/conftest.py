@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from .rig.guest import Guest
+from ..helpers.vm.guest import Guest
 
 KERNELS = os.environ.get("FLIGHTREC_KERNELS", "6.1 6.12 newest").split()
 GATE_KERNEL = "6.12"

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
-from ..traces import Trace
-from .rig.machine import wait_for
+from ..helpers.traces import Trace
+from ..helpers.vm.machine import wait_for
 
 BUFFERS = "/opt/rig/buffers"
 CARD = "open /dev/dri/card0"

@@ -7,9 +7,9 @@ import re
 
 import pytest
 
-from ..reports import entries, texts
-from .rig.guest import MODULES, Guest
-from .rig.machine import wait_for
+from ..helpers.reports import entries, texts
+from ..helpers.vm.guest import MODULES, Guest
+from ..helpers.vm.machine import wait_for
 
 TRACEFS = "/sys/kernel/tracing"
 SETTINGS = f"""

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from ..reports import texts, timeline
-from .rig.machine import wait_for
+from ..helpers.reports import texts, timeline
+from ..helpers.vm.machine import wait_for
 
 COMMIT = "/opt/rig/commit"
 DRM_COMPLAINTS = "dmesg --level err,warn | grep -iE 'drm|timed out' || true"

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from flightrec.daemon.announcer import MESSAGE_ID
+from flightrec.daemon.capture.announcer import MESSAGE_ID
 
-from .rig.machine import wait_for
+from ..helpers.vm.machine import wait_for
 
 HOOK = (
     """on_incident = ["/bin/sh", "-c", 'echo "${FLIGHTREC_PROCESS}" $FLIGHTREC_ID > /root/told']"""

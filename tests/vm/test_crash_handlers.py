@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from ..reports import entries, texts
-from .rig.guest import AS_SEATED
+from ..helpers.reports import entries, texts
+from ..helpers.vm.guest import AS_SEATED
 
 ON_FAILURE = "[Unit]\nOnFailure=flightrec-failure@%n.service\n"
 DAEMON = "/proc/$(systemctl show -P MainPID flightrec)"

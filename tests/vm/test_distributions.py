@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from ..reports import texts, timeline
-from .rig.machine import wait_for
+from ..helpers.reports import texts, timeline
+from ..helpers.vm.machine import wait_for
 
 INSTALL = "cd /opt/rig/source; PIP_NO_INDEX=1 PIP_FIND_LINKS=/opt/rig/wheels make install"
 DROP_IN = "/run/systemd/system/flightrec.service.d"

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from ..reports import texts
-from .rig.machine import wait_for
+from ..helpers.reports import texts
+from ..helpers.vm.machine import wait_for
 from .test_hangs import KERNEL_DUMPS, dump_of, exported
 
 UNDERRUN = "log i915 {}: [drm] *ERROR* CPU pipe A FIFO underrun"

@@ -7,10 +7,10 @@ import tarfile
 
 import pytest
 
-from ..devcoredumps import xe_dump
-from ..reports import entries, texts, timeline
-from .rig.guest import STATE
-from .rig.machine import wait_for
+from ..helpers.devcoredumps import xe_dump
+from ..helpers.reports import entries, texts, timeline
+from ..helpers.vm.guest import STATE
+from ..helpers.vm.machine import wait_for
 
 DUMP_BYTES = 556032
 KERNEL_DUMPS = "ls /sys/class/devcoredump | grep devcd || true"

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from ..reports import entries
-from .rig.guest import Guest
-from .rig.machine import wait_for
+from ..helpers.reports import entries
+from ..helpers.vm.guest import Guest
+from ..helpers.vm.machine import wait_for
 from .test_hangs import KERNEL_DUMPS, exported
 
 pytestmark = pytest.mark.xdist_group("6.12")

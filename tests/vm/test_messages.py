@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from ..reports import entries, texts, timeline, without_pointers
-from .rig.guest import MODULES
-from .rig.machine import wait_for
+from ..helpers.reports import entries, texts, timeline, without_pointers
+from ..helpers.vm.guest import MODULES
+from ..helpers.vm.machine import wait_for
 
 CLIENTS = r"""
 drm_info > /dev/null

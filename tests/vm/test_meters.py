@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from .rig.guest import MODULES
+from ..helpers.vm.guest import MODULES
 
 pytestmark = pytest.mark.kernels("6.12")
 

@@ -14,10 +14,10 @@ from collections import Counter
 import pytest
 
 from flightrec.report.assemble import assemble
-from flightrec.report.store import Store
+from flightrec.store.incidents import Store
 
 from ..conftest import FLIGHTREC
-from .rig.guest import Guest
+from ..helpers.vm.guest import Guest
 from .test_hangs import DUMP_BYTES, dump_of
 
 CAPTURES = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ..monitors import GUID, SERIAL_NUMBER, SERIAL_TEXT, edid, pieces
+from ..helpers.monitors import GUID, SERIAL_NUMBER, SERIAL_TEXT, edid, pieces
 from .test_hangs import exported
 
 HOST = "quiet-heron"

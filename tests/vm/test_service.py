@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ..reports import entries, texts, timeline
-from .rig.machine import PSTORE_ADDRESS, wait_for
+from ..helpers.reports import entries, texts, timeline
+from ..helpers.vm.machine import PSTORE_ADDRESS, wait_for
 from .test_hangs import DUMP_BYTES, dump_of, exported
 
 pytestmark = pytest.mark.xdist_group("service")

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from .rig.guest import STATE
-from .rig.machine import wait_for
+from ..helpers.vm.guest import STATE
+from ..helpers.vm.machine import wait_for
 from .test_hangs import DUMP_BYTES, dump_of, exported
 
 pytestmark = pytest.mark.kernels("6.12")

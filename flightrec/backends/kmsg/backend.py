@@ -11,15 +11,15 @@ from collections import deque
 from contextlib import suppress
 from typing import BinaryIO
 
-from ...collect import clock
-from ...collect.kernel_log import DEBUG, LEVELS, KernelLog, head_of
 from ...collect.system import DEBUG_PARAMETER
 from ...errors import FlightrecError
+from ...linux import clock
+from ...linux.changed_settings import ChangedSettings, write
+from ...linux.kernel_log import DEBUG, LEVELS, KernelLog, head_of
 from ...mask import for_kernel
 from ...model import Json
 from .. import DRM_NOT_LOADED, Health
 from ..blind_spots import of_kernel_mask
-from ..ledger import Ledger, write
 from . import recording
 
 _NOTICE = LEVELS.index("notice")
@@ -52,9 +52,9 @@ class _Ring:
 class KmsgBackend:
     name = "kmsg"
 
-    def __init__(self, size: int, ledger: Ledger, log_clock: clock.Samples) -> None:
+    def __init__(self, size: int, settings: ChangedSettings, log_clock: clock.Samples) -> None:
         """Keeps nothing until set_mask()."""
-        self._ledger, self._clock = ledger, log_clock
+        self._settings, self._clock = settings, log_clock
         self._log = KernelLog()
         self._rings = {"rare": _Ring(size // 4), "routine": _Ring(size - size // 4)}
         # The runs of sequence numbers that this stands in for, each as [first, next].
@@ -69,7 +69,7 @@ class KmsgBackend:
         if self._was is not None or not DEBUG_PARAMETER.exists():
             return
         was = DEBUG_PARAMETER.read_text().strip()
-        self._ledger.will_change(DEBUG_PARAMETER, [was])
+        self._settings.will_change(DEBUG_PARAMETER, [was])
         self._was = int(was, 0)
         with self._lock:
             self._spans.append([])
@@ -90,7 +90,7 @@ class KmsgBackend:
 
     def stop(self) -> None:
         """Restores drm.debug. What was kept stays readable."""
-        self._ledger.restore(DEBUG_PARAMETER)
+        self._settings.restore(DEBUG_PARAMETER)
         self.catch_up()
         self._was, self._mask = None, 0
 

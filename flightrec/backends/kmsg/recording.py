@@ -5,8 +5,8 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator
 
-from ...collect import kernel_log
-from ...collect.clock import to_monotonic
+from ...linux import kernel_log
+from ...linux.clock import to_monotonic
 from ...model import Entry, Json
 
 FORMAT = "kmsg-1"

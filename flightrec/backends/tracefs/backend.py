@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from ...collect.clock import to_monotonic
 from ...config import Config
 from ...errors import FlightrecError
+from ...linux.changed_settings import ChangedSettings
+from ...linux.clock import to_monotonic
 from ...model import Json
 from .. import Health
-from ..ledger import Ledger
 from . import forms, instance, recording
 
 
@@ -29,13 +29,15 @@ def _explained() -> Iterator[None]:
 class TracefsBackend:
     name = "tracefs"
 
-    def __init__(self, config: Config, ledger: Ledger, otherwise: FlightrecError | None) -> None:
+    def __init__(
+        self, config: Config, settings: ChangedSettings, otherwise: FlightrecError | None
+    ) -> None:
         """Without drm_trace this fails, unless `otherwise` says why stock tracepoints must do."""
         with _explained():
             mount = instance.mount()
-            form = forms.drm_trace(mount, config, ledger)
+            form = forms.drm_trace(mount, config, settings)
             if not form and otherwise:
-                form = forms.StockEvents(mount, config, ledger, otherwise)
+                form = forms.StockEvents(mount, config, settings, otherwise)
             if not form:
                 raise FlightrecError("this kernel has no drm_trace", "Only ChromeOS kernels do.")
             self._form, self._instance = form, form.instance
@@ -98,4 +100,4 @@ class TracefsBackend:
         }
 
     def close(self) -> None:
-        """The ledger undoes everything."""
+        """The settings undoes everything."""

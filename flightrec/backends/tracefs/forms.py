@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from ...c_constants import evaluate
 from ...config import Config
 from ...errors import FlightrecError
+from ...linux.c_constants import evaluate
+from ...linux.changed_settings import ChangedSettings, write
 from ...mask import CATEGORIES, for_kernel
 from .. import Health
 from ..blind_spots import of_kernel_mask
-from ..ledger import Ledger, write
 from .instance import Instance
 
 _TRACE_PARAMETER = Path("/sys/module/drm/parameters/trace")
@@ -27,17 +27,17 @@ class Form(Protocol):
     def describe(self, health: Health) -> None: ...
 
 
-def drm_trace(mount: Path, config: Config, ledger: Ledger) -> Form | None:
+def drm_trace(mount: Path, config: Config, settings: ChangedSettings) -> Form | None:
     if _TRACE_PARAMETER.exists() and (mount / "instances/drm").is_dir():
-        return ChromeOs(mount, config, ledger)
+        return ChromeOs(mount, config, settings)
     if _classed_events(mount):
-        return EventClasses(mount, config, ledger)
+        return EventClasses(mount, config, settings)
     return None
 
 
-def _private_instance(mount: Path, size: int, ledger: Ledger) -> Instance:
+def _private_instance(mount: Path, size: int, settings: ChangedSettings) -> Instance:
     path = mount / "instances/flightrec"
-    ledger.make_directory(path)
+    settings.make_directory(path)
     instance = Instance(path)
     write(path / "trace_clock", "mono")
     write(path / "buffer_size_kb", str(instance.kib_per_cpu(size)))
@@ -64,22 +64,22 @@ class ChromeOs:
     Its clock is left alone, because changing that would empty it.
     """
 
-    def __init__(self, mount: Path, config: Config, ledger: Ledger) -> None:
+    def __init__(self, mount: Path, config: Config, settings: ChangedSettings) -> None:
         self.instance = instance = Instance(mount / "instances/drm")
-        self._ledger = ledger
+        self._settings = settings
         if re.search(r"\[(counter|uptime|x86-tsc)\]", instance.read("trace_clock")):
             raise FlightrecError(
                 "the drm trace instance's clock does not count seconds",
                 f"Run: echo local > {instance.path}/trace_clock",
             )
-        ledger.set(instance.path / "buffer_size_kb", str(instance.kib_per_cpu(config.size)))
+        settings.set(instance.path / "buffer_size_kb", str(instance.kib_per_cpu(config.size)))
         for option, value in (*_options(instance.path), (instance.path / "tracing_on", "1")):
-            ledger.set(option, value)
+            settings.set(option, value)
         self._size = instance.read("buffer_size_kb")
         self._mask = 0
 
     def set_mask(self, mask: int) -> None:
-        self._ledger.set(_TRACE_PARAMETER, str(for_kernel(mask)))
+        self._settings.set(_TRACE_PARAMETER, str(for_kernel(mask)))
         self._mask = mask
 
     def refresh(self) -> None:
@@ -130,8 +130,8 @@ def class_mask(mask: int, classes: dict[str, int]) -> int:
 class EventClasses:
     """The 2019 proposal: tracepoints in events/drm with an event_class field."""
 
-    def __init__(self, mount: Path, config: Config, ledger: Ledger) -> None:
-        self.instance = _private_instance(mount, config.size, ledger)
+    def __init__(self, mount: Path, config: Config, settings: ChangedSettings) -> None:
+        self.instance = _private_instance(mount, config.size, settings)
         self._raw_mask = config.event_class_mask
         self._mask = 0
         self._classes: dict[str, int] = {}
@@ -187,8 +187,10 @@ class StockEvents:
         "virtio_gpu/*",
     )
 
-    def __init__(self, mount: Path, config: Config, ledger: Ledger, why: FlightrecError) -> None:
-        self.instance = _private_instance(mount, config.size, ledger)
+    def __init__(
+        self, mount: Path, config: Config, settings: ChangedSettings, why: FlightrecError
+    ) -> None:
+        self.instance = _private_instance(mount, config.size, settings)
         self._why = why
         self.refresh()
 

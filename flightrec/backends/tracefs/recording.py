@@ -4,7 +4,7 @@ import re
 from array import array
 from collections.abc import Iterator
 
-from ...collect.clock import to_monotonic
+from ...linux.clock import to_monotonic
 from ...model import Entry, Json
 
 FORMAT = "tracefs-1"

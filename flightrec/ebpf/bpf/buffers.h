@@ -176,7 +176,7 @@ static __always_inline void note_fence(struct buffer *buffer, u64 fence)
 		if (timeline->is_shared)
 			return;
 		/* Of an earlier job, only the time of its end is left. */
-		if (WORD(fence, dma_fence, flags) >> SHAPE(DMA_FENCE_FLAG_TIMESTAMP_BIT) & 1)
+		if (WORD(fence, dma_fence, flags) >> OFFSET(DMA_FENCE_FLAG_TIMESTAMP_BIT) & 1)
 			time = WORD(fence - TIMESTAMP_BEFORE_CONTEXT, dma_fence, context);
 	}
 	if (time > buffer->used)

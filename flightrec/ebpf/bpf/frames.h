@@ -38,7 +38,7 @@ static __always_inline void note_scan_out(u64 state, u32 planes, const struct fl
 		if (!(planes & 1))
 			continue;
 
-		u64 plane = WORD(entries + i * SHAPE(__drm_planes_state), __drm_planes_state, new_state);
+		u64 plane = WORD(entries + i * OFFSET(__drm_planes_state), __drm_planes_state, new_state);
 
 		if (!plane)
 			continue;
@@ -68,7 +68,7 @@ static __always_inline void take_up_commit(u64 state)
 		flip.owner = current_owner();
 	begun->state = 0;
 #pragma nounroll
-	for (u64 crtc = 0; crtc < MOST_CRTCS; crtc++, entry += SHAPE(__drm_crtcs_state)) {
+	for (u64 crtc = 0; crtc < MOST_CRTCS; crtc++, entry += OFFSET(__drm_crtcs_state)) {
 		if (is_past(crtc, count))
 			break;
 

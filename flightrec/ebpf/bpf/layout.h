@@ -80,7 +80,7 @@ struct commits {
 	/* The threads that are in an atomic ioctl which is no test. */
 	u32 real_ioctls[THREAD_SLOTS];
 	u8 window[WINDOW_BYTES];
-	char shapes[SHAPES_BYTES];
+	char offsets[OFFSETS_BYTES];
 	struct bank banks[2];
 	/* The verifier cannot see that the two parts of a lead-up add up to one. */
 	u8 unused[LEAD_UP_BYTES];

@@ -5,7 +5,7 @@
  * on_message does it all for a known call site. A new site goes on to learn and append, and
  * so does each nested format. They are joined by tail calls, so that the verifier need not
  * check loops within loops. */
-#include "chores.h"
+#include "maintenance.h"
 #include "commits.h"
 #include "frames.h"
 #include "jobs.h"
@@ -80,9 +80,9 @@ int on_fence(void *arguments)
 	return 0;
 }
 
-int chore(void *arguments)
+int maintenance(void *arguments)
 {
-	return do_chore(REGISTER(arguments, 0), REGISTER(arguments, 1), REGISTER(arguments, 2));
+	return maintain(REGISTER(arguments, 0), REGISTER(arguments, 1), REGISTER(arguments, 2));
 }
 
 int find_symbol(void *unused)

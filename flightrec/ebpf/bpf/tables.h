@@ -49,7 +49,7 @@ struct timeline {
 struct tables {
 	u64 jobs_ended, flips, jobs_dropped, buffers_dropped;
 	u8 daemons_notes[NOTES_BYTES];
-	u64 shapes[SHAPE_COUNT];
+	u64 offsets[OFFSET_COUNT];
 	u8 window[PEEK_BYTES];
 
 	u64 job_fences[JOB_SLOTS];
@@ -83,8 +83,8 @@ _Static_assert(__builtin_offsetof(struct tables, timelines) == WORKING_AT, "tabl
 _Static_assert(sizeof(struct tables) <= TABLES_BYTES, "tables.py disagrees");
 
 #define TABLES ((struct tables *)MAP_VALUE(MAP_TABLES))
-#define SHAPE(name) TABLES->shapes[SHAPE_##name]
-#define AT(structure, member) TABLES->shapes[SHAPE_##structure##__##member]
+#define OFFSET(name) TABLES->offsets[OFFSET_##name]
+#define AT(structure, member) TABLES->offsets[OFFSET_##structure##__##member]
 
 /* A member of a structure in the kernel's memory, or 0 if it cannot be read. */
 #define FETCH(type, address) ({							\

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...collect.gpus import attribute
 from ...errors import FlightrecError
+from ...linux.gpus import attribute
 from ..devices import generation_name, generation_of
 
 _FIRST_SAFE_GENERATION = 80

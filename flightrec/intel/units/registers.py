@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...collect.gpus import attribute
 from ...errors import FlightrecError
+from ...linux.gpus import attribute
 from ..definitions import Definitions
 from ..instdone import unit_bits
 from .device import Device

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from ...model import Json
-from ...perfetto.conversion import write_trace
-from ...perfetto.writer import TraceWriter, Track
+from ...report.perfetto.conversion import write_trace
+from ...report.perfetto.writer import TraceWriter, Track
 from ...units import SECOND
 from .registers import Register
 from .sampler import Load, Sample, load_of, loads

@@ -1,0 +1,196 @@
+"""Records DRM debug messages on a stock kernel, with kprobes."""
+
+import ctypes
+import functools
+import mmap
+import os
+import threading
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+from ..ebpf import compiler, diagnosis, layout, loader, probes
+from ..ebpf.commits import Commits
+from ..ebpf.descriptors import Descriptors
+from ..ebpf.layout import MAX_RECORD_BYTES, Map
+from ..ebpf.reading import failures, gfp, ring
+from ..errors import FlightrecError
+from ..linux import gpus, kernel_config
+from ..linux.modules import module_inode
+from ..model import Json
+from ..units import MIB
+from . import DRM_NOT_LOADED, FdStore, Health
+
+_MOST_RARE_BYTES_IN_A_CHECKPOINT = 2 * MIB
+_NO_PRINTERS = "messages from DRM debug printers, because this kernel has no BTF for DRM"
+_INLINED = (
+    "any message, commit, job, frame or buffer whose call was inlined, "
+    "because this kernel was built with link-time optimization (LTO)"
+)
+
+
+class EbpfBackend:
+    name = "ebpf"
+
+    def __init__(self, mask: int, size: int, fd_store: FdStore, cache: Path) -> None:
+        self._rare_bytes = size // 32 * 8
+        self._routine_bytes = 3 * self._rare_bytes
+        version = f"{compiler.fingerprint():08x}-{size}"
+        self._fds = Descriptors(fd_store, self.name, version, last="state")
+        self._probes = probes.Probes(self._fds)
+        self._programs = functools.cache(lambda: compiler.programs(cache))
+        self._gfp_names = gfp.read_names()
+        self._has_lto = kernel_config.is_set("CONFIG_LTO")
+        self._failure: FlightrecError | None = None
+        # Held while refresh() replaces descriptors, which it does in a thread of its own.
+        self._changing = threading.Lock()
+        try:
+            if "state" not in self._fds:
+                self._create_maps()
+            self._map_memory()
+        except (OSError, loader.RejectedError) as error:
+            self._fds.discard_all()
+            raise diagnosis.explain(error) from error
+        if not self._probes.sees_commits:
+            # These are attached last. systemd may have kept the rings and not all of the probes.
+            self._state.drm_inode = 0
+        self.set_mask(mask)
+        self.refresh()
+        if self._failure:
+            self._fds.discard_all()
+            raise self._failure
+
+    def _create_maps(self) -> None:
+        diagnosis.check_kernel()
+        on_module_load = self._programs()["on_module_load"]
+        rings_bytes = self._rare_bytes + self._routine_bytes + 2 * MAX_RECORD_BYTES
+        self._fds.add("rings", loader.shared_memory(Map.RINGS, rings_bytes))
+        self._fds.add("commits", loader.shared_memory(Map.COMMITS, ctypes.sizeof(layout.Commits)))
+        state = loader.shared_memory(Map.STATE, ctypes.sizeof(layout.State))
+        if watch := probes.watch_module_loads(on_module_load, state):
+            self._fds.add("module_load", watch)
+        self._fds.add("state", state)
+
+    def _map_memory(self) -> None:
+        memory = mmap.mmap(self._fds["state"], ctypes.sizeof(layout.State))
+        self._state = state = layout.State.from_buffer(memory)
+        self._sites = memoryview(memory)[layout.State.sites.offset :]
+        self.commits = Commits(self._fds)
+        state.secret = state.secret or int.from_bytes(os.urandom(8))
+        split = self._rare_bytes + MAX_RECORD_BYTES
+        end = split + self._routine_bytes + MAX_RECORD_BYTES
+        rings = memoryview(mmap.mmap(self._fds["rings"], end, prot=mmap.PROT_READ))
+        self._rings = {
+            "routine": ring.LiveRing(rings[split:], lambda: state.routine_head),
+            "rare": ring.LiveRing(rings[:split], lambda: state.rare_head),
+        }
+
+    def set_mask(self, mask: int) -> None:
+        self._state.mask = mask
+
+    def refresh(self) -> None:
+        # A new device can have an old one's address, and a device can change drivers.
+        self._state.generation = int.from_bytes(os.urandom(8))
+        # A kprobe dies with its module and cannot wait for the next.
+        drm_inode = module_inode("drm")
+        if drm_inode == self._state.drm_inode:
+            return
+        with self._changing:
+            self._state.drm_inode = 0
+            self._probes.detach()
+            self._failure = None
+            try:
+                if drm_inode:
+                    self._attach()
+                    self._state.drm_inode = drm_inode
+            except FlightrecError as error:
+                self._failure = error
+
+    def _attach(self) -> None:
+        diagnosis.check_kernel()
+        try:
+            found = probes.read_btf()
+            self.commits.start(found)
+            self._probes.attach(self._programs(), found, self._rare_bytes, self._routine_bytes)
+        except (OSError, loader.RejectedError) as error:
+            self._probes.detach()
+            raise diagnosis.explain(error) from error
+        self._state.recording_since = self._state.recording_since or time.monotonic_ns()
+        self._state.newest_card_inode = max(gpus.card_inodes(), default=0)
+
+    def health(self) -> Health:
+        state = self._state
+        health = Health(unrecorded=state.unrecorded)
+        if state.recording_since:
+            until = {
+                name: r.overwritten_until(state.secret) or 0 for name, r in self._rings.items()
+            }
+            health.rare_since = max(state.recording_since, until["rare"])
+            health.complete_since = max(health.rare_since, until["routine"])
+        # sysfs numbers its inodes in order of creation.
+        health.missed_start_up = any(i <= state.newest_card_inode for i in gpus.card_inodes())
+        if not self._changing.acquire(blocking=False):
+            health.problems.append(FlightrecError("the probes are attaching", "Wait a moment."))
+            return health
+        try:
+            health.sees_commits = self._probes.sees_commits
+            health.missed = self._probes.missed_calls()
+            if not self._probes.attached:
+                health.problems.append(self._failure or _nothing_to_probe())
+            elif not self._probes.sees_printers:
+                health.blind_spots.append(_NO_PRINTERS)
+            if self._has_lto:
+                health.blind_spots.append(_INLINED)
+        finally:
+            self._changing.release()
+        return health
+
+    def snapshot(self, out: BinaryIO, after: Json | None) -> Json:
+        heads = ring.heads_in(after, self._state.secret)
+        rings = {name: live.copy(out, heads.get(name, 0)) for name, live in self._rings.items()}
+        return self._finish_snapshot(out, rings, after)
+
+    def rare_progress(self) -> int:
+        """Grows whenever a checkpoint would hold something new."""
+        return int(self._state.rare_head + sum(bank.kept for bank in self.commits.shared.banks))
+
+    def checkpoint(self, out: BinaryIO, after: Json | None) -> Json:
+        """A snapshot without the routine messages."""
+        rare, routine_head = self._rings["rare"], self._state.routine_head
+        since = ring.heads_in(after, self._state.secret).get("rare", 0)
+        rings = {
+            "rare": rare.copy(out, max(since, rare.head() - _MOST_RARE_BYTES_IN_A_CHECKPOINT)),
+            "routine": {"head": routine_head, "tail": routine_head, "spans": []},
+        }
+        return self._finish_snapshot(out, rings, after) | {"rare_only": True}
+
+    def _finish_snapshot(self, out: BinaryIO, rings: Json, after: Json | None) -> Json:
+        now, since = time.monotonic_ns(), after["time"] if after else 0
+        failed = failures.copy(
+            self.commits.shared, self._routine_bytes, out, range(since + 1, now + 1)
+        )
+        # Sites come last, so that they include every site that a copied record names.
+        sites = self._sites[: self._state.site_bytes + layout.SITE_ALIGNMENT]
+        sites_at = out.tell()
+        out.write(sites)
+        return {
+            "format": ring.FORMAT,
+            "time": now,
+            "secret": self._state.secret,
+            "rings": rings,
+            "failed_commits": failed,
+            "sites": {"at": sites_at, "bytes": len(sites)},
+            "gfp_names": self._gfp_names,
+        }
+
+    def close(self) -> None:
+        self._fds.close()
+
+
+def _nothing_to_probe() -> FlightrecError:
+    if module_inode("drm"):
+        return FlightrecError(
+            "this kernel's DRM has none of the debug functions that flightrec knows",
+            "Please report this to flightrec, with the kernel's version.",
+        )
+    return DRM_NOT_LOADED

@@ -1,0 +1,1 @@
+"""Holds what the commands use, apart from the commands themselves."""

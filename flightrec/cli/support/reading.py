@@ -1,0 +1,127 @@
+"""What the commands that use the store share: their flags, and a way round a dead daemon."""
+
+import argparse
+import io
+import json
+import sys
+from typing import TYPE_CHECKING, BinaryIO
+
+from ... import client
+from ...errors import FlightrecError, NoDaemonError
+from ...model import Json
+from ...text import printable
+from ...units import parse_seconds
+
+if TYPE_CHECKING:
+    from ...store.incidents import Store
+
+_FLAGS: dict[str, Json] = {
+    "id": {
+        "nargs": "?",
+        "metavar": "ID",
+        "help": "default: the most severe incident of the last seven days",
+    },
+    "--json": {"action": "store_true", "help": "print JSON"},
+    "--all": {"action": "store_true", "help": "show all routine messages, not the last 10,000"},
+    "--no-redact": {"action": "store_true", "help": "leave identifying details in"},
+    "--state-dir": {"metavar": "DIR", "help": "use this store, without asking the daemon"},
+}
+# How long a report that the store could give waits to have the present too.
+_PRESENT_SECONDS = 15
+_REQUEST_KEYS = ("id", "json", "summary", "all", "since", "boot", "no_redact")
+
+
+def add_flags(parser: argparse.ArgumentParser, *names: str) -> None:
+    for name in (*names, "--state-dir"):
+        parser.add_argument(name, **_FLAGS[name])
+
+
+def ask(command: str, arguments: argparse.Namespace, out: BinaryIO, **options: bool) -> None:
+    """`options` join those that the flags gave."""
+    request = {key: value for key, value in vars(arguments).items() if key in _REQUEST_KEYS}
+    request.update(options, command=command)
+    if arguments.state_dir is not None:
+        notices = _answer_here(request, _named_store(arguments.state_dir), out)
+    else:
+        try:
+            notices = client.call(request, out, should_wait=_Waiting(request)).get("notices", [])
+        except NoDaemonError:
+            if not (store := _store_with_answer(request)):
+                raise
+            notices = _answer_here(request, store, out)
+    for notice in notices:
+        print(printable(notice), file=sys.stderr)
+
+
+class _Waiting:
+    """Decides for how long a request waits for a daemon that is starting, and says that it does."""
+
+    def __init__(self, request: Json) -> None:
+        self._request = request
+        self._seconds: float | None = None
+
+    def __call__(self, waited: float) -> bool:
+        if self._seconds is None:
+            self._seconds = client.START_SECONDS
+            if _store_with_answer(self._request):
+                self._seconds = _PRESENT_SECONDS if _wants_present(self._request) else 0
+            if self._seconds:
+                print("Waiting for the daemon, which is starting.", file=sys.stderr)
+        return waited < self._seconds
+
+
+def _wants_present(request: Json) -> bool:
+    return request["command"] == "dump" and not request.get("boot")
+
+
+def _store_with_answer(request: Json) -> "Store | None":
+    """Returns the configured store, if this user can read it and it can stand in for the daemon."""
+    store = _default_store()
+    if request.get("now") or not store.exists():
+        return None
+    return store if not _wants_present(request) or store.that_matters() else None
+
+
+def json_report(command: str, arguments: argparse.Namespace, **options: bool) -> Json:
+    answer = io.BytesIO()
+    ask(command, arguments, answer, json=True, **options)
+    return dict(json.loads(answer.getvalue()))
+
+
+def _answer_here(request: Json, store: "Store", out: BinaryIO) -> list[str]:
+    from ...report.answers import answer
+    from ...report.query import Query
+
+    if request["command"] == "rm":
+        store.remove(request["id"])
+        return []
+    since, no_redact = request.pop("since", None), request.pop("no_redact", False)
+    seconds = None if since is None else parse_seconds(since)
+    query = Query(**request, since=seconds, redact=not no_redact, raw_dumps=True)
+    return answer(query, store, None, out)
+
+
+def _named_store(directory: str) -> "Store":
+    from pathlib import Path
+
+    from ...store.incidents import Store
+
+    store = Store(Path(directory))
+    if not store.exists():
+        raise FlightrecError(
+            f"{directory} is not a store that this user can read",
+            "Name the directory that holds `incidents`, and use sudo if it is root's.",
+        )
+    return store
+
+
+def _default_store() -> "Store":
+    from contextlib import suppress
+
+    from ... import config
+    from ...store.incidents import Store
+
+    # A bad configuration may be why the daemon is down, and must not hide the evidence.
+    with suppress(FlightrecError):
+        return Store(config.load().state_dir)
+    return Store(config.Config.state_dir)

@@ -1,0 +1,57 @@
+"""How the graphics modules were configured."""
+
+import textwrap
+from pathlib import Path
+
+from ..linux import gpus
+from ..linux.gpus import attribute
+
+# In order of precedence: a file hides those of its name further on (modprobe.d(5)).
+MODPROBE_DIRECTORIES = [
+    Path(root, "modprobe.d") for root in ("/etc", "/run", "/usr/local/lib", "/usr/lib")
+]
+
+_SHARED = ("drm", "drm_kms_helper", "drm_display_helper", "gpu_sched", "ttm")
+_COMPANIONS = {"nvidia": ("nvidia_drm", "nvidia_modeset")}
+
+
+def _names() -> list[str]:
+    names: list[str] = []
+    for gpu in gpus.all_gpus():
+        driver = (gpu.driver or "").replace("-", "_")
+        names += driver, driver.removesuffix("_drm"), *_COMPANIONS.get(driver, ())
+    return list(dict.fromkeys(filter(None, (*names, *_SHARED))))
+
+
+def options() -> list[str]:
+    """Those that someone set in modprobe.d. The kernel's command line has the others."""
+    files = {p.name: p for d in reversed(MODPROBE_DIRECTORIES) for p in d.glob("*.conf")}
+    names, found = _names(), []
+    for _, path in sorted(files.items()):
+        for line in (attribute(path) or "").replace("\\\n", "").splitlines():
+            match line.split():
+                case ["options", module, *settings] if module.replace("-", "_") in names:
+                    found.append(f"{module} {' '.join(settings)} ({path})")
+    return found
+
+
+def parameters() -> dict[str, str]:
+    """A section with every value that is in force."""
+    blocks = []
+    for name in _names():
+        paths = sorted(gpus.SYSFS.glob(f"module/{name}/parameters/*"))
+        values = [
+            f"{path.name}={value}" for path in paths if (value := attribute(path)) is not None
+        ]
+        if values:
+            text = f"{name}: {' '.join(values)}"
+            blocks.append(
+                textwrap.fill(
+                    text,
+                    98,
+                    subsequent_indent="    ",
+                    break_long_words=False,
+                    break_on_hyphens=False,
+                )
+            )
+    return {"Module parameters": "\n".join(blocks)} if blocks else {}

@@ -1,0 +1,101 @@
+"""Where debug messages come from at present: the backend, or for a while the kernel log."""
+
+from typing import BinaryIO
+
+from ..backends import Backend, Health, blind_spots
+from ..backends.choice import Choice
+from ..backends.ebpf import EbpfBackend
+from ..backends.kmsg.backend import KmsgBackend
+from ..config import Config
+from ..errors import FlightrecError
+from ..linux.changed_settings import ChangedSettings
+from ..linux.clock import Samples
+from ..mask import ALL, FULL
+from ..model import Json
+
+
+class Backends:
+    def __init__(
+        self, choice: Choice, config: Config, settings: ChangedSettings, log_clock: Samples
+    ) -> None:
+        self.choice = choice
+        self.mask = config.mask
+        self._size, self.settings, self._log_clock = config.size, settings, log_clock
+        self._backend = choice.backend
+        self.ebpf = choice.backend if isinstance(choice.backend, EbpfBackend) else None
+        self._log_ring = choice.backend if isinstance(choice.backend, KmsgBackend) else None
+
+    @property
+    def is_full(self) -> bool:
+        return self.mask == FULL
+
+    @property
+    def _current(self) -> Backend | None:
+        return self._log_ring if self.is_full else self._backend
+
+    @property
+    def name(self) -> str | None:
+        return self._current.name if self._current else None
+
+    def _all(self) -> list[Backend]:
+        return list(dict.fromkeys(filter(None, (self._backend, self._log_ring))))
+
+    def set_mask(self, mask: int) -> None:
+        """With FULL, the kernel logs everything, so the backend rests and no line doubles."""
+        if mask == FULL:
+            self._go_full()
+        else:
+            self.settings.restore(blind_spots.DYNAMIC_DEBUG)
+            if self._log_ring and self._log_ring is not self._backend:
+                self._log_ring.stop()
+            if self._backend:
+                self._backend.set_mask(mask)
+        self.mask = mask
+
+    def _go_full(self) -> None:
+        if self.is_full:
+            return
+        self._log_ring = self._log_ring or KmsgBackend(self._size, self.settings, self._log_clock)
+        try:
+            self._log_ring.prepare()
+            if self._backend and self._backend is not self._log_ring:
+                self._backend.set_mask(0)
+            self._log_ring.set_mask(ALL)
+            blind_spots.enable_dynamic_debug(self.settings)
+        except (OSError, FlightrecError) as error:
+            self.set_mask(self.mask)
+            if isinstance(error, FlightrecError):
+                raise
+            cause = f"cannot raise the kernel's debug settings: {error.strerror}"
+            raise FlightrecError(cause, "Run the daemon as root.") from None
+
+    def kernel_has_logged(self) -> None:
+        if self._log_ring:
+            self._log_ring.catch_up()
+
+    def refresh(self) -> None:
+        for source in self._all():
+            source.refresh()
+
+    def health(self) -> Health:
+        if self._current:
+            health = self._current.health()
+            if self.is_full and self.ebpf:
+                health.sees_commits = self.ebpf.health().sees_commits
+            return health
+        return Health(problems=list(filter(None, [self.choice.failure])), sees_no_strings=True)
+
+    def snapshot(self, out: BinaryIO, after: list[Json]) -> list[Json]:
+        earlier = {index["source"]: index for index in after}
+        indexes = ((s.name, s.snapshot(out, earlier.get(s.name))) for s in self._all())
+        return [index | {"source": name} for name, index in indexes if index]
+
+    def checkpoint(self, out: BinaryIO, after: list[Json]) -> list[Json]:
+        """Only eBPF tells rare messages from routine ones."""
+        if not self.ebpf:
+            return []
+        return [self.ebpf.checkpoint(out, after[0] if after else None) | {"source": self.ebpf.name}]
+
+    def close(self) -> None:
+        for source in self._all():
+            source.close()

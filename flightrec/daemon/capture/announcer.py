@@ -1,0 +1,101 @@
+"""Tells the journal, the administrator's command and the desktops that an incident is stored."""
+
+import logging
+import os
+import socket
+import struct
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from subprocess import DEVNULL
+
+import trio
+
+from ...model import Json
+from ...store.incidents import SUMMARY_KEYS
+from ...text import printable
+from ..children import child
+
+MESSAGE_ID = "36ba6d554c5d455489ee5448c367794a"
+JOURNAL_SOCKET = "/run/systemd/journal/socket"
+COMMAND_SECONDS = 300
+_MOST_COMMANDS = 4
+_PRIORITIES = {"hang": 3, "requested": 5}
+
+log = logging.getLogger(__name__)
+
+
+class Announcer:
+    def __init__(
+        self, command: Sequence[str], runtime_directory: Path | None, nursery: trio.Nursery
+    ) -> None:
+        """There is a `runtime_directory` only under systemd."""
+        self._command, self._runtime_directory, self._nursery = command, runtime_directory, nursery
+        self._running = trio.CapacityLimiter(_MOST_COMMANDS)
+
+    def announce(self, directory: Path, manifest: Json) -> None:
+        details = {key: manifest.get(key) for key in (*SUMMARY_KEYS, "outcome", "kernel", "mesa")}
+        details |= {"id": directory.name, "command": f"flightrec show {directory.name}"}
+        fields = {f"FLIGHTREC_{k.upper()}": printable(str(v or "")) for k, v in details.items()}
+        message = f"Stored incident {directory.name}, {fields['FLIGHTREC_SIGNATURE']}. "
+        message += f"See: {details['command']}"
+        entry = {
+            "MESSAGE": message,
+            "MESSAGE_ID": MESSAGE_ID,
+            "PRIORITY": str(_PRIORITIES.get(manifest["kind"], 4)),
+            "SYSLOG_IDENTIFIER": "flightrec",
+        }
+        is_sent = _send_to_journal(entry | {key: value for key, value in fields.items() if value})
+        # Under systemd this log is the journal too.
+        if not (is_sent and self._runtime_directory):
+            log.warning("%s", message)
+        if self._runtime_directory:
+            with suppress(OSError):
+                _wake_desktops(self._runtime_directory / "announced")
+        if self._command:
+            self._nursery.start_soon(self._run, fields | {"FLIGHTREC_DIRECTORY": str(directory)})
+
+    async def _run(self, variables: dict[str, str]) -> None:
+        command = list(self._command)
+        if self._runtime_directory:
+            command = _as_service(command, variables)
+        try:
+            async with (
+                self._running,
+                child(command, env=os.environ | variables, stdin=DEVNULL, cwd="/") as process,
+            ):
+                with trio.fail_after(COMMAND_SECONDS):
+                    if status := await process.wait():
+                        log.warning("on_incident ended with status %d", status)
+        except OSError as error:
+            log.warning("cannot run on_incident: %s: %s", command[0], error.strerror)
+        except trio.TooSlowError:
+            log.warning("on_incident did not end within %d s", COMMAND_SECONDS)
+
+
+def _send_to_journal(fields: Mapping[str, str]) -> bool:
+    """In the journal's binary form, in which no value can end early or begin another field."""
+    encoded = ((name.encode(), value.encode()) for name, value in fields.items())
+    entry = b"".join(b"%b\n%b%b\n" % (n, struct.pack("<Q", len(v)), v) for n, v in encoded)
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
+            journal.sendto(entry, socket.MSG_DONTWAIT, JOURNAL_SOCKET)
+    except OSError:
+        return False
+    return True
+
+
+def _wake_desktops(path: Path) -> None:
+    """flightrec-notify.path watches this file, which says nothing itself."""
+    with path.open("w") as file:
+        os.fchmod(file.fileno(), 0o644)
+
+
+def _as_service(command: list[str], variables: Mapping[str, str]) -> list[str]:
+    """The daemon's own sandbox has no network, and nowhere to write."""
+    options = ["--quiet", "--collect", "--no-block", "--description=flightrec's on_incident"]
+    options += [f"--property=RuntimeMaxSec={COMMAND_SECONDS}"]
+    options += (f"--setenv={name}={value}" for name, value in variables.items())
+    # systemd would expand variables in the arguments, and so put a process's name into a script.
+    program, *arguments = command
+    return ["systemd-run", *options, "--", program, *(a.replace("$", "$$") for a in arguments)]

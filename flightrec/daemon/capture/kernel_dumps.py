@@ -1,0 +1,119 @@
+"""Copies the kernel's crash dumps, each once, and then frees them for the next hang.
+
+Reading a dump can block in its driver for good, so children do all the reading and writing.
+"""
+
+import logging
+import zlib
+from collections.abc import Callable, Iterable
+from subprocess import DEVNULL, PIPE
+
+import trio
+
+from ...durable import Draft
+from ...linux import crash_dumps
+from ...linux.crash_dumps import DEVCOREDUMP, NO_ERROR_STATE, CrashDump
+from ...store.incidents import Incident
+from ...units import MIB, format_size
+from ..children import child, read_all
+
+# Other collectors, such as a distribution's, get this long to take their own copy.
+RELEASE_AFTER_SECONDS = 60
+STALL_SECONDS = 30
+LARGEST_DUMP = 1024 * MIB
+
+log = logging.getLogger(__name__)
+
+
+async def identify(dump: CrashDump) -> str | None:
+    """What tells this dump from any other of this boot, or None if there is no dump."""
+    if dump.type == DEVCOREDUMP:
+        return dump.path.parent.name if dump.path.exists() else None
+    # i915 has one file for every hang, and begins each dump with its time.
+    head = b""
+    with trio.move_on_after(STALL_SECONDS):
+        async with child(["head", "-c", "4096", str(dump.path)], stdout=PIPE, stderr=DEVNULL) as p:
+            head = await read_all(p.stdout)
+    if not head or head.lower().startswith(NO_ERROR_STATE):
+        return None
+    return f"{dump.gpu.device}-{zlib.crc32(head):08x}"
+
+
+async def copy(dump: CrashDump, draft: Draft, room: int) -> str | None:
+    """Returns why the copy is not whole, or None if it is."""
+    limit = min(LARGEST_DUMP, max(room, 0))
+    command = ["head", "-c", str(limit), str(dump.path)]
+    # Through a pipe, so that the reading ends with the daemon that watches over it.
+    async with child(command, stdout=PIPE, stderr=PIPE) as process:
+        assert process.stdout
+        while True:
+            with trio.move_on_after(STALL_SECONDS) as patience:
+                if not (data := await process.stdout.receive_some()):
+                    await process.wait()
+                    break
+            if patience.cancelled_caught:
+                return f"the driver gave nothing more for {STALL_SECONDS} s"
+            await trio.to_thread.run_sync(_append, draft, data)
+        if process.returncode:
+            complaint = (await read_all(process.stderr)).decode(errors="replace").strip()
+            return (
+                complaint.rpartition(": ")[2] or f"the copy ended with status {process.returncode}"
+            )
+    if draft.size() >= LARGEST_DUMP:
+        return f"it is larger than {format_size(LARGEST_DUMP)}"
+    if draft.size() >= limit:
+        return "the disk has no more room"
+    return None if draft.size() else "it was empty"
+
+
+def _append(draft: Draft, data: bytes | bytearray) -> None:
+    draft.file.write(data)
+    draft.file.flush()
+
+
+class KernelDumps:
+    def __init__(self, nursery: trio.Nursery, *, release: bool) -> None:
+        self._nursery = nursery
+        self._release = release
+        # The incident that has or is making a copy, by the dump's identity.
+        self.owners: dict[str, str] = {}
+
+    def resume(self, incidents: Iterable[Incident]) -> None:
+        """Picks up from an earlier daemon of this boot, given the incidents that it stored."""
+        for incident in incidents:
+            for piece in incident.pieces("crash-dump"):
+                if piece["whole"]:
+                    self.owners[piece["identity"]] = incident.id
+        self._nursery.start_soon(self._release_copied, set(self.owners))
+
+    async def _release_copied(self, copied: set[str]) -> None:
+        for dump, identity in await self.waiting():
+            if identity in copied:
+                self.release_later(dump, identity)
+
+    async def waiting(
+        self, is_wanted: Callable[[CrashDump], bool] = lambda _: True
+    ) -> list[tuple[CrashDump, str]]:
+        """Lists the dumps that the kernel holds, each with its identity."""
+        wanted = filter(is_wanted, crash_dumps.candidates())
+        return [(dump, identity) for dump in wanted if (identity := await identify(dump))]
+
+    def release_later(self, dump: CrashDump, identity: str) -> None:
+        """Call only once a whole copy is synced."""
+        if self._release:
+            self._nursery.start_soon(_release, dump, identity)
+
+
+async def _release(dump: CrashDump, identity: str) -> None:
+    await trio.sleep(RELEASE_AFTER_SECONDS)
+    try:
+        # Someone may have freed it already, and the dump that is there now is not ours to free.
+        if await identify(dump) != identity:
+            return
+        command = ["dd", "if=/dev/zero", f"of={dump.path}", "bs=1", "count=1", "conv=nocreat"]
+        with trio.fail_after(STALL_SECONDS):
+            async with child([*command, "status=none"]) as process:
+                if await process.wait() == 0:
+                    log.info("released the kernel's copy of %s", identity)
+    except (OSError, trio.TooSlowError) as error:
+        log.warning("cannot release %s: %s", dump.path, error or "no answer")

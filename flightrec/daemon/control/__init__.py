@@ -1,0 +1,1 @@
+"""Serves the control socket, and decides who may do what through it."""

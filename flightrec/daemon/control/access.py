@@ -1,0 +1,109 @@
+"""Who is asking, and what they may do."""
+
+import ctypes
+import functools
+import grp
+import math
+import os
+import socket
+import struct
+from array import array
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from ...errors import FlightrecError
+
+GROUP = "flightrec"
+
+_SO_PEERGROUPS = 59
+# The most that Python's getsockopt() takes: 256 groups.
+_GROUPS_BYTES = 1024
+_LOOKUP_SECONDS = 5
+_LOOKUP_LASTS_SECONDS = 30
+_JOIN = f"join the group: sudo usermod -aG {GROUP} $USER, then log in again."
+
+
+def credentials(connection: socket.socket) -> tuple[int, int, int]:
+    """The pid, uid and gid, which the kernel noted at connect(), and which outlast the process."""
+    return struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+
+
+@dataclass(frozen=True)
+class Peer:
+    pid: int
+    uid: int
+    groups: frozenset[int]
+    name: str | None
+
+    @classmethod
+    def of(cls, connection: socket.socket) -> "Peer":
+        pid, uid, gid = credentials(connection)
+        groups, name = {gid}, None
+        with suppress(OSError):
+            groups.update(
+                array("I", connection.getsockopt(socket.SOL_SOCKET, _SO_PEERGROUPS, _GROUPS_BYTES))
+            )
+        with suppress(OSError):
+            name = Path(f"/proc/{pid}/comm").read_text(errors="backslashreplace")[:-1]
+        return cls(pid, uid, frozenset(groups), name)
+
+
+class _GroupLookup:
+    """The group database can be a network service. However many ask, it is seldom asked, and so
+    does not take up the threads that captures need."""
+
+    def __init__(self) -> None:
+        self._gid: int | None = None
+        self._stale_at = -math.inf
+        self._lock = trio.Lock()
+
+    async def gid(self) -> int | None:
+        async with self._lock:
+            if trio.current_time() >= self._stale_at:
+                self._gid = None
+                with suppress(KeyError), trio.move_on_after(_LOOKUP_SECONDS):
+                    group = await trio.to_thread.run_sync(
+                        grp.getgrnam, GROUP, abandon_on_cancel=True
+                    )
+                    self._gid = group.gr_gid
+                self._stale_at = trio.current_time() + _LOOKUP_LASTS_SECONDS
+        return self._gid
+
+
+_group = _GroupLookup()
+
+
+async def is_administrator(peer: Peer) -> bool:
+    return peer.uid in (0, os.geteuid()) or await _group.gid() in peer.groups
+
+
+async def require_administrator(peer: Peer, action: str) -> None:
+    if not await is_administrator(peer):
+        raise FlightrecError(
+            f"only root and the group {GROUP} may {action}", f"Use sudo, or {_JOIN}"
+        )
+
+
+async def require_reader(peer: Peer) -> None:
+    if not await is_administrator(peer) and not _is_at_active_seat(peer.uid):
+        raise FlightrecError(
+            f"only root, the group {GROUP} and the user at the screen may read reports",
+            f"Use sudo, or {_JOIN}",
+        )
+
+
+def _is_at_active_seat(uid: int) -> bool:
+    get_seats = _sd_uid_get_seats()
+    return get_seats is not None and get_seats(ctypes.c_uint32(uid), True, None) > 0
+
+
+@functools.cache
+def _sd_uid_get_seats() -> Callable[[ctypes.c_uint32, bool, None], int] | None:
+    try:
+        return ctypes.CDLL("libsystemd.so.0").sd_uid_get_seats
+    except OSError:
+        return None

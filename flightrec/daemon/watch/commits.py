@@ -1,0 +1,127 @@
+"""Notices a commit that does not complete, of which the kernel may say nothing at all."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from ...detect.drivers import usual_name
+from ...ebpf.commits import Commit, Commits
+from ...ebpf.stuck import StuckCommit
+from ...linux import gpus
+from ...model.evidence import Evidence
+from ...model.outcomes import recovered
+from ...model.signals import Signal, Weight
+from ...units import SECOND
+from ..capture.incidents import Incidents
+from ..runtime_state import RuntimeState
+
+STALL_NS = 5 * SECOND
+# A commit must be seen twice, this far apart, by a daemon that was awake in between.
+_CONFIRM_NS = SECOND
+_OVERSLEPT_NS = 3 * SECOND
+_COMPLETED = recovered("recovered: the commit completed")
+# A DisplayPort MST hub gets 4 s to answer each message, and a mode set sends several.
+MST_STALL_NS = 30 * SECOND
+_MST_WAITS = ("drm_dp_mst_wait_tx_reply", "drm_dp_check_act_status")
+PROC = Path("/proc")
+
+
+class StallWatch:
+    def __init__(self, commits: Commits, incidents: Incidents, state: RuntimeState) -> None:
+        self._commits, self._incidents, self._state = commits, incidents, state
+        self._reported = state.stuck_commits
+        self._first_seen: dict[Commit, int] = {}
+        # The commits that an earlier daemon reported, and that the probes no longer track.
+        stuck = {Commit(**fields) for _, fields in state.freezes}
+        self._untracked = stuck - set(commits.pending()) if stuck else stuck
+        self._waits_for_mst: set[Commit] = set()
+
+    def check(self, overslept: float) -> float:
+        """Returns the seconds until a commit that is under way will count as stuck."""
+        now = time.monotonic_ns()
+        pending = sorted(self._commits.pending(), key=lambda commit: commit.since)
+        # Tasks are frozen for sleep, and a commit that spans one needs a moment after it.
+        earlier = self._first_seen if overslept * SECOND < _OVERSLEPT_NS else {}
+        self._first_seen = {commit: earlier.get(commit, now) for commit in pending}
+        self._note_ends(pending, now)
+        self._waits_for_mst &= set(pending)
+        waits = []
+        for commit, seen in self._first_seen.items():
+            if commit.since in self._reported:
+                continue
+            is_slow = now - commit.since > _CONFIRM_NS
+            if is_slow and commit not in self._waits_for_mst and _is_mst_awaited(commit):
+                self._waits_for_mst.add(commit)
+            limit = MST_STALL_NS if commit in self._waits_for_mst else STALL_NS
+            if (wait := max(commit.since + limit, seen + _CONFIRM_NS) - now) > 0:
+                waits.append(wait / SECOND)
+                continue
+            # The probes are gone if DRM has just been unloaded, and so is the commit.
+            with suppress(OSError):
+                self._confirm(commit, pending, now)
+        return min(waits, default=float("inf"))
+
+    def _confirm(self, commit: Commit, pending: list[Commit], now: int) -> None:
+        if not self._commits.is_alive(commit):
+            self._commits.forget(commit)
+            return
+        is_queued = any(c.device == commit.device and c.since in self._reported for c in pending)
+        self._reported.append(commit.since)
+        if is_queued:
+            return
+        stuck = StuckCommit(self._commits, commit)
+        gpu = _gpu(stuck.card())
+        manner = "blocking" if commit.is_blocking else "non-blocking"
+        signal = Signal(
+            now,
+            "display",
+            Weight.CAUSE,
+            f"a {manner} atomic commit has not completed for {(now - commit.since) / SECOND:.1f} s",
+            "commit-stalled",
+            driver=usual_name(gpu.driver) if gpu else None,
+            device=gpu.device if gpu else None,
+            process=_process_name(commit),
+            pid=commit.pid,
+            process_role="committer",
+        )
+        evidence = Evidence(verdict=[("Waits on", wait) for wait in stuck.waits()])
+        if commit in self._waits_for_mst:
+            evidence.verdict.append(("Waits on", "perhaps an MST hub, which was slow to answer"))
+        evidence.entries.append(commit.as_entry(f"this {manner} commit is the one that stalls"))
+        if capture := self._incidents.report(signal):
+            capture.include(evidence)
+            self._state.freezes.append((capture.progress.key, asdict(commit)))
+
+    def _note_ends(self, pending: list[Commit], now: int) -> None:
+        self._reported[:] = [c.since for c in pending if c.since in self._reported]
+        for freeze in list(self._state.freezes):
+            key, commit = freeze[0], Commit(**freeze[1])
+            if commit not in pending and not self._is_untracked(commit):
+                self._state.freezes.remove(freeze)
+                text = "the stalled commit has completed"
+                ending = Signal(now, "display", Weight.FOLLOW_UP, text, outcome=_COMPLETED)
+                self._incidents.conclude(key, ending)
+                self._state.remark(text)
+
+    def _is_untracked(self, commit: Commit) -> bool:
+        """Probes that an upgrade has replaced know nothing of a commit that is still stuck."""
+        with suppress(OSError):
+            return commit in self._untracked and self._commits.is_alive(commit)
+        return False
+
+
+def _is_mst_awaited(commit: Commit) -> bool:
+    """A commit that does not block runs in some kernel worker, so every process is asked."""
+    places = (*PROC.glob(f"{commit.pid}/task/*/wchan"), *PROC.glob("[0-9]*/wchan"))
+    return any((gpus.attribute(place) or "").startswith(_MST_WAITS) for place in places)
+
+
+def _gpu(card: str | None) -> gpus.Gpu | None:
+    candidates = [gpu for gpu in gpus.all_gpus() if card in (None, gpu.card)]
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _process_name(commit: Commit) -> str:
+    """Compositors commit from a thread with a name of its own."""
+    return gpus.attribute(Path(f"/proc/{commit.pid}/comm")) or commit.name

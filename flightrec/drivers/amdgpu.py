@@ -1,0 +1,105 @@
+"""amdgpu_job.c, amdgpu_device.c, mes_v*.c, gmc_v*.c, smu_cmn.c, amdkfd and the display core.
+
+`REG_WAIT timeout` is left out, since healthy machines log it at every boot. So is `ring test
+failed`: it is either a probe error, or followed by a line that is here.
+"""
+
+from ..model.outcomes import dead, recovered, resetting
+from .common.rule import (
+    CAUSE,
+    FIRST_PROCESS,
+    FOLLOW_UP,
+    OBJECTS,
+    PID,
+    REACTION,
+    Rule,
+    display,
+    fault,
+    glitch,
+    refused_suspend,
+)
+
+# Ring numbers vary from one hang to the next, so only the kind of ring is in the signature.
+_RING = r"ring (?P<ring>[a-z]+)\S* timeout"
+_TASK = rf"{FIRST_PROCESS} pid {PID}( thread|$)"
+_BLOCK = r"of IP block <(?P<block>[a-z]+)\w*> failed"
+
+RULES = (
+    Rule(_RING + ", (last )?signaled", CAUSE, "{ring}-ring-timeout", unprefixed=True),
+    Rule(
+        _RING + ", but soft recovered",
+        CAUSE,
+        "{ring}-ring-timeout",
+        recovered("recovered without a reset"),
+        unprefixed=True,
+    ),
+    Rule(
+        r"MES(\([\d, ]+\))? failed to respon(d to|se) msg=",
+        CAUSE,
+        "mes-unresponsive",
+        unprefixed=True,
+        repeats=True,
+    ),
+    Rule(
+        "SMU(: I'm not done with your previous command|: No response| is in hanged state)",
+        CAUSE,
+        "smu-unresponsive",
+        repeats=True,
+    ),
+    Rule("qcm fence wait loop timeout expired", CAUSE, "queue-preemption-timeout", unprefixed=True),
+    Rule("device lost from bus!", CAUSE, "device-lost", dead("lost from the bus"), repeats=True),
+    Rule("GPU reset begin!", REACTION, "gpu-reset", resetting()),
+    # A reset suspends and resumes the GPU too, so these must not displace what caused it.
+    refused_suspend("suspend " + _BLOCK, failure="{block}-suspend-failed", unprefixed=True),
+    Rule(
+        "resume " + _BLOCK,
+        REACTION,
+        "{block}-resume-failed",
+        dead("did not resume"),
+        unprefixed=True,
+    ),
+    Rule(
+        r"amdgpu_(device_ip_)?resume failed \(",
+        REACTION,
+        "resume-failed",
+        dead("did not resume"),
+        unprefixed=True,
+    ),
+    Rule(
+        r"IB test failed on (?P<ring>[a-z]+)\S* \(-110\)",
+        REACTION,
+        "{ring}-ib-test-timeout",
+        repeats=True,
+    ),
+    Rule(rf"Process (information: process )?{_TASK}", FOLLOW_UP, unprefixed=True),
+    Rule(rf"(in|for) process {_TASK}", FOLLOW_UP),
+    Rule(r"Ring \S+ reset succe(eded|ss)", FOLLOW_UP, outcome=recovered("recovered by ring reset")),
+    Rule(r"Ring \S+ reset fail(ed|ure)", FOLLOW_UP, outcome=resetting("ring reset failed")),
+    Rule(r"GPU reset\(\d+\) succeeded", FOLLOW_UP, outcome=recovered("recovered by GPU reset")),
+    Rule(r"GPU reset\(\d+\) failed", FOLLOW_UP, outcome=dead("GPU reset failed")),
+    Rule("GPU Recovery Failed", FOLLOW_UP, outcome=dead("GPU reset failed"), unprefixed=True),
+    Rule("GPU recovery disabled", FOLLOW_UP, outcome=dead("not reset: recovery is disabled")),
+    fault(
+        rf"\[(?P<hub>[a-z]+)\d*\] (\S+ )?page fault \(src_id:([^,]*, for process {_TASK})?",
+        CAUSE,
+        "{hub}-page-fault",
+    ),
+    fault(rf"GPU fault detected: \d+ \w+( for process {_TASK})?", CAUSE, "page-fault"),
+    fault(
+        "Illegal (opcode|instruction|register access) in (SDMA )?command stream",
+        CAUSE,
+        "illegal-command",
+        unprefixed=True,
+    ),
+    display(OBJECTS + "hw_done or flip_done timed out", CAUSE, "flip-timeout", unprefixed=True),
+    display("Waiting for fences timed out", REACTION, "fence-timeout", unprefixed=True),
+    # Working machines miss one answer, often at boot, and that takes up to two lines.
+    glitch(
+        r"Error (waiting for DMUB idle|queue?ing DMUB command)|(\w+: )?DMCUB error - collecting",
+        failure="dmub-unresponsive",
+        tolerated=2,
+        unprefixed=True,
+        repeats=True,
+    ),
+    display(r"enabling link \d+ failed: ", CAUSE, "link-failed", unprefixed=True),
+)

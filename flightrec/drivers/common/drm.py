@@ -1,0 +1,49 @@
+"""Lines of the DRM core and of the power management core, whichever driver they are about."""
+
+from ...model.outcomes import dead, recovered
+from .rule import CAUSE, OBJECTS, REACTION, Rule, display, refused_suspend
+
+_CRTC = r"\[CRTC:\d+(:[^\]]*)?\] "
+
+DRM_RULES = (
+    display(_CRTC + "flip_done timed out", CAUSE, "flip-timeout"),
+    # Each later commit waits in vain for the same flip, once for every object in it.
+    display(OBJECTS + "flip_done timed out", CAUSE, "flip-timeout", repeats=True),
+    display(OBJECTS + "hw_done timed out", CAUSE, "hw-done-timeout", repeats=True),
+    display(_CRTC + "cleanup_done timed out", CAUSE, "cleanup-timeout"),
+    display(OBJECTS + "commit wait timed out", REACTION, "commit-timeout", repeats=True),
+    display(_CRTC + "vblank wait timed out", CAUSE, "vblank-timeout"),
+    display("vblank wait timed out on (crtc|pipe) ", CAUSE, "vblank-timeout"),
+    Rule("device wedged, needs recovery", REACTION, "wedged", dead("wedged")),
+    Rule("device wedged, but (no recovery needed|recovered)", REACTION, "wedged", recovered()),
+    # Older kernels leave out the device, but name the module of the callback that failed.
+    refused_suspend(
+        r"(PM: )?pci_pm_(suspend|freeze|poweroff)\w*\(\): \S+ "
+        r"\[(?P<driver>amdgpu|i915|nouveau|nvidia|radeon)\] returns -\d",
+    ),
+)
+
+# Any device can log these, so they count only under the name of a GPU's driver.
+SLEEP_RULES = (
+    refused_suspend(
+        r"PM: failed to (suspend|freeze|quiesce|hibernate|poweroff)[\w ]*: error",
+    ),
+    refused_suspend(
+        r"PM: (device )?not prepared for power transition",
+    ),
+    refused_suspend(
+        r"PM: dpm_run_callback\(\): \w+_(suspend|freeze|poweroff)",
+    ),
+    Rule(
+        r"PM: failed to (resume|thaw|restore|recover)[\w ]*: error",
+        REACTION,
+        "resume-failed",
+        dead("did not resume"),
+    ),
+    Rule(
+        r"PM: dpm_run_callback\(\): \w+_(resume|thaw|restore)",
+        REACTION,
+        "resume-failed",
+        dead("did not resume"),
+    ),
+)

@@ -1,0 +1,61 @@
+"""What a rule is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ...model import SUSPEND_FAILED
+from ...model.outcomes import Outcome, State
+from ...model.signals import Certainty, Weight
+
+# A task's name is at most 15 bytes of anything; an undecodable one shows as four characters.
+PROCESS = r"(?P<process>(?s:.{0,60}))"
+# For lines that go on to other names.
+FIRST_PROCESS = r"(?P<process>(?s:.{0,60}?))"
+PID = r"(?P<pid>-?\d{1,10})"
+# "name (command line)". Mesa names its threads like "game:gdrv0", and then the command says more.
+TASK_AND_COMMAND = (
+    rf"(?P<thread>[^(]{{0,60}}:[a-z$]+\d+ \((\S*/)?)?{FIRST_PROCESS}(?(thread)[ )]| \()"
+)
+# Such as "[CRTC:88:pipe A] " or "[CONNECTOR:9:DP-1][ENCODER:8:DDI A][DPRX] ".
+OBJECTS = r"(\[[A-Z]+:\d+:[^\]]*\](\[[^\]]*\])* )?"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`pattern` must match from the start of the message, after the kernel's prefixes.
+
+    Anchoring keeps a process name, which its owner chooses, from posing as a hang line.
+    `failure` and `outcome` may use the pattern's groups in braces.
+    """
+
+    pattern: str
+    weight: Weight
+    failure: str = ""
+    outcome: Outcome | None = None
+    kind: str = "hang"
+    # Some kernel prints this without naming the driver, and no other driver says the same.
+    # It must then take more than a process name's 15 bytes to match.
+    unprefixed: bool = False
+    # One failure can print this many times, so it says nothing of how often that occurred.
+    repeats: bool = False
+    # These three are as in Signal.
+    is_glitch: bool = False
+    certainty: Certainty = Certainty.CERTAIN
+    tolerated: int = 0
+    # From the pattern's group `device` to the name in sysfs.
+    device_name: Callable[[str], str] = str
+
+
+fault = partial(Rule, kind="fault")
+display = partial(Rule, kind="display")
+glitch = partial(Rule, weight=Weight.CAUSE, kind="display", is_glitch=True)
+# The machine stays awake, and its screen comes back.
+refused_suspend = partial(
+    glitch,
+    weight=Weight.REACTION,
+    failure=SUSPEND_FAILED,
+    outcome=Outcome(State.UNKNOWN, "did not suspend"),
+)
+
+CAUSE, REACTION, FOLLOW_UP = Weight.CAUSE, Weight.REACTION, Weight.FOLLOW_UP

@@ -1,0 +1,13 @@
+"""etnaviv_gpu.c."""
+
+from ..model.outcomes import dead, resetting
+from .common.rule import CAUSE, FOLLOW_UP, REACTION, TASK_AND_COMMAND, Rule, fault
+
+RULES = (
+    Rule("recover hung GPU!", CAUSE, "gpu-hang", resetting()),
+    Rule("hangcheck detected gpu lockup", CAUSE, "gpu-hang"),
+    Rule("hangcheck recover!", REACTION, "gpu-hang", resetting()),
+    Rule("offending task: " + TASK_AND_COMMAND, FOLLOW_UP),
+    Rule("GPU failed to reset: ", FOLLOW_UP, outcome=dead("GPU reset failed")),
+    fault("MMU fault status 0x", CAUSE, "page-fault"),
+)

@@ -1,0 +1,39 @@
+"""msm_gpu.c, adreno/, disp/ and dp/."""
+
+from ..model.outcomes import resetting
+from .common.rule import CAUSE, FOLLOW_UP, REACTION, TASK_AND_COMMAND, Rule, display, fault
+
+_GPU = r"([^:]{1,40}: )?"
+
+RULES = (
+    Rule(_GPU + "hangcheck detected gpu lockup", CAUSE, "lockup"),
+    Rule(_GPU + "hangcheck recover!", REACTION, "gpu-reset", resetting()),
+    Rule(f"{_GPU}offending task: {TASK_AND_COMMAND}", FOLLOW_UP),
+    Rule(
+        "Timeout waiting for GMU OOB set ",
+        REACTION,
+        "gmu-unresponsive",
+        unprefixed=True,
+        repeats=True,
+    ),
+    fault(r"\*\*\* gpu fault: (ttbr0|iova)=", CAUSE, "page-fault", unprefixed=True),
+    fault(r"gpu fault ring \d+ fence ", CAUSE, "gpu-fault"),
+    display(
+        r"(enc\d+ )?frame done (timeout|wait timed out)|pp done time out, lm=",
+        CAUSE,
+        "frame-timeout",
+        unprefixed=True,
+    ),
+    display(
+        r"id:\d+ pp:\d+ kickoff timeout ", CAUSE, "frame-timeout", unprefixed=True, repeats=True
+    ),
+    display("vblank time(out| out, crtc=)", CAUSE, "vblank-timeout"),
+    display(
+        r"link training (#\d( on phy \d+)?|on sink|of LTTPR\(s\)) failed\. ret="
+        r"|Failed link training \(rc=|failed to complete DP link training",
+        CAUSE,
+        "link-failed",
+        unprefixed=True,
+        repeats=True,
+    ),
+)

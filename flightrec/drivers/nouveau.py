@@ -1,0 +1,57 @@
+"""nouveau_chan.c, nouveau_exec.c, dispnv50/ and, in nvkm/, the fifo, gr, fb and gsp units."""
+
+from ..model.outcomes import Outcome, State, dead
+from .common.rule import CAUSE, FIRST_PROCESS, PID, PROCESS, REACTION, Rule, display, fault
+from .nvidia import FAULT_XIDS, HANG_XIDS
+
+# A unit's name stands where other lines have that of a process, which could pose as one.
+_UNIT = r"(?!.{0,15}\[\d+\]: )(\w+: ?)?"
+_CLIENT = rf"({PROCESS}\[{PID}\]: |\w+: )?"
+# The address of a channel's memory, then its owner.
+_OWNER = rf"(.*? \[(0x)?[0-9a-f]{{8,10}} {FIRST_PROCESS}\[{PID}\]\])?"
+# That frees the engine, or else a timeout follows.
+_KILLED = Outcome(State.UNKNOWN, "channel killed")
+
+RULES = (
+    Rule(_CLIENT + r"job timeout, channel \d+ killed!", CAUSE, "job-timeout", _KILLED),
+    Rule(_UNIT + r"SCHED_ERROR (?P<code>[0-9a-f]{2})\b", CAUSE, "sched-error-{code}", repeats=True),
+    Rule(rf"{_UNIT}Xid:(?P<xid>{HANG_XIDS}) ", CAUSE, "xid-{xid}"),
+    Rule(_UNIT + "GPU lockup - switching to software", CAUSE, "lockup"),
+    Rule(_CLIENT + r"channel \d+ killed!", REACTION, "channel-killed", _KILLED),
+    Rule(
+        rf"fifo:[0-9a-f:]+\[({PROCESS}\[{PID}\]|.*)\] errored - disabling channel",
+        REACTION,
+        "channel-killed",
+        _KILLED,
+    ),
+    Rule(
+        rf"(.{{0,80}}: )?[Ff]ailed to idle channel \w+( \[{PROCESS}\[{PID}\]\])?",
+        REACTION,
+        "idle-timeout",
+        repeats=True,
+    ),
+    Rule(_UNIT + "(Client )?resume failed with", REACTION, "resume-failed", dead("did not resume")),
+    fault(
+        rf"{_UNIT}(fault [0-9a-f]{{2}} \[\w*\]|(read|write) fault|trapped (read|write)) at "
+        rf"(0x)?[0-9a-f]{{8}}{_OWNER}",
+        CAUSE,
+        "page-fault",
+    ),
+    fault("gsp: mmu fault queued", CAUSE, "page-fault"),
+    fault(rf"{_UNIT}Xid:(?P<xid>{FAULT_XIDS}) ", CAUSE, "xid-{xid}", repeats=True),
+    fault(rf"{_UNIT}TRAP ch -?\d+(?= \[\w{{10}}){_OWNER}", CAUSE, "trap"),
+    fault(
+        rf"{_UNIT}(DATA_ERROR [0-9a-f]{{8}}|ILLEGAL_(MTHD|CLASS) ch|PBDMA\d+: [0-9a-f]{{8}})"
+        + _OWNER,
+        CAUSE,
+        "illegal-command",
+    ),
+    fault(
+        rf"{_UNIT}(CACHE_ERROR|DMA_PUSHER) - ch \d+( \[{FIRST_PROCESS}\[{PID}\]\])?",
+        CAUSE,
+        "illegal-command",
+    ),
+    display(_UNIT + "core notifier timeout", CAUSE, "core-notifier-timeout"),
+    display(r"(DRM|drm): (base|wndw|ovly)-\d+: timeout", REACTION, "flip-timeout"),
+    display(r"disp: outp [0-9a-f:]+ training failed", CAUSE, "link-failed"),
+)

@@ -1,0 +1,64 @@
+"""NVIDIA's own driver, from public logs and the Xid numbers in its nverror.h."""
+
+from functools import partial
+
+from ..model.outcomes import dead
+from .common.rule import CAUSE, FIRST_PROCESS, FOLLOW_UP, PID, REACTION, Rule, display, fault
+
+# Timeouts, dead firmware, a lost GPU, and errors that only a reset clears.
+HANG_XIDS = "8|16|38|46|62|79|95|109|110|119|120|140|158"
+# Clean-up after a process was killed, power and memory housekeeping, and probe errors.
+_HARMLESS_XIDS = "23|45|49|5[0-5]|63|64|78|87|92|93|12[1-5]|143|154|156|157"
+# Most Xids are exceptions in some engine, so that is what a new one is taken for.
+FAULT_XIDS = rf"(?!({HANG_XIDS}|{_HARMLESS_XIDS})\b)\d{{1,3}}"
+
+_SLOT = r"(?P<device>[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})"
+_XID = rf"NVRM: Xid \((PCI:)?{_SLOT}[^)]*\): "
+_TASK = rf"(, pid=('?{PID}'?|[^,]*)(, name={FIRST_PROCESS}(, |$))?)?"
+_MODESET = r"nvidia-modeset: (ERROR|WARNING): GPU:\d+: "
+
+
+def _first_function(slot: str) -> str:
+    return f"{slot.lower()}.0"
+
+
+def _address_in(gpu_id: str) -> str:
+    domain, bus, slot = gpu_id[:4], gpu_id[4:6], gpu_id[6:]
+    return _first_function(f"{domain}:{bus}:{slot}")
+
+
+_hang = partial(Rule, unprefixed=True, device_name=_first_function)
+_fault = partial(fault, unprefixed=True, device_name=_first_function)
+_display = partial(display, unprefixed=True, device_name=_address_in)
+
+RULES = (
+    _hang(rf"{_XID}79\b{_TASK}", CAUSE, "xid-79", dead("lost from the bus")),
+    _hang(
+        rf"NVRM: GPU (at )?(PCI:)?{_SLOT}(\.0)?(: GPU)? has fallen off the bus",
+        CAUSE,
+        "xid-79",
+        dead("lost from the bus"),
+    ),
+    _hang(rf"{_XID}(?P<xid>{HANG_XIDS})\b{_TASK}", CAUSE, "xid-{xid}"),
+    _hang(r"NVRM:? (\w+: )*RC watchdog: GPU is probably locked", REACTION, "locked", repeats=True),
+    _hang(
+        rf"{_XID}154, .* to 0x[0-9a-f]+ \((?P<action>(GPU Reset|Node Reboot) Required)\)",
+        FOLLOW_UP,
+        outcome=dead("{action}"),
+    ),
+    # One exception takes a line for every unit, and then one that names the class.
+    _fault(rf"{_XID}13\b(?!.*Class){_TASK}", CAUSE, "xid-13", repeats=True),
+    _fault(rf"{_XID}(?P<xid>{FAULT_XIDS})\b{_TASK}", CAUSE, "xid-{xid}"),
+    _display(
+        r"\[nvidia-drm\] \[GPU ID 0x(?P<device>[0-9a-f]{8})\] Flip event timeout",
+        CAUSE,
+        "flip-timeout",
+    ),
+    _display(
+        _MODESET + "(Idling (display engine|EVO) timed out|Error while waiting for GPU progress"
+        "|Lost display notification)",
+        CAUSE,
+        "display-engine-timeout",
+        repeats=True,
+    ),
+)

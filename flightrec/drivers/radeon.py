@@ -1,0 +1,20 @@
+"""radeon_ring.c, radeon_fence.c, radeon_device.c and each chip's own file."""
+
+from ..model.outcomes import dead, recovered
+from .common.rule import CAUSE, FOLLOW_UP, REACTION, Rule, fault
+
+RULES = (
+    # Both are logged twice a second until the reset begins.
+    Rule(r"ring \d+ stalled for more than ", CAUSE, "lockup", repeats=True),
+    Rule(r"GPU lockup (\(current fence|\(waiting for|CP stall)", CAUSE, "lockup", repeats=True),
+    Rule("GPU reset succeeded", REACTION, "gpu-reset", recovered("recovered by GPU reset")),
+    Rule("GPU reset failed", FOLLOW_UP, outcome=dead("GPU reset failed")),
+    Rule(
+        r"\w+ startup failed on resume",
+        REACTION,
+        "resume-failed",
+        dead("did not resume"),
+        unprefixed=True,
+    ),
+    fault(r"GPU fault detected: \d+ ", CAUSE, "page-fault"),
+)

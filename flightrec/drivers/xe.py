@@ -1,0 +1,42 @@
+"""xe_guc_submit.c, xe_guc_ct.c, xe_gt.c, xe_pagefault.c and xe_device.c."""
+
+from ..model.outcomes import dead, recovered, resetting
+from ..model.signals import Certainty, Weight
+from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, fault, refused_suspend
+
+_TIMED_OUT = rf"Timedout job: seqno=(.*?flags=\w+( in {PROCESS} \[{PID}\])?)?"
+
+RULES = (
+    # 6.12 logs this when a program exits with work in flight too, and then makes no dump. 7.3
+    # does not. It names the tile, but so do some kernels in between.
+    Rule(r"(?<=Tile\d: GT\d: )" + _TIMED_OUT, CAUSE, "job-timeout", certainty=Certainty.DOUBTFUL),
+    Rule(_TIMED_OUT, CAUSE, "job-timeout", certainty=Certainty.HINT),
+    Rule("Xe device coredump has been created", Weight.DUMP, "devcoredump", repeats=True),
+    Rule("(Received early )?GuC ([Cc]rash dump|[Ee]xception) notification", CAUSE, "guc-crashed"),
+    Rule(
+        r"Engine reset: (engine_class=(?P<engine>\w+))?",
+        REACTION,
+        "{engine}-engine-reset",
+        recovered("engine was reset"),
+    ),
+    Rule(
+        "GuC engine reset request failed on ",
+        REACTION,
+        "engine-reset-failed",
+        resetting("engine reset failed"),
+    ),
+    Rule(
+        r"(Schedule|Pending) \S+ failed to respond|TLB invalidation fence timeout",
+        REACTION,
+        "guc-unresponsive",
+        repeats=True,
+    ),
+    Rule("reset started$", REACTION, "gt-reset", resetting("GT reset begun")),
+    Rule(r"CRITICAL: Xe has declared device \S+ as wedged", REACTION, "wedged", dead("wedged")),
+    refused_suspend(r"(runtime )?suspend failed \("),
+    Rule(r"(runtime )?resume failed \(", REACTION, "resume-failed", dead("did not resume")),
+    Rule("reset done$", FOLLOW_UP, outcome=recovered("recovered by GT reset")),
+    Rule(r"reset failed \(", FOLLOW_UP, outcome=dead("GT reset failed")),
+    fault("Fault response: Unsuccessful", CAUSE, "page-fault"),
+    fault("Engine memory (CAT|cat) error|Memory CAT error reported", CAUSE, "cat-error"),
+)

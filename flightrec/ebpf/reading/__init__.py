@@ -1,0 +1,1 @@
+"""Turns a copy of the eBPF rings back into the lines that dmesg would have shown."""

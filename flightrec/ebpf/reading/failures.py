@@ -1,0 +1,51 @@
+"""Commits that failed, each with the routine messages that led up to it (bpf/commits.h)."""
+
+import errno
+import os
+from typing import BinaryIO
+
+from ...model import Entry, Json
+from ...units import counted
+from .. import layout
+from ..layout import LEAD_UP_BYTES, MAX_RECORD_BYTES
+from .ring import laps
+
+
+def copy(commits: layout.Commits, ring_bytes: int, out: BinaryIO, times: range) -> list[Json]:
+    """Those that failed in `times`. Each index is also a ring's, for the ring's reader."""
+    indexes = []
+    for slot in (failure for bank in commits.banks for failure in bank.failures):
+        time = slot.time
+        failure = layout.Failure.from_buffer_copy(slot) if time in times else None
+        if not failure or slot.time != time:
+            continue
+        spans, data = [], memoryview(failure.lead_up)
+        tail = max(failure.head - LEAD_UP_BYTES, 0)
+        for start, end in laps(tail, failure.head, ring_bytes):
+            part, data = (
+                data[: end - start + MAX_RECORD_BYTES],
+                data[end - start + MAX_RECORD_BYTES :],
+            )
+            spans.append({"start": start, "end": end, "at": out.tell(), "bytes": len(part)})
+            out.write(part)
+        indexes.append(
+            {
+                "time": time,
+                "pid": failure.pid,
+                "name": failure.name.decode(errors="backslashreplace"),
+                "error": failure.error,
+                "later": failure.later,
+                "head": failure.head,
+                "tail": tail,
+                "spans": spans,
+            }
+        )
+    return sorted(indexes, key=lambda index: index["time"])
+
+
+def entry(index: Json) -> Entry:
+    number = index["error"]
+    text = f"atomic commit failed: {errno.errorcode.get(number, number)}, {os.strerror(number)}"
+    if index["later"]:
+        text += f"; {counted(index['later'], 'more failure')} followed, without their messages"
+    return Entry(index["time"], "commit", text, index["pid"], index["name"])

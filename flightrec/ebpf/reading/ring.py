@@ -1,0 +1,128 @@
+"""Copies a ring while the kernel writes to it, and finds the whole records in the copy.
+
+A position counts the bytes ever written to a ring; bpf/rings.h is the writer.
+"""
+
+import struct
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import BinaryIO
+
+from ...model import Json
+from ..layout import MAX_RECORD_BYTES, RECORD_HEADER
+
+FORMAT = "ebpf-1"
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_TIME = struct.Struct("<8xQ")
+
+
+def time_at(data: memoryview, offset: int) -> int:
+    time: int = _TIME.unpack_from(data, offset)[0]
+    return time
+
+
+def heads_in(index: Json | None, secret: int) -> dict[str, int]:
+    """Where an earlier snapshot ended, if it was of the rings that have this secret."""
+    if not index or index.get("secret") != secret:
+        return {}
+    return {name: ring["head"] for name, ring in index["rings"].items()}
+
+
+def laps(start: int, end: int, size: int) -> Iterator[tuple[int, int]]:
+    """Splits [start, end) where a ring of that size wraps."""
+    while start < end:
+        stop = min(end, start + size - start % size)
+        yield start, stop
+        start = stop
+
+
+def _whole_records(
+    data: memoryview, base: int, start: int, end: int, secret: int
+) -> Iterator[tuple[int, int]]:
+    """The position and size of each valid record that starts in [start, end).
+
+    `data` begins at position `base`. After a bad record, every word is tried as a start.
+    """
+    words = data.cast("Q")
+    at, stop, available = (start - base) // 8, (end - base) // 8, len(words)
+    smallest = RECORD_HEADER.size
+    while at < stop:
+        first = words[at]
+        length = first >> 48
+        count = (length + 7) >> 3
+        if smallest <= length <= MAX_RECORD_BYTES and at + count <= available:
+            check, position = first & 0xFFFFFFFF, base + at * 8
+            # The writer summed with the checksum's own field at zero.
+            total = sum(accumulate(words[at : at + count])) - check * count + position + secret
+            if total * _GOLDEN >> 32 & 0xFFFFFFFF == check:
+                yield position, count * 8
+                at += count
+                continue
+        at += 1
+
+
+@dataclass(frozen=True)
+class LiveRing:
+    # The ring and the slack behind it.
+    memory: memoryview
+    head: Callable[[], int]
+
+    @property
+    def size(self) -> int:
+        return len(self.memory) - MAX_RECORD_BYTES
+
+    def _laps(self, start: int, end: int) -> Iterator[tuple[int, int, memoryview]]:
+        """Each part comes with its last record's tail."""
+        for first, last in laps(start, end, self.size):
+            offset = first % self.size
+            yield first, last, self.memory[offset : offset + last - first + MAX_RECORD_BYTES]
+
+    def copy(self, out: BinaryIO, since: int) -> Json:
+        head = self.head()
+        spans = []
+        for start, end, memory in self._laps(max(since, head - self.size), head):
+            spans.append({"start": start, "end": end, "at": out.tell(), "bytes": len(memory)})
+            out.write(memory)
+        # What writers reached during the copy is overwritten, not torn.
+        return {"head": head, "tail": max(self.head() - self.size, 0), "spans": spans}
+
+    def overwritten_until(self, secret: int) -> int | None:
+        """The time of the oldest record, or None if the ring still holds all it was given."""
+        head = self.head()
+        if head <= self.size:
+            return None
+        for start, end, memory in self._laps(head - self.size, head):
+            for position, _ in _whole_records(memory, start, start, end, secret):
+                return time_at(memory, position - start)
+        return None
+
+
+class CopiedRing:
+    """Where in `data` the whole records at or after position `since` are."""
+
+    def __init__(self, data: memoryview, index: Json, secret: int, since: int) -> None:
+        self.offsets = array("Q")
+        self.torn = 0
+        self._spans = index["spans"]
+        expected = max(since, index["tail"], *(span["start"] for span in self._spans[:1]))
+        self.overwritten = expected > since
+        # The oldest bytes are the remains of a record whose start was overwritten.
+        forgiven = MAX_RECORD_BYTES if self.overwritten else 0
+        for span in index["spans"]:
+            base, at = span["start"], span["at"]
+            memory = data[at : at + span["bytes"]]
+            start = max(expected, base)
+            for position, size in _whole_records(memory, base, start, span["end"], secret):
+                if position - expected > forgiven:
+                    self.torn += 1
+                self.offsets.append(at + position - base)
+                expected, forgiven = position + size, 0
+        if index["head"] - expected > forgiven:
+            self.torn += 1
+
+    def position_at(self, offset: int) -> int:
+        span = next(span for span in reversed(self._spans) if span["at"] <= offset)
+        return int(span["start"] + offset - span["at"])

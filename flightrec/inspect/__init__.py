@@ -1,0 +1,1 @@
+"""Explains files from any machine, for `flightrec inspect` and for reports."""

@@ -1,0 +1,55 @@
+"""Summarises the dump on standard input for an incident's report, as one line of JSON.
+
+Any user of the GPU can put what they like into a dump, and the report is made by root. So this
+runs apart, with limits and without capabilities, which iga64 inherits.
+"""
+
+import io
+import json
+import resource
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from ...errors import FlightrecError
+from ...linux.syscalls import drop_capabilities
+from ...model import Json
+from ...text import labelled, process_text
+from ...units import GIB
+from . import structured, wording
+from .analysis import analyse
+from .files import HEAD_BYTES, DumpFile
+
+MOST_BYTES = GIB
+MOST_CPU_SECONDS = 60
+
+
+def summary(file: io.BufferedIOBase) -> Json:
+    dump_file = DumpFile.recognise(file.read(HEAD_BYTES), file, "it")
+    if not dump_file or not (finding := next(dump_file.findings(), None)):
+        return {"failure": "flightrec does not know its format"}
+    analysis = analyse(finding.dump)
+    dump = analysis.dump
+    process = process_text(dump.process, dump.pid)
+    verdict = [("Signal", dump.signal), ("Process", process or "not named")]
+    text = labelled([*verdict, *wording.rows(analysis)]) + wording.sections(analysis)
+    headlines = [dump.signal + (f"; names {process}" if process else "")]
+    headlines += map(wording.headline, analysis.hangs)
+    return {"incident": structured.incident(analysis), "headlines": headlines, "text": text}
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+    # In case whoever waits for this has been killed.
+    resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
+    # It would inherit the daemon's protection, on a machine that may be short of memory.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    drop_capabilities()
+    try:
+        result = summary(io.BufferedReader(io.FileIO(sys.stdin.fileno())))
+    except FlightrecError as error:
+        result = {"failure": error.cause}
+    except MemoryError:
+        result = {"failure": "it took too much memory"}
+    print(json.dumps(result))

@@ -1,0 +1,164 @@
+"""amdgpu's devcoredump, as amdgpu_dev_coredump.c writes it, and amdgpu_device.c did before."""
+
+import re
+
+from ...model import Json
+from ...model.signals import culprit
+from . import devcoredump as read
+from .contents import Contents
+from .model import Dump
+
+# Names can hold anything, but are too short to imitate all that follows them.
+_PROCESS = (
+    rb"(?s)\nprocess_name: (?:(.{0,60}?) TGID: (\d{1,10}) thread: (.{0,60}) PID: \d{1,10}"
+    rb"|(.{0,60}) PID: (\d{1,10}))(?=\n)"
+)
+_TIMED_OUT = rb"\nIP Type: \d{1,4} Ring Name: (\S{1,40}) *\n"
+_IP_VERSION = rb"\nHWIP: (\w{1,16})\[\d{1,3}\]\[0\]: v(\d{1,3}\.\d{1,3}\.\d{1,3})\."
+_FIRMWARE = (
+    rb"\n([A-Z][A-Z0-9_ ]{0,30}) feature version: [^\n]{1,40} fw version: (0x[0-9a-f]{8})(?=\s)"
+)
+_POSITIONS = rb"\nRptr: %s Wptr: %s RB mask: ([0-9a-f]{1,8}) *\n" % (read.HEX, read.HEX)
+_IB = rb"\nIB #\d{1,4} " + read.HEX + rb" (\d{1,10}) dw(?=\n)"
+_RINGS = "Ring buffer information"
+_FAULT = "Page fault observed"
+
+
+def parse(text: bytes, contents: Contents) -> Dump:
+    """`contents` goes unused, since amdgpu encodes nothing."""
+    dump = Dump("amdgpu", "hang", read.UNEXPLAINED, "AMDGPU Device Coredump")
+    thread = None
+    if match := re.search(_PROCESS, text[: read.HEADER_BYTES]):
+        name, pid = match.group(1, 2) if match[2] else match.group(4, 5)
+        dump.process, dump.pid = culprit(read.decoded(name), pid.decode())
+        thread = read.decoded(match[3]) if match[3] else None
+        text = text[: match.start()] + text[match.end() :]
+    # All but the rings comes before the registers, which are most of the rest.
+    head = text[: 32 * read.HEADER_BYTES].partition(b"\nIP Dump\n")[0]
+    dump.kernel, dump.stamp = read.value(head, "kernel"), read.value(head, "time")
+    dump.pci_id = read.number(head, "SOC Device id")
+    timed_out = re.search(_TIMED_OUT, head)
+    ring = read.decoded(timed_out[1]) if timed_out else None
+    rings, ibs, broken = _rings_and_ibs(text)
+    rings.sort(key=lambda each: each["name"] != ring)
+
+    missing = [name for name in _expected(head, dump.kernel) if name.encode() not in text]
+    dump.gaps = read.missing_sections(missing + ([] if dump.stamp else ["time"]))
+    if ring and _RINGS not in missing and not (rings and rings[0]["name"] == ring):
+        broken.append(ring)
+    dump.gaps += read.gap("These rings or IBs are cut short: {}.", dict.fromkeys(broken))
+    if re.fullmatch(rb"(ring name:|process_name:|IB #\d).*", read.last_line(text)):
+        dump.gaps.append(read.MID_LINE)
+
+    # In the log too, a timeout or a reset outranks the fault that led to it.
+    if ring and (ring_kind := re.match("[a-z]+", ring)):
+        dump.failure, dump.signal = f"{ring_kind[0]}-ring-timeout", f"ring {ring} timeout"
+    elif not dump.gaps or b"\nIP Dump\n" in text:
+        dump.failure, dump.signal = "gpu-reset", "GPU reset"
+    dump.details = {
+        "ring": ring,
+        "fault": _fault(head),
+        "firmware": _firmware(head),
+        "rings": rings,
+        "ibs": ibs,
+        "thread": thread,
+        "family": read.number(head, "SOC Family"),
+        "ip_versions": _pairs(_IP_VERSION, head),
+        "vram_lost": _is_vram_lost(text, is_whole=not dump.gaps),
+    }
+    dump.rows = _rows(dump.details)
+    return dump
+
+
+def _expected(head: bytes, kernel: str | None) -> list[str]:
+    """Early dumps are whole with a header alone."""
+    if (read.release(kernel) or (6, 10)) >= (6, 10):
+        return ["SOC Information", "IP Firmwares", _FAULT, _RINGS]
+    return [_RINGS] if _FAULT.encode() in head else []
+
+
+def _pairs(pattern: bytes, head: bytes) -> dict[str, str]:
+    return {each[1].decode(): each[2].decode() for each in read.matches(pattern, head, "versions")}
+
+
+def _firmware(head: bytes) -> dict[str, str]:
+    """The kernel lists every firmware that it knows of, with 0 for those that the GPU lacks."""
+    loaded = {name: word for name, word in _pairs(_FIRMWARE, head).items() if int(word, 16)}
+    vbios = read.value(head, "vbios ver_str")
+    return loaded | ({"VBIOS": vbios} if vbios else {})
+
+
+def _fault(head: bytes) -> Json | None:
+    """The kernel prints these lines even if there was no fault, and then the status is 0."""
+    status = read.number(head, "Protection fault status register")
+    if not status:
+        return None
+    hub = re.search(rb"\n\[(\w{1,10})\] Page fault observed", head)
+    address = re.search(rb"\nFaulty page starting at address:? " + read.HEX + b" *\n", head)
+    return {
+        "address": int(address[1], 16) if address else None,
+        "hub": hub[1].decode() if hub else None,
+        "status": status,
+    }
+
+
+def _is_vram_lost(text: bytes, *, is_whole: bool) -> bool | None:
+    if b"\nVRAM is lost due to GPU reset!" in text:
+        return True
+    return False if is_whole and b"\nVRAM lost check is skipped!" not in text else None
+
+
+def _word_count(block: bytes) -> int:
+    return block.count(b"\n0x", 0, max(block.rfind(b"\n"), 0))
+
+
+def _rings_and_ibs(text: bytes) -> tuple[list[Json], list[Json], list[str]]:
+    """Also returns the names of those that are not all there."""
+    rings: list[Json] = []
+    ibs: list[Json] = []
+    broken = []
+    for match, block in read.blocks(rb"\nring name: (\S{1,40}) *(?=\n)", text, "rings"):
+        name, top = read.decoded(match[1]), block[:400]
+        size = read.number(top, "Ring size in dwords")
+        if positions := re.search(_POSITIONS, top):
+            # Either pointer may count on past the end of the ring.
+            rptr, wptr, mask = (int(word, 16) for word in positions.groups())
+            rings.append({"name": name, "read": rptr & mask, "write": wptr & mask, "size": size})
+        is_short = size is None or _word_count(block.partition(b"\nIB #")[0]) < size
+        if is_short and b"\nRing contents unavailable" not in top:
+            broken.append(name)
+    for match, block in read.blocks(_IB, text, "IBs"):
+        address, size = int(match[1], 16), int(match[2])
+        ibs.append({"address": address, "size": size})
+        # One that the kernel could not reach has no words at all.
+        if b"\n0" in block and _word_count(block) < size:
+            broken.append(f"{address:#x}")
+    return rings, ibs, broken
+
+
+def _fault_text(fault: Json) -> str:
+    where = "" if fault["address"] is None else f" at {fault['address']:#x}"
+    # The kernel never clears it.
+    return (
+        f"{fault['hub'] or 'GPU'} page fault{where}, status {fault['status']:#x} "
+        "(the GPU's latest, which may be older than this hang)"
+    )
+
+
+def _rows(details: Json) -> list[tuple[str, str]]:
+    timed_out, fault = details["ring"], details["fault"]
+    rings = {timed_out: ["timed out"]} if timed_out else {}
+    for ring in details["rings"]:
+        if ring["name"] == timed_out or ring["read"] != ring["write"]:
+            positions = f"read {ring['read']:#x}, write {ring['write']:#x}"
+            rings.setdefault(ring["name"], []).append(positions)
+    ibs = (f"{ib['address']:#x} ({ib['size']} dwords)" for ib in details["ibs"])
+    return read.rows(
+        *(("Ring", f"{name}: {', '.join(facts)}") for name, facts in rings.items()),
+        ("IBs", ", ".join(ibs)),
+        ("Fault", fault and _fault_text(fault)),
+        ("VRAM", "lost in the reset" if details["vram_lost"] else None),
+        ("IP", read.versions(details["ip_versions"])),
+        ("Firmware", read.versions(details["firmware"])),
+        ("More", "umr decodes amdgpu's rings and registers"),
+    )

@@ -1,0 +1,120 @@
+"""Finds the dumps in a file, which may have been pasted, quoted or saved on Windows."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from ...errors import FlightrecError
+
+MOST_DUMPS = 64
+
+_MARGIN = rb"[> \t]{0,40}"
+# Markup around a paste, which may share the dump's first line or its last.
+_CLOSERS = {
+    b"```": b"```",
+    b"`": b"`",
+    b"[code]": b"[/code]",
+    b"[CODE]": b"[/CODE]",
+    b"<pre><code>": b"</code></pre>",
+    b"<pre>": b"</pre>",
+    b"<code>": b"</code>",
+}
+_OPENER = re.compile(rb"(%b)(?:\w{0,12}[ \t]*\n[> \t]*)?\Z" % b"|".join(map(re.escape, _CLOSERS)))
+_BEFORE = rb"(?:(?![> \t]).{0,200}[`\]>])?"
+_LINE = rb"[^\n]{0,400}\n"
+# Words that a dump has in its first lines, and those lines. A search for the words is far quicker.
+_OPENINGS = {
+    b"Xe Device Coredump": ("xe", rb"\*{4} Xe Device Coredump \*{4}"),
+    b"AMDGPU Device Coredump": ("amdgpu", rb"\*{4} AMDGPU Device Coredump \*{4}"),
+    b"module: msm": ("msm", rb"(?:---\s*\n\1)?kernel: " + _LINE + rb"\1module: msm"),
+    b"GPU HANG: ": ("i915", rb"GPU HANG: " + _LINE + rb"\1(?:Kernel|Time|PCI ID): "),
+    b"Time: ": (
+        "i915",
+        rb"(?:GPU HANG: %b\1)?(?:Kernel: %b\1)?(?:Driver: %b\1)?Time: \d+ s \d+ us"
+        % ((_LINE,) * 3),
+    ),
+}
+_REACH = 2048
+_STRIDE = 1 << 14
+_MOST_CANDIDATES = 2000
+_PADDING = re.compile(rb"\n\0+")
+_COLOUR = re.compile(rb"\x1b\[[0-9;:?]{0,40}[A-Za-z]")
+
+
+class Found(NamedTuple):
+    driver: str
+    line: int
+    text: bytes
+
+
+class _Opening(NamedTuple):
+    driver: str
+    margin: bytes
+    closer: bytes | None
+    # After the margin and the markup.
+    start: int
+
+
+def cleaned(data: bytes) -> bytes:
+    """Each step first looks for a single byte, which is many times quicker."""
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ") if b"\xa0" in data else data
+    # amdgpu pads its dump with zeros, which would hide the first line of the next.
+    data = _PADDING.sub(b"\n", data) if b"\0" in data else data
+    return _COLOUR.sub(b"", data) if b"\x1b" in data else data
+
+
+def has_dump(head: bytes) -> bool:
+    return bool(_openings(cleaned(head)))
+
+
+def dumps_in(text: bytes, name: str) -> Iterator[Found]:
+    """`text` is cleaned."""
+    openings = _openings(text)
+    if len(openings) > MOST_DUMPS:
+        raise FlightrecError(f"{name} has more than {MOST_DUMPS} dumps", "Split it.")
+    for line_start, end in pairwise([*sorted(openings), len(text)]):
+        driver, margin, closer, start = openings[line_start]
+        dump = text[start:end]
+        if margin:
+            dump = dump.replace(b"\n" + margin.rstrip() + b"\n", b"\n\n")
+            dump = dump.replace(b"\n" + margin, b"\n")
+        if b" \n" in dump[:_REACH] or b"\t\n" in dump[:_REACH]:
+            dump = b"\n".join(map(bytes.rstrip, dump.split(b"\n")))
+        if closer:
+            # Only the last, because ascii85 has these characters too.
+            dump = b"\n".join(dump.rsplit(closer + b"\n", 1))
+        yield Found(driver, text.count(b"\n", 0, start) + 1, dump)
+
+
+def _openings(text: bytes) -> dict[int, _Opening]:
+    """By where each one's line begins."""
+    found = {}
+    for words, (driver, lines) in _OPENINGS.items():
+        pattern = re.compile(b"^(%b)(%b)(%b)" % (_MARGIN, _BEFORE, lines), re.MULTILINE)
+        for at in islice(_places(text, words), _MOST_CANDIDATES):
+            for match in pattern.finditer(text, max(at - _REACH, 0), at + _REACH):
+                if match.start() <= at < match.end() and (opening := _opening(driver, match)):
+                    found[match.start()] = opening
+    return found
+
+
+def _opening(driver: str, match: re.Match[bytes]) -> _Opening | None:
+    text, start = match.string, match.start(3)
+    opener = _OPENER.search(text, max(start - 80, 0), start)
+    closer = _CLOSERS[opener[1]] if opener else None
+    # Markup that closes on the same line is prose that quotes the line.
+    if match[2] and (not closer or closer in text[start : start + _REACH].partition(b"\n")[0]):
+        return None
+    return _Opening(driver, match[1], closer, start)
+
+
+def _places(text: bytes, words: bytes) -> Iterator[int]:
+    for start in range(0, len(text), _STRIDE):
+        at, end = start - 1, start + _STRIDE + len(words) - 1
+        # All the words have a space, and the ascii85 that is most of a dump has none.
+        if text.find(b" ", start, end) >= 0:
+            while (at := text.find(words, at + 1, end)) >= 0:
+                yield at

@@ -1,0 +1,1 @@
+"""Reads and sets what Linux offers through sysfs, /proc, /dev/kmsg and system calls."""

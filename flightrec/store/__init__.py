@@ -1,0 +1,1 @@
+"""Keeps incidents and what is known of each boot on disk, within limits."""

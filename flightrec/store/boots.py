@@ -1,0 +1,154 @@
+"""What is kept of each boot apart from its incidents: the start of its kernel log, checkpoints,
+and the ring at shutdown."""
+
+import gzip
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NotRequired, TypedDict
+
+from ..durable import copy_into, sync_directory, write_json, writing
+from ..linux import gpus
+from ..linux.kernel_log import head_of, is_whole_line
+from ..model import Json
+from .clocks import Reading
+from .pieces import check_log
+from .shapes import System, read_json, reason
+from .snapshots import Snapshot
+
+KEPT_BOOTS = 3
+
+
+class _Start(TypedDict):
+    time: int
+    wall_time: int
+    system: System
+    slept: NotRequired[int]
+    has_rtc: NotRequired[bool]
+
+
+def _named(path: Path, error: Exception) -> str:
+    return f"the boot's {path.name}: {reason(error)}"
+
+
+class BootRecord:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.shutdown = directory / "shutdown"
+        self.boot_log = directory / "kernel-log"
+        self._start = directory / "start.json"
+        self._running = directory / "running"
+
+    @property
+    def id(self) -> str:
+        return self.directory.name
+
+    def begin(self, system: Json, *, expects_end: bool) -> None:
+        """With `expects_end`, the next boot finds this one unclean unless end() is called."""
+        self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if expects_end:
+            self._running.touch()
+        if not self._start.exists():
+            now, has_rtc = Reading.now(), (gpus.SYSFS / "class/rtc/rtc0").exists()
+            times = {"time": now.monotonic, "wall_time": now.wall, "slept": now.slept}
+            write_json(self._start, times | {"has_rtc": has_rtc, "system": system})
+        for directory in (self.directory, *self.directory.parents[:2]):
+            sync_directory(directory)
+
+    def start(self) -> Json:
+        """Returns the time and the system at the daemon's first start, or nothing if lost."""
+        try:
+            return dict(read_json(self._start, _Start))
+        except (OSError, ValueError):
+            return {}
+
+    def began(self) -> int:
+        """Returns the wall time of the daemon's first start, or failing that of its oldest file."""
+        if start := self.start():
+            return int(start["wall_time"])
+        return min(path.lstat().st_mtime_ns for path in (self.directory, *self.directory.iterdir()))
+
+    def readings(self) -> Iterator[Reading]:
+        """Yields what the clocks said at the start and at the shutdown."""
+        # Without a real-time clock, a machine learns the time only after it has started.
+        if (start := self.start()) and start.get("has_rtc", True):
+            yield Reading(self.id, start["time"], start["wall_time"], start.get("slept"))
+        with suppress(OSError, ValueError):
+            yield Snapshot.open(self.shutdown).info.reading
+
+    def has_evidence(self) -> bool:
+        return bool(self.checkpoints()) or self.shutdown.exists() or self.boot_log.exists()
+
+    def start_damage(self) -> Iterator[str]:
+        """Says what is wrong with start.json, if anything."""
+        try:
+            read_json(self._start, _Start)
+        except (OSError, ValueError) as error:
+            yield _named(self._start, error)
+
+    def damage(self, *, is_over: bool) -> Iterator[str]:
+        """Names the damaged files and says what is wrong, leaving out the ring at shutdown."""
+        if self.has_evidence() or self._start.exists():
+            yield from self.start_damage()
+        for path in (self.boot_log, *self.checkpoints()):
+            try:
+                if path == self.boot_log:
+                    check_log(path)
+                else:
+                    Snapshot.open(path)
+            except FileNotFoundError as error:
+                # A running daemon replaces its checkpoints, and may not have saved its log yet.
+                if is_over and self.has_evidence():
+                    yield _named(path, error)
+            except (OSError, ValueError) as error:
+                yield _named(path, error)
+
+    def from_boot(self, records: Iterable[bytes]) -> Iterator[bytes]:
+        """The kernel log's records, after those from its start that it has since overwritten."""
+        records = iter(records)
+        if not (first := next(records, None)):
+            return
+        if oldest := head_of(first).sequence:
+            with suppress(OSError), self.boot_log.open("rb") as file:
+                heads = (line for line in file if line[:1].isdigit() and is_whole_line(line))
+                yield from (line for line in heads if head_of(line).sequence < oldest)
+        yield first
+        yield from records
+
+    def is_unclean(self) -> bool:
+        return self._running.exists()
+
+    def end(self) -> None:
+        self._running.unlink(missing_ok=True)
+        sync_directory(self.directory)
+
+    def save_shutdown(self, snapshot: BinaryIO) -> None:
+        copy_into(self.shutdown, snapshot)
+        self.drop_checkpoints()
+
+    def checkpoints(self) -> list[Path]:
+        return sorted(self.directory.glob("checkpoint-*.gz"))
+
+    def add_checkpoint(self, moment: int, snapshot: BinaryIO, *, is_whole: bool) -> int:
+        """Returns its size. One that holds all there is replaces those before it."""
+        path = self.directory / f"checkpoint-{moment:020}.gz"
+        snapshot.seek(0)
+        with writing(path) as file, gzip.open(file, "wb", compresslevel=1) as packed:
+            shutil.copyfileobj(snapshot, packed)
+        if is_whole:
+            self.drop_checkpoints(keep=path)
+        return path.stat().st_size
+
+    def drop_checkpoints(self, keep: Path | None = None) -> None:
+        for path in self.checkpoints():
+            if path != keep:
+                path.unlink()
+
+    def drop_evidence(self) -> None:
+        """Keeps only start.json, which is small and helps to date the other boots."""
+        for path in (self._running, self.shutdown, self.boot_log, *self.checkpoints()):
+            path.unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.directory, ignore_errors=True)

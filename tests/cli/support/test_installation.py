@@ -1,0 +1,143 @@
+"""What is installed, under a directory that stands for the root."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from flightrec import cli
+from flightrec.cli.support import installation, manual
+
+from ...conftest import FLIGHTREC
+from ...helpers.vm.payload import PROJECT
+
+COMMANDS = manual.commands_of(cli.build_parser())
+
+
+def files_under(root):
+    return {str(path.relative_to(root)) for path in root.rglob("*") if not path.is_dir()} | {
+        str(path.relative_to(root)) for path in root.rglob("*.wants")
+    }
+
+
+def make(target, prefix):
+    variables = [f"PREFIX={prefix}", f"FLIGHTREC={shlex.join(FLIGHTREC)}"]
+    subprocess.run(["make", "-s", "-C", PROJECT, target, *variables], check=True)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    make("install-extras", prefix)
+    yield prefix
+    make("uninstall-extras", prefix)
+    assert not files_under(prefix)
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    """The real systemctl enables and disables here, and nothing is started."""
+
+    def run(*command):
+        if command[1] in ("enable", "disable"):
+            offline = [word for word in command if word != "--now"]
+            subprocess.run([*offline, f"--root={tmp_path}"], check=True)
+
+    monkeypatch.setattr(installation, "_ETC", tmp_path / "etc")
+    monkeypatch.setattr(installation, "_run", run)
+    monkeypatch.setattr(installation, "_require_root_and_systemd", lambda: None)
+    return tmp_path
+
+
+def test_every_unit_is_installed_and_uninstalling_leaves_nothing(root):
+    installation.install()
+
+    for manager, source in (("system", "systemd"), ("user", "systemd/user")):
+        units = {path.name for path in (PROJECT / source).glob("*.*")}
+        installed = (root / "etc/systemd" / manager).glob("flightrec*")
+        assert {path.name for path in installed} == units - set(installation._NOT_UNITS)
+    assert {path.name for path in root.glob("etc/systemd/*/*.wants/*")} == {
+        "flightrec.service",
+        "flightrec-sleep.service",
+    }
+
+    installation._run("systemctl", "enable", "--global", *installation._units_to_enable("user"))
+    assert list(root.glob("etc/systemd/user/*.wants/*"))
+    for _ in range(2):
+        installation.uninstall()
+        assert not files_under(root)
+
+
+@pytest.mark.parametrize("manager", ["system", "user"])
+def test_systemd_accepts_the_failure_unit(root, manager):
+    installation.install()
+    unit = root / "etc/systemd" / manager / "flightrec-failure@.service"
+    environment = os.environ | {"XDG_RUNTIME_DIR": str(root)}
+
+    verify = ["systemd-analyze", f"--{manager}", "verify", "--man=no", unit]
+    result = subprocess.run(verify, capture_output=True, text=True, env=environment)
+
+    assert result.returncode == 0, result.stderr
+    assert "flightrec" not in result.stderr
+    assert f'ExecStart=-"{sys.executable}" -P -m flightrec trigger --wait -- ' in unit.read_text()
+
+
+@pytest.mark.parametrize("header", ["flightrec.h", "flightrec_intel.h"])
+def test_the_headers_are_installed(prefix, header):
+    name = Path("include", header)
+
+    assert (prefix / name).read_text() == (PROJECT / name).read_text()
+
+
+def test_the_man_page_has_every_command_and_flag(prefix):
+    man = ["man", "--warnings", "-M", prefix / "share/man", "flightrec"]
+    environment = os.environ | {"MANWIDTH": "200", "LC_ALL": "C"}
+    result = subprocess.run(man, capture_output=True, text=True, env=environment, check=True)
+
+    assert result.stderr == ""
+    sections = result.stdout.split("\n   flightrec ")[1:]
+    commands = list(manual.every_command(cli.build_parser()))
+    assert [f"flightrec {s.splitlines()[0]}" for s in sections] == [c.prog for c in commands]
+    for section, command in zip(sections, commands, strict=True):
+        assert section.count(" ".join(command.description.split()[:4])) == 1
+        assert all(flag in section for flag in set(command._option_string_actions) - {"--help"})
+
+
+def bash_offers(prefix, line):
+    script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        $(complete -p flightrec | sed -E 's/.*-F ([^ ]+).*/\\1/'); printf '%s\\n' "${COMPREPLY[@]}"
+    """
+    path = prefix / "share/bash-completion/completions/flightrec"
+    return subprocess.check_output(["bash", "-c", script, path, *line.split(" ")], cwd=PROJECT)
+
+
+def fish_offers(prefix, line):
+    path = prefix / "share/fish/vendor_completions.d/flightrec.fish"
+    script = "function flightrec; end; source $argv[1]; complete -C $argv[2] | cut -f 1"
+    return subprocess.check_output(["fish", "--no-config", "-c", script, path, line], cwd=PROJECT)
+
+
+@pytest.mark.parametrize("offers", [bash_offers, fish_offers])
+def test_completion(prefix, offers):
+    def offered(line):
+        return set(offers(prefix, line).decode().split())
+
+    assert offered("flightrec ") >= set(COMMANDS)
+    assert offered("flightrec trigger --w") == {"--wait"}
+    assert offered("flightrec service un") == {"uninstall"}
+    assert offered("flightrec inspect pyproj") == {"pyproject.toml"}
+    assert offered("flightrec intel disasm pyproj") == {"pyproject.toml"}
+
+
+def test_zsh_finds_and_loads_its_completion(prefix):
+    script = """fpath=($1 $fpath); autoload compinit; compinit -uD
+        autoload +X $_comps[flightrec] && functions $_comps[flightrec]"""
+    command = ["zsh", "-fc", script, "zsh", prefix / "share/zsh/site-functions"]
+
+    loaded = subprocess.check_output(command, text=True)
+
+    assert all(f"{name}:" in loaded for name in COMMANDS)
+    assert "--wait[" in loaded

@@ -1,0 +1,175 @@
+"""Checkpoints, the ring at shutdown, and boots that end without one. The guests cut real power."""
+
+import os
+import time
+
+import pytest
+import trio
+import trio.testing
+
+from flightrec import client
+from flightrec.collect import previous_boot
+from flightrec.daemon.capture import checkpoints, steps, unclean_boots
+from flightrec.daemon.capture.checkpoints import Checkpoints
+from flightrec.model.outcomes import recovered
+from flightrec.store.incidents import Store, write_manifest
+from flightrec.units import MIB, SECOND
+
+from ...helpers.bare_daemon import captures_end, run_daemon, signal
+from ...helpers.reports import texts
+
+EARLIER = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setattr(steps, "AFTERMATH_SECONDS", 0)
+    monkeypatch.setattr(steps, "QUIET_NS", 0)
+    return Store(tmp_path / "state")
+
+
+def earlier_boot(store, *signals, shuts_down=False, checkpoints=True):
+    async def scenario(daemon):
+        keeper = Checkpoints(daemon.recorder, daemon.storage, checkpoints=checkpoints)
+        await keeper.begin()
+        daemon.recorder.state.remark("first", "mark")
+        await keeper.checkpoint()
+        for each in signals:
+            await daemon.incidents.report(each).stored()
+        await captures_end(daemon)
+        for note in ("second", "last"):
+            daemon.recorder.state.remark(note, "mark")
+            await keeper.checkpoint()
+        daemon.recorder.state.remark("too late for a checkpoint", "mark")
+        if shuts_down:
+            await keeper.end()
+
+    run_daemon(store, scenario, boot_id=EARLIER)
+
+
+def next_boot(store):
+    async def scenario(daemon):
+        await Checkpoints(daemon.recorder, daemon.storage, checkpoints=True).begin()
+        await unclean_boots.settle(daemon.context)
+
+    run_daemon(store, scenario)
+    return [incident.manifest["kind"] for incident in store.incidents()]
+
+
+def test_a_lock_up_with_no_message_is_an_incident_once_and_says_that_nothing_was_seen(
+    store, flightrec
+):
+    earlier_boot(store)
+
+    assert next_boot(store) == next_boot(store) == ["unclean"]
+
+    text = flightrec("dump", "--state-dir", store.root).stdout
+    assert text.startswith("flightrec report: unclean shutdown")
+    assert "saw no sign of a GPU failure" in text
+    report = flightrec.json("dump", "--boot", "-1", "--state-dir", store.root)
+    assert texts(report, "mark") == ["first", "second", "last"]
+
+
+def test_a_hang_explains_the_end_and_gets_the_later_checkpoints(store, flightrec):
+    earlier_boot(store, signal("hang"))
+
+    assert next_boot(store) == ["hang"]
+
+    report = flightrec.json("dump", "--state-dir", store.root)
+    assert report["incident"]["unclean_end"]
+    assert texts(report, "mark") == ["first", "second", "last"]
+
+
+def test_a_glitch_explains_nothing(store):
+    earlier_boot(store, signal("display", is_glitch=True))
+
+    assert sorted(next_boot(store)) == ["display", "unclean"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "hours", "kinds"),
+    [(recovered(), 1, ["hang", "unclean"]), (None, 1, ["hang"]), (None, 25, ["hang", "unclean"])],
+)
+def test_an_older_hang_explains_the_end_only_if_it_may_have_lasted(store, outcome, hours, kinds):
+    earlier_boot(store, signal("hang", outcome=outcome))
+    (hang,) = store.incidents()
+    earlier = hang.manifest["latest_signal_time"] - hours * 3600 * SECOND
+    write_manifest(hang.directory, hang.manifest | {"latest_signal_time": earlier})
+
+    assert sorted(next_boot(store)) == kinds
+
+
+def test_kiosks_write_no_checkpoint_and_get_no_incident(store):
+    earlier_boot(store, checkpoints=False)
+
+    assert store.boot_record(EARLIER).checkpoints() == []
+    assert next_boot(store) == []
+
+
+def test_a_shutdown_keeps_the_ring_for_the_last_few_boots(store, flightrec):
+    earlier_boot(store, shuts_down=True)
+
+    assert next_boot(store) == []
+
+    command = ("dump", "--boot", "-1", "--state-dir", store.root)
+    assert texts(flightrec.json(*command), "mark")[-1] == "too late for a checkpoint"
+    assert "\nShutdown " in flightrec(*command).stdout
+    for count, boot in enumerate("abcd", 2):
+        store.prepare(boot)
+        store.forget_old_boots()
+        assert store.boot_record(EARLIER).shutdown.exists() == (count <= 3)
+
+
+def test_dump_points_to_the_last_boots_ring(daemon, flightrec):
+    client.status()
+    earlier_boot(Store(daemon.state_dir), shuts_down=True)
+
+    assert "run: flightrec dump --boot -1" in flightrec("dump").stdout
+    assert texts(flightrec.json("dump", "--boot", "-1"), "mark")[0] == "first"
+
+
+def test_a_day_of_noise_stays_within_the_budget_and_an_idle_one_writes_nothing(store, monkeypatch):
+    written = []
+
+    async def scenario(daemon):
+        monkeypatch.setattr(time, "monotonic_ns", lambda: int(clock.current_time() * SECOND))
+        keeper = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
+
+        def add_checkpoint(*_, is_whole):
+            written.append(clock.current_time())
+            return MIB
+
+        monkeypatch.setattr(keeper._record, "add_checkpoint", add_checkpoint)
+        for second in range(0, 2 * 86400, 400):
+            if second < 86400:
+                daemon.recorder.state.remark("noise")
+            if keeper.is_due():
+                await keeper.checkpoint()
+            clock.jump(400)
+
+    clock = trio.testing.MockClock()
+    run_daemon(store, scenario, clock=clock)
+
+    assert 85 < len(written) < 100 * MIB / (MIB + checkpoints._OVERHEAD_BYTES)
+    assert written[-2] < 86400, "only what was left of the noise comes later"
+
+
+def test_pstore_gives_that_boots_records_wherever_systemd_has_put_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(previous_boot, "PSTORE", tmp_path / "live")
+    monkeypatch.setattr(previous_boot, "ARCHIVE", tmp_path / "archive")
+    began = time.time() - 100
+    for name, age in [
+        ("live/console-ramoops-0", 10),
+        ("live/pmsg-ramoops-0", 10),
+        ("archive/1700/001/dmesg.txt", 10),
+        ("archive/1700/001/dmesg-efi-170001001", 10),
+        ("archive/1600/001/dmesg.txt", 1000),
+    ]:
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"Kernel panic \xff")
+        os.utime(path, (0, time.time() - age))
+
+    assert previous_boot.of_boot(EARLIER, began).sections == {
+        "pstore 1700/001/dmesg.txt": "Kernel panic \\xff",
+        "pstore console-ramoops-0": "Kernel panic \\xff",
+    }

@@ -1,0 +1,157 @@
+"""The ring reader, against a writer that does what bpf/rings.h does and can be made to stumble."""
+
+import io
+import random
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flightrec.ebpf.layout import MAX_RECORD_BYTES, RECORD_HEADER
+from flightrec.ebpf.reading.ring import CopiedRing, LiveRing, time_at
+
+SECRET = 0x1234_5678_9ABC_DEF0
+SIZE = 8192
+
+
+class Writer:
+    """A record's time is its number."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.memory = bytearray(SIZE + MAX_RECORD_BYTES)
+        self.head = 0
+        self.positions = []
+        self.ring = LiveRing(memoryview(self.memory), lambda: self.head)
+
+    def claim(self):
+        values = self.random.randbytes(self.random.choice([0, 4, 28, 61, 700]))
+        header = RECORD_HEADER.pack(0, 1, RECORD_HEADER.size + len(values), len(self.positions), 7)
+        record = bytearray(header + values)
+        record += bytes(-len(record) % 8)
+        total, sums = 0, self.head + SECRET
+        for (word,) in struct.iter_unpack("<Q", record):
+            total += word
+            sums += total
+        struct.pack_into("<I", record, 0, sums * 0x9E3779B97F4A7C15 % 2**64 >> 32)
+        self.positions.append(self.head)
+        self.head += len(record)
+        return self.positions[-1] % SIZE, record
+
+    def store(self, offset, record):
+        self.memory[offset : offset + len(record)] = record
+
+    def write(self, count):
+        for _ in range(count):
+            self.store(*self.claim())
+
+    def held(self):
+        return [n for n, position in enumerate(self.positions) if position >= self.head - SIZE]
+
+    def read(self, out=None, since=0):
+        out = out or io.BytesIO()
+        index = self.ring.copy(out, since)
+        data = memoryview(out.getvalue())
+        copied = CopiedRing(data, index, SECRET, since)
+        return [time_at(data, offset) for offset in copied.offsets], copied
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_finds_exactly_what_was_not_overwritten(seed):
+    writer = Writer(seed)
+    writer.write(writer.random.randrange(300))
+
+    numbers, copied = writer.read()
+
+    assert numbers == writer.held()
+    assert copied.torn == 0
+    assert copied.overwritten == (writer.head > SIZE)
+    assert writer.ring.overwritten_until(SECRET) == (numbers[0] if copied.overwritten else None)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_half_written_record_is_dropped_and_counted(seed):
+    writer = Writer(seed)
+    writer.write(200)
+    offset, record = writer.claim()
+    writer.store(offset, record[: 8 * writer.random.randrange(len(record) // 8)])
+    writer.write(seed % 4)
+
+    numbers, copied = writer.read()
+
+    assert numbers == [n for n in writer.held() if n != 200]
+    assert copied.torn == 1
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_writer_that_stalled_for_a_lap_garbles_nothing(seed):
+    writer = Writer(seed)
+    writer.write(100)
+    offset, record = writer.claim()
+    while writer.head < writer.positions[100] + SIZE + SIZE // 2:
+        writer.write(1)
+    writer.store(offset, record)
+
+    numbers, copied = writer.read()
+
+    ends = [*writer.positions[1:], writer.head]
+    starts = {n: writer.positions[n] % SIZE for n in writer.held()}
+    sizes = {n: ends[n] - writer.positions[n] for n in starts}
+    spared = [
+        n for n, at in starts.items() if at + sizes[n] <= offset or at >= offset + len(record)
+    ]
+    assert numbers == spared
+    assert copied.torn >= 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_what_writers_reach_during_the_copy_is_overwritten_and_not_torn(seed):
+    writer = Writer(seed)
+    writer.write(200)
+
+    class SlowFile(io.BytesIO):
+        def write(self, data):
+            writer.write(3)
+            return super().write(data)
+
+    numbers, copied = writer.read(SlowFile())
+
+    assert numbers == [n for n in writer.held() if n < 200]
+    assert copied.torn == 0
+
+
+@pytest.mark.parametrize("more", [0, 5, 500])
+def test_a_later_copy_has_only_what_is_new_and_knows_if_some_is_gone(more):
+    writer = Writer(1)
+    writer.write(200)
+    earlier_head = writer.head
+    writer.write(more)
+
+    numbers, copied = writer.read(since=earlier_head)
+
+    assert numbers == [n for n in writer.held() if n >= 200]
+    assert (copied.overwritten, copied.torn) == (more == 500, 0)
+
+
+@given(st.integers(), st.integers(0, 300), st.lists(st.tuples(st.integers(0, SIZE), st.binary())))
+def test_only_whole_records_come_out_of_a_ring_that_is_scribbled_over(seed, count, scribbles):
+    writer = Writer(seed)
+    writer.write(count)
+    before = bytes(writer.memory)
+    for offset, garbage in scribbles:
+        writer.store(offset, garbage)
+    # The checksum may miss a change to a word's top byte alone.
+    for at in range(0, len(before), 8):
+        if writer.memory[at : at + 7] == before[at : at + 7]:
+            writer.memory[at + 7] = before[at + 7]
+
+    numbers, _ = writer.read()
+
+    ends = [*writer.positions[1:], writer.head]
+    spans = {n: (writer.positions[n] % SIZE, ends[n] - writer.positions[n]) for n in writer.held()}
+    assert numbers == [
+        n
+        for n, (at, size) in spans.items()
+        if writer.memory[at : at + size] == before[at : at + size]
+    ]

@@ -1,0 +1,95 @@
+"""`show --summary`, on the stored sample and on recurrences of it."""
+
+import json
+import re
+import shutil
+from datetime import timedelta
+
+import pytest
+
+from flightrec.report import trackers
+from flightrec.store.incidents import Store
+from flightrec.store.retention import Retention
+
+from ..conftest import SAMPLES
+
+
+@pytest.fixture
+def store(tmp_path):
+    shutil.copytree(SAMPLES / "format-1", tmp_path / "state")
+    return Store(tmp_path / "state")
+
+
+def recur(store, name, **changes):
+    original = store.incidents()[0]
+    directory = shutil.copytree(original.directory, original.directory.with_name(name))
+    (directory / "manifest.json").write_text(json.dumps(original.manifest | changes))
+    return name
+
+
+def test_it_has_a_title_a_tracker_the_files_and_a_body(store, flightrec):
+    (incident,) = store.incidents()
+
+    text = flightrec("show", incident.id, "--summary", "--state-dir", store.root).stdout
+
+    title = "GPU hang on card0 (amdgpu, 1af4:1050): gfx ring timeout in blender"
+    assert text.startswith(
+        f"Title      {title}\nFile at    https://gitlab.freedesktop.org/drm/amd/"
+    )
+    assert f"flightrec show {incident.id} > report.txt" in text
+    assert f"sudo flightrec export {incident.id} -o dumps.tar.gz" in text
+    assert "\n    Signal     ring gfx_0.0.0 timeout, signaled seq=411" in text
+    assert "\n    Seen       once\n" in text
+    assert len(text.splitlines()) < 45
+
+
+def test_recurrences_count_even_after_the_store_has_let_them_go(store, flightrec):
+    recur(store, "20200101-000000", time="2020-01-01T00:00:00+01:00", kernel="5.4", mesa="19.3.1")
+    recur(store, "20210101-000000", time="2021-01-01T00:00:00+01:00", signature="another")
+    latest = recur(
+        store,
+        "20990101-000000",
+        time="2099-01-01T00:00:00+01:00",
+        kernel="9.9",
+        mesa="99.1",
+        count=40,
+        latest_signal_time=0,
+    )
+
+    Retention(store, 10**9, timedelta(days=1000)).trim(None, ())
+
+    assert not (store.root / "incidents/20200101-000000").exists()
+    summary = flightrec.json("show", latest, "--summary", "--state-dir", store.root)
+    assert re.search(
+        "Seen +42 times, in 3 incidents\n +First +2020-01-01, kernel 5.4, Mesa 19.3.1\n"
+        " +Latest +2099-01-01, kernel 9.9, Mesa 99.1\n",
+        summary["body"],
+    )
+
+
+def test_a_name_is_neither_markdown_nor_a_quick_action_and_is_redacted(store, flightrec):
+    name = recur(store, "20990101-000000", process="\n/close\n```\x1b", signal="in /home/alice/x")
+
+    text = flightrec("show", name, "--summary", "--state-dir", store.root).stdout
+
+    assert [line for line in text.splitlines() if line.startswith(("/", "`"))] == []
+    assert "\x1b" not in text
+    assert "alice" not in text
+
+
+@pytest.mark.parametrize(
+    ("driver", "kind", "process", "places"),
+    [
+        ("xe", "hang", "vlc", ["drm/xe/kernel", "mesa/mesa"]),
+        ("i915", "display", "kwin", ["drm/i915/kernel"]),
+        ("nvidia", "fault", "game", ["forums.developer.nvidia.com", "open-gpu-kernel-modules"]),
+        ("vc4", "hang", None, ["dri-devel@"]),
+        (None, "unclean", None, ["distribution", "drm/msm"]),
+    ],
+)
+def test_trackers(driver, kind, process, places):
+    manifest = {"driver": driver, "kind": kind, "process": process}
+
+    found = trackers.for_incident(manifest, {"gpus": [{"driver": "msm_dpu"}]})
+
+    assert all(place in t["address"] for place, t in zip(places, found, strict=True))
