@@ -51,15 +51,10 @@ def writing(path: Path) -> Iterator[BinaryIO]:
         draft.discard()
 
 
-def write_json(path: Path, value: object) -> None:
-    with writing(path) as file:
-        file.write(json.dumps(value, indent=1).encode())
-
-
-def replace_json(path: Path, value: object) -> None:
-    """Not synced, and so quick: for what must outlast the daemon but not the boot."""
+def replace_text(path: Path, text: str) -> None:
+    """Replaces a file quickly, with no sync, for what must outlast the daemon but not the boot."""
     draft = path.with_name(f".{path.name}")
-    draft.write_text(json.dumps(value))
+    draft.write_text(text)
     draft.replace(path)
 
 

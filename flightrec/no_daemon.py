@@ -86,10 +86,10 @@ def _is_claimed(path: str) -> bool:
 
 def _unit() -> dict[str, str]:
     """Returns nothing where systemd does not answer."""
-    import subprocess
+    from . import children
 
     command = ["systemctl", "show", f"--property={_PROPERTIES}", "flightrec.service"]
-    with suppress(OSError, subprocess.TimeoutExpired):
-        shown = subprocess.run(command, capture_output=True, text=True, timeout=_SYSTEMCTL_SECONDS)
-        return dict(line.partition("=")[::2] for line in shown.stdout.splitlines())
+    with suppress(OSError):
+        lines = children.run(command, _SYSTEMCTL_SECONDS).text.splitlines()
+        return dict(line.partition("=")[::2] for line in lines)
     return {}

@@ -1,14 +1,17 @@
 """The pace of each CRTC."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from ..units import SECOND
 from .model import Frame
 
 # A screen that was given nothing to show for this long was at rest, and not late.
 PAUSE_NS = SECOND // 4
+
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
 
 
 class Pace(NamedTuple):
@@ -47,3 +50,10 @@ def pace_of(frame: Frame, previous: Frame | None) -> Pace:
 def percentile(ordered: Sequence[int], percent: float) -> int:
     """By nearest rank, so that it is a time which occurred."""
     return ordered[max(math.ceil(len(ordered) * percent / 100) - 1, 0)]
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

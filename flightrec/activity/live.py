@@ -10,7 +10,7 @@ from typing import BinaryIO, Self
 
 from ..ebpf import tables
 from ..ebpf.tables import Tables
-from ..model import Json
+from ..model.snapshot import ActivityIndex
 from . import stored
 from .model import Activity
 
@@ -29,21 +29,21 @@ class LiveTables:
     def __exit__(self, *_: object) -> None:
         self._memory.close()
 
-    def copy(self, out: BinaryIO, after: Json) -> Json:
+    def copy(self, out: BinaryIO, after: ActivityIndex | None) -> ActivityIndex:
         """Writes the records that stored.py reads, and returns their index."""
 
-        def written(records: Iterator[bytes]) -> list[int]:
+        def written(records: Iterator[bytes]) -> tuple[int, int]:
             start = out.tell()
             out.writelines(records)
-            return [start, out.tell()]
+            return start, out.tell()
 
         # In this order a job that ends meanwhile is copied twice, and never missed.
         open_jobs = written(self._open_jobs())
         header = self._header()
-        jobs = range(after.get("jobs_ended", 0), header.jobs_ended)
-        flips = range(after.get("flips", 0), header.flips)
+        jobs = range(after["jobs_ended"] if after else 0, header.jobs_ended)
+        flips = range(after["flips"] if after else 0, header.flips)
         return {
-            "format": stored.FORMAT,
+            "format": "activity-1",
             "since": header.since,
             "jobs_ended": header.jobs_ended,
             "flips": header.flips,
@@ -106,7 +106,7 @@ class Live:
 
     def __init__(self, fd: int) -> None:
         self._tables = LiveTables(fd)
-        self._index: Json = {}
+        self._index: ActivityIndex | None = None
         self._given: set[tuple[object, ...]] = set()
 
     def read(self) -> Activity:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from ..linux import drm_files, gpus, syscalls
 from ..linux.drm_files import DrmFile
-from ..model import Json
+from ..model.system import Gpu
 
 _WATCH_SECONDS = 0.05
 # A name in the BTF of kernels whose perf_pmu_unregister() detaches open events. On the others it
@@ -28,11 +28,17 @@ _REVOKED = b"\0PERF_EVENT_STATE_REVOKED\0"
 _COUNT = struct.Struct("=Q")
 
 
+class EngineLoad(NamedTuple):
+    device: str
+    engine: str
+    busy: float
+
+
 class _Pmu(NamedTuple):
     path: Path
     # It changes when the driver is bound again.
     event_type: int
-    gpu: gpus.Gpu
+    gpu: Gpu
     device: Path
 
 
@@ -44,7 +50,7 @@ class EngineMeter:
         self._lock = threading.Lock()
         self._watcher: threading.Thread | None = None
 
-    def sample(self) -> list[Json]:
+    def sample(self) -> list[EngineLoad]:
         """Each engine's load since the previous call."""
         pmus = list(_pmus())
         clients = drm_files.survey().files if pmus else {}
@@ -59,8 +65,7 @@ class EngineMeter:
                     self._release(pmu)
                     found, why = {}, _in_words(error)
                 loads += [
-                    {"device": pmu.gpu.device, "engine": engine, "busy": busy}
-                    for engine, busy in found.items()
+                    EngineLoad(pmu.gpu.device, engine, busy) for engine, busy in found.items()
                 ]
                 if why:
                     notes.append(f"{pmu.gpu.card}'s engine counters: {why}")
@@ -160,7 +165,7 @@ def _pmus() -> Iterator[_Pmu]:
                 break
 
 
-def _is_integrated(gpu: gpus.Gpu) -> bool:
+def _is_integrated(gpu: Gpu) -> bool:
     # A discrete GPU is always behind a bridge of its own.
     return gpu.driver == "i915" and gpu.device.startswith("0000:00:")
 

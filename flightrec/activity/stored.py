@@ -4,14 +4,13 @@ import functools
 import struct
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
+from typing import Literal
 
-from ..model import Json
+from ..model.snapshot import ActivityIndex
 from .model import DRIVER, Activity, Buffer, Frame, Job, Owner
 
-FORMAT = "activity-1"
-
 # The bytes of a snapshot, and the index of its activity.
-Copy = tuple[memoryview, Json]
+Copy = tuple[memoryview, ActivityIndex]
 
 _OWNER = struct.Struct("<II16s")
 _JOB = struct.Struct("<8x6Q24s24s20sHH")
@@ -104,7 +103,7 @@ def owners(copy: Copy) -> set[Owner]:
     return found - {DRIVER}
 
 
-def _table(copy: Copy, name: str) -> memoryview:
+def _table(copy: Copy, name: Literal["open_jobs", "ended_jobs", "frames", "buffers"]) -> memoryview:
     data, index = copy
     start, end = index[name]
     return data[start:end]

@@ -4,22 +4,23 @@ import functools
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from ..backends import FdStore
+from .. import drivers
 from ..config import Config
 from ..ebpf import compiler, diagnosis, loader
-from ..ebpf.descriptors import Descriptors, discard_inherited
+from ..ebpf.descriptors import Descriptors, FdStore, discard_inherited
 from ..ebpf.tables import BUFFER_WAYS, Maintenance
 from ..errors import FlightrecError
 from ..linux import gpus
-from ..model import Json
+from ..model.snapshot import ActivityIndex
+from ..model.status import ActivityStatus
 from .live import LiveTables
 from .probes import MAINTENANCE, TABLES, Probes
 
 _FAMILY = "activity"
-_OWN_SCHEDULERS = ("i915", "virtio_gpu")
 _SCHEDULER_USERS = Path("/sys/module/gpu_sched/holders")
 
 
@@ -31,7 +32,7 @@ class Tracker:
         self._why_not = "`activity` is off in the configuration"
         # Held while refresh() replaces descriptors, which it does in a thread of its own.
         self._changing = threading.Lock()
-        self._state: Json = {"watching": [], "gaps": [], "limits": []}
+        self._state = ActivityStatus()
         self._missed: int | None = None
 
     def start(self, config: Config, fd_store: FdStore) -> None:
@@ -62,11 +63,11 @@ class Tracker:
             self._end_jobs_of_lost_cards(self._probes)
             working = self._probes.working()
             watching = [feature.name for feature in working]
-            self._state = {
-                "watching": watching,
-                "gaps": [*self._probes.gaps(), *_cards_without_jobs(watching)],
-                "limits": [feature.limit for feature in working if feature.limit],
-            }
+            self._state = ActivityStatus(
+                watching=watching,
+                gaps=[*self._probes.gaps(), *_cards_without_jobs(watching)],
+                limits=[feature.limit for feature in working if feature.limit],
+            )
 
     def _end_jobs_of_lost_cards(self, probes: Probes) -> None:
         """A driver that is unbound may leave fences that will never signal."""
@@ -78,10 +79,10 @@ class Tracker:
                 live.abandon_jobs(time.monotonic_ns(), unless_on=remaining)
         slots[:] = [*known, *[0] * len(slots)][: len(slots)]
 
-    def status(self) -> Json:
+    def status(self) -> ActivityStatus:
         if not self._probes:
             gap = f"jobs, frames and buffers are not recorded: {self._why_not}"
-            return self._state | {"gaps": [gap], "dropped": {}}
+            return ActivityStatus(gaps=[gap])
         if self._changing.acquire(blocking=False):
             try:
                 self._missed = self._probes.missed_calls()
@@ -89,12 +90,12 @@ class Tracker:
                 self._changing.release()
         header = self._probes.header
         dropped = {"jobs": header.jobs_dropped, "buffers": header.buffers_dropped}
-        return self._state | {"dropped": dropped | {"calls": self._missed}}
+        return replace(self._state, dropped={**dropped, "calls": self._missed})
 
-    def snapshot(self, out: BinaryIO, after: Json) -> Json:
+    def snapshot(self, out: BinaryIO, after: ActivityIndex | None) -> ActivityIndex | None:
         """Returns an index of the copy. With an earlier one, what had ended then is left out."""
         if not self._probes or not self._probes.header.since:
-            return {}
+            return None
         with LiveTables(self._fds[TABLES]) as live:
             if MAINTENANCE in self._fds:
                 for first in {slot - slot % BUFFER_WAYS for slot in live.buffer_slots()}:
@@ -116,7 +117,8 @@ def _inode(card: Path) -> int | None:
 def _cards_without_jobs(watching: list[str]) -> Iterator[str]:
     for card in gpus.cards():
         gpu = gpus.gpu_at(card)
-        if not gpu or not any(card.glob("device/drm/renderD*")) or gpu.driver in _OWN_SCHEDULERS:
+        has_own_probes = gpu and drivers.named(gpu.driver).has_own_scheduler
+        if not gpu or has_own_probes or not any(card.glob("device/drm/renderD*")):
             continue
         module = (card / "device/driver/module").resolve().name
         is_built_in = "drm_sched" in watching and not _SCHEDULER_USERS.exists()

@@ -1,12 +1,13 @@
 """What a source of DRM debug messages must provide."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO, Protocol, runtime_checkable
 
 from ..errors import FlightrecError
 from ..linux.kernel_log import LogLine
-from ..model import Entry, Json
+from ..model import Entry
+from ..model.snapshot import RingIndex
 
 DRM_NOT_LOADED = FlightrecError(
     "DRM is not loaded", "Recording starts by itself when a graphics driver loads."
@@ -47,15 +48,15 @@ class Backend(Protocol):
 
     def health(self) -> Health: ...
 
-    def snapshot(self, out: BinaryIO, after: Json | None) -> Json | None:
+    def snapshot(self, out: BinaryIO, after: Sequence[RingIndex]) -> RingIndex | None:
         """Copies the ring without formatting or consuming it, and returns an index of the copy.
 
-        The index's "format" selects the reader. With an earlier index as `after`, only what
-        is newer need be copied. None means that the ring is gone, as health() will say.
+        If `after` has an earlier index of its own, only what is newer need be copied. None means
+        that the ring is gone, as health() will say.
         """
 
     def close(self) -> None:
-        """Frees what the process holds. Kernel settings are the settings's to restore."""
+        """Frees what the process holds. Kernel settings are restored by ChangedSettings."""
 
 
 class Recording(Protocol):
@@ -82,20 +83,3 @@ class LogRecording(Recording, Protocol):
     log_spans: list[range]
 
     def log_lines(self, routine_limit: int | None) -> Iterator[LogLine]: ...
-
-
-# Takes the snapshot's bytes, its index, and the index of one whose messages to leave out.
-Reader = Callable[[memoryview, Json, Json | None], Recording]
-
-
-class FdStore(Protocol):
-    """Holds file descriptors while the daemon restarts."""
-
-    def inherited(self) -> list[str]:
-        """The names of those that an earlier daemon left, and nobody has adopted."""
-
-    def adopt(self, name: str) -> int: ...
-
-    def keep(self, name: str, fd: int) -> None: ...
-
-    def discard(self, name: str) -> None: ...

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from .. import drivers
 from ..linux import gpus
 from ..linux.changed_settings import ChangedSettings, write
 from ..mask import for_kernel
@@ -11,26 +12,18 @@ from . import Health
 DYNAMIC_DEBUG = Path("/proc/dynamic_debug/control")
 
 _REMEDY = "`sudo flightrec mask full --for 10m` shows them"
-# What each driver prints only if drm_debug_enabled().
-_GUARDED = {
-    "i915": "i915's CRTC state, infoframe, DP rate and watermark dumps",
-    "xe": "xe's CRTC state, infoframe, DP rate and watermark dumps",
-    "nouveau": "nearly all of nouveau's DRM messages",
-}
 _COMMITS = "silent freezes and failed commits, which need the eBPF probes on atomic commits"
 _GUARDED_IN_CORE = "atomic state dumps, MST sideband dumps and rate-limited messages"
-_THROUGH_PR_DEBUG = {
-    "amdgpu": "amdgpu's pr_debug messages, among them link training, bandwidth and SMU",
-}
-_OUT_OF_REACH = {
-    "nouveau": "nouveau's hardware layer, which needs nouveau.debug=debug at boot",
-    "nvidia": "nearly all of NVIDIA's driver, which does not log through DRM",
-}
 
 
 def loaded_drivers() -> list[str]:
-    known = {*_GUARDED, *_THROUGH_PR_DEBUG, *_OUT_OF_REACH}
-    loaded = {name for name in known if (gpus.SYSFS / "module" / name).exists()}
+    """Names the modules of the GPUs' drivers, and those with blind spots that have no GPU yet."""
+    hiding = (
+        name
+        for name, driver in drivers.known().items()
+        if driver.guarded_messages or driver.pr_debug_messages or driver.unreachable_messages
+    )
+    loaded = {name for name in hiding if (gpus.SYSFS / "module" / name).exists()}
     return sorted(loaded | {gpu.driver.replace("-", "_") for gpu in gpus.all_gpus() if gpu.driver})
 
 
@@ -45,23 +38,20 @@ def of_kernel_mask(mask: int) -> list[str]:
 
 
 def describe(health: Health, *, is_full: bool) -> list[str]:
-    drivers = loaded_drivers()
-
-    def of_drivers(table: dict[str, str]) -> list[str]:
-        return [table[driver] for driver in drivers if driver in table]
-
+    loaded = list(map(drivers.named, loaded_drivers()))
     closable = []
     if health.sees_no_strings:
         closable.append("all debug strings")
     else:
         if not health.sees_guarded_messages:
-            closable += [_GUARDED_IN_CORE, *of_drivers(_GUARDED)]
+            closable += [_GUARDED_IN_CORE, *filter(None, (d.guarded_messages for d in loaded))]
         if not is_full or not DYNAMIC_DEBUG.exists():
-            closable += of_drivers(_THROUGH_PR_DEBUG)
+            closable += filter(None, (driver.pr_debug_messages for driver in loaded))
     if closable and not is_full:
         closable[-1] += f" ({_REMEDY})"
     commits = [] if health.sees_commits else [_COMMITS]
-    return [*health.blind_spots, *commits, *of_drivers(_OUT_OF_REACH), *closable]
+    unreachable = filter(None, (driver.unreachable_messages for driver in loaded))
+    return [*health.blind_spots, *commits, *unreachable, *closable]
 
 
 def enable_dynamic_debug(settings: ChangedSettings) -> None:

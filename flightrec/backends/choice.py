@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..config import Config
-from ..ebpf.descriptors import discard_inherited
+from ..ebpf.descriptors import FdStore, discard_inherited
 from ..errors import FlightrecError
 from ..linux.changed_settings import ChangedSettings
 from ..linux.clock import Samples
-from . import Backend, FdStore
+from . import Backend
 from .ebpf import EbpfBackend
 from .kmsg.backend import KmsgBackend
 from .tracefs.backend import TracefsBackend

@@ -6,20 +6,21 @@ import mmap
 import os
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from ..ebpf import compiler, diagnosis, layout, loader, probes
 from ..ebpf.commits import Commits
-from ..ebpf.descriptors import Descriptors
+from ..ebpf.descriptors import Descriptors, FdStore
 from ..ebpf.layout import MAX_RECORD_BYTES, Map
 from ..ebpf.reading import failures, gfp, ring
 from ..errors import FlightrecError
 from ..linux import gpus, kernel_config
 from ..linux.modules import module_inode
-from ..model import Json
+from ..model.snapshot import EbpfIndex, RingCopy, RingIndex
 from ..units import MIB
-from . import DRM_NOT_LOADED, FdStore, Health
+from . import DRM_NOT_LOADED, Health
 
 _MOST_RARE_BYTES_IN_A_CHECKPOINT = 2 * MIB
 _NO_PRINTERS = "messages from DRM debug printers, because this kernel has no BTF for DRM"
@@ -145,26 +146,28 @@ class EbpfBackend:
             self._changing.release()
         return health
 
-    def snapshot(self, out: BinaryIO, after: Json | None) -> Json:
-        heads = ring.heads_in(after, self._state.secret)
+    def snapshot(self, out: BinaryIO, after: Sequence[RingIndex]) -> EbpfIndex:
+        heads = ring.heads_in(ring.own_index(after), self._state.secret)
         rings = {name: live.copy(out, heads.get(name, 0)) for name, live in self._rings.items()}
-        return self._finish_snapshot(out, rings, after)
+        return self._finish_snapshot(out, rings, ring.own_index(after))
 
     def rare_progress(self) -> int:
         """Grows whenever a checkpoint would hold something new."""
         return int(self._state.rare_head + sum(bank.kept for bank in self.commits.shared.banks))
 
-    def checkpoint(self, out: BinaryIO, after: Json | None) -> Json:
+    def checkpoint(self, out: BinaryIO, after: Sequence[RingIndex]) -> EbpfIndex:
         """A snapshot without the routine messages."""
         rare, routine_head = self._rings["rare"], self._state.routine_head
-        since = ring.heads_in(after, self._state.secret).get("rare", 0)
-        rings = {
+        since = ring.heads_in(ring.own_index(after), self._state.secret).get("rare", 0)
+        rings: dict[str, RingCopy] = {
             "rare": rare.copy(out, max(since, rare.head() - _MOST_RARE_BYTES_IN_A_CHECKPOINT)),
             "routine": {"head": routine_head, "tail": routine_head, "spans": []},
         }
-        return self._finish_snapshot(out, rings, after) | {"rare_only": True}
+        return self._finish_snapshot(out, rings, ring.own_index(after)) | {"rare_only": True}
 
-    def _finish_snapshot(self, out: BinaryIO, rings: Json, after: Json | None) -> Json:
+    def _finish_snapshot(
+        self, out: BinaryIO, rings: dict[str, RingCopy], after: EbpfIndex | None
+    ) -> EbpfIndex:
         now, since = time.monotonic_ns(), after["time"] if after else 0
         failed = failures.copy(
             self.commits.shared, self._routine_bytes, out, range(since + 1, now + 1)
@@ -174,7 +177,7 @@ class EbpfBackend:
         sites_at = out.tell()
         out.write(sites)
         return {
-            "format": ring.FORMAT,
+            "format": "ebpf-1",
             "time": now,
             "secret": self._state.secret,
             "rings": rings,

@@ -1,13 +1,18 @@
-"""The reader of each ring format that was ever stored."""
+"""Opens a ring of any format that was ever stored."""
 
-from ..ebpf.reading import ring as ebpf
+from collections.abc import Sequence
+
 from ..ebpf.reading.recording import EbpfRecording
-from . import Reader
-from .kmsg import recording as kmsg
-from .tracefs import recording as tracefs
+from ..model.snapshot import RingIndex
+from . import Recording
+from .kmsg.recording import KmsgRecording
+from .tracefs.recording import TracefsRecording
 
-READERS: dict[str, Reader] = {
-    ebpf.FORMAT: EbpfRecording,
-    tracefs.FORMAT: tracefs.TracefsRecording,
-    kmsg.FORMAT: kmsg.KmsgRecording,
-}
+
+def open_ring(data: memoryview, index: RingIndex, after: Sequence[RingIndex]) -> Recording:
+    """Leaves out the messages that an index of the same format in `after` covers."""
+    if index["format"] == "ebpf-1":
+        return EbpfRecording(data, index, after)
+    if index["format"] == "tracefs-1":
+        return TracefsRecording(data, index, after)
+    return KmsgRecording(data, index, after)

@@ -3,11 +3,13 @@
 import argparse
 import os
 import sys
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from ..errors import FlightrecError
-from ..model import Json
 from .support import reading
+
+if TYPE_CHECKING:
+    from ..report.json_keys import TracedReport
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +73,7 @@ def _trace(arguments: argparse.Namespace, out: BinaryIO) -> None:
     write_trace(_report_to_trace(arguments), out)
 
 
-def _report_to_trace(arguments: argparse.Namespace) -> Json:
+def _report_to_trace(arguments: argparse.Namespace) -> "TracedReport":
     if arguments.now:
         return reading.json_report("dump", arguments, now=True)
     try:

@@ -55,7 +55,7 @@ def _of_dumps(dumps: "DumpFile", arguments: argparse.Namespace) -> Iterator[str]
 
 
 def _of_log(file: io.BufferedReader, name: str, arguments: argparse.Namespace) -> Iterator[str]:
-    from ..inspect.logs import output
+    from ..inspect.findings import as_json
     from ..inspect.logs.incidents import incidents_in
     from ..inspect.logs.reader import LogReader
 
@@ -65,7 +65,15 @@ def _of_log(file: io.BufferedReader, name: str, arguments: argparse.Namespace) -
         )
     reader = LogReader(file, name)
     found = incidents_in(reader.sightings())
-    return output.as_json(found) if arguments.json else output.as_text(found, reader)
+    if arguments.json:
+        yield from as_json(found)
+        return
+    total = 0
+    for finding in found:
+        total += 1
+        yield finding.to_text() + "\n"
+    summary = counted(total, "incident") if total else "No GPU hang, fault or display failure"
+    yield f"{summary} in {counted(reader.line_count, 'line')}.\n"
 
 
 def _open(path: str, name: str) -> io.BufferedReader:

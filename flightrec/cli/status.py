@@ -6,7 +6,6 @@ import json
 from .. import client
 from ..errors import NoDaemonError
 from ..no_daemon import StartingError
-from ..report.status import status_rows
 from ..text import labelled
 
 _EXIT_DEGRADED = 3
@@ -28,6 +27,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(status))
     else:
+        from ..report.status import from_daemon, status_rows
+
         headline = "recording DRM debug messages" if is_well else "running, but degraded"
-        print(f"flightrec is {headline}.\n\n{labelled(status_rows(status))}", end="")
+        print(f"flightrec is {headline}.\n\n{labelled(status_rows(from_daemon(status)))}", end="")
     return 0 if is_well else _EXIT_DEGRADED

@@ -1,1 +1,1 @@
-"""One small collector for each piece of evidence."""
+"""Collects the evidence beyond the ring. table.py lists what is collected, and when."""

@@ -1,18 +1,14 @@
-"""Runs one collector as a child of the daemon, which can abandon it.
+"""Runs one collector as a child of the daemon, and prints its evidence as JSON.
 
-Arguments: the collector's module and function, and its arguments as JSON.
+The arguments are the collector's module and function, and its Subject as JSON.
 """
 
-import json
 import sys
 from importlib import import_module
 
-from ..model.evidence import OverdueError
+from ..model import codec
+from ..model.evidence import Subject
 
-module, function, arguments = sys.argv[1:]
-collector = getattr(import_module(f"{__package__}.{module}"), function)
-try:
-    evidence, is_overdue = collector(**json.loads(arguments)), False
-except OverdueError as error:
-    evidence, is_overdue = error.evidence, True
-json.dump({"evidence": vars(evidence), "is_overdue": is_overdue}, sys.stdout)
+module, function, subject = sys.argv[1:]
+collect = getattr(import_module(module), function)
+print(codec.dumps(collect(codec.parse(Subject, subject))))

@@ -7,22 +7,16 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable
 from pathlib import Path
+from typing import Final, Literal, NamedTuple
 
+from .. import drivers
+from ..drivers.common.driver import Fdinfo
 from ..linux import autosuspend, drm_files, gpus, timed_reads
 from ..linux.drm_files import DrmFile
-from ..model import Json
-from ..model.evidence import Evidence
+from ..model.evidence import Client, EngineUse, Evidence, Subject
+from ..model.system import Gpu
 from ..units import KIB, MIB
 
-# Their fdinfo is the driver's own bookkeeping. Any other's is taken to be like xe's, which
-# resumes the GPU, takes forcewake and reads registers.
-_LEAVE_THE_GPU_ALONE = frozenset(
-    "amdgpu etnaviv i915 msm msm_dpu msm_mdp mdp4 panfrost v3d".split()
-)
-# Up to Linux 7.3 these have no figures, so none are said to be missing.
-_WITHOUT_FIGURES = frozenset(
-    "ast bochs-drm mgag200 nouveau qxl radeon simple-framebuffer virtio_gpu vmwgfx".split()
-)
 # They open a device for a compositor, or keep or carry its descriptor.
 _BROKERS = frozenset(
     "dbus-broker dbus-daemon elogind elogind-daemon seatd systemd systemd-logind".split()
@@ -30,7 +24,7 @@ _BROKERS = frozenset(
 _MOST_STUCK_READERS = 64
 
 _ENGINE_KEY = re.compile(r"(engine-capacity|engine|total-cycles|cycles)-(.+)")
-_ENGINE_FIELDS = {
+_ENGINE_FIELDS: dict[str, Literal["capacity", "ns", "total_cycles", "cycles"]] = {
     "engine-capacity": "capacity",
     "engine": "ns",
     "total-cycles": "total_cycles",
@@ -39,25 +33,33 @@ _ENGINE_FIELDS = {
 _MEMORY_KEY = re.compile(r"(total|shared|resident|purgeable|active|memory)-(.+)")
 _AMOUNT = re.compile(r"(-?[0-9]{1,20})\s*(ns|KiB|MiB|)")
 _BYTES_IN = {"": 1, "KiB": KIB, "MiB": MIB}
-_WORK_COUNTERS = ("ns", "cycles")
+_WORK_COUNTERS: Final = ("ns", "cycles")
 
 # What the last scan found on each device.
-_latest: dict[Path, list[Json]] = {}
+_latest: dict[Path, list[Client]] = {}
 
 
-def clients(resetting: list[str]) -> Evidence:
-    found, missing = scan(resetting=resetting)
+class ClientLoad(NamedTuple):
+    process: str
+    pid: int
+    device: str
+    engine: str
+    busy: float
+
+
+def clients(subject: Subject) -> Evidence:
+    found, missing = scan(resetting=subject.unsafe_devices)
     return Evidence(clients=found, missing=missing)
 
 
-def scan(*, resetting: Collection[str] = ()) -> tuple[list[Json], list[str]]:
+def scan(*, resetting: Collection[str] = ()) -> tuple[list[Client], list[str]]:
     """The clients, and a sentence on each group that was left unread.
 
     While an idle GPU is given time to fall asleep, its clients are those of the scan before.
     """
     global _latest
     survey = drm_files.survey()
-    found: dict[Path, list[Json]] = {}
+    found: dict[Path, list[Client]] = {}
     missing: list[str] = []
     open_now = {file.fdinfo for files in survey.files.values() for file in files}
     for device, files in sorted(survey.files.items()):
@@ -66,7 +68,7 @@ def scan(*, resetting: Collection[str] = ()) -> tuple[list[Json], list[str]]:
             # A reader stays stuck when its client has gone, and then could be any GPU's.
             stuck = survey.stuck - (open_now - {file.fdinfo for file in files})
             found[device] = reading.clients(files, stuck, _latest.get(device, []))
-            if gpu.driver not in _WITHOUT_FIGURES:
+            if drivers.named(gpu.driver).fdinfo != Fdinfo.EMPTY:
                 missing += dict.fromkeys(reading.missing)
     if survey.refused:
         processes = f"{survey.refused:,} process{'' if survey.refused == 1 else 'es'}"
@@ -75,7 +77,7 @@ def scan(*, resetting: Collection[str] = ()) -> tuple[list[Json], list[str]]:
     return [client for of_device in found.values() for client in of_device], missing
 
 
-def loads(before: list[Json], after: list[Json], elapsed_ns: int) -> list[Json]:
+def loads(before: list[Client], after: list[Client], elapsed_ns: int) -> list[ClientLoad]:
     """The share of each kind of engine that each process used, over its clients in both scans."""
     earlier = {_identity(client): client["engines"] for client in before}
     shares: dict[tuple[str, int, str, str], float] = defaultdict(float)
@@ -85,21 +87,18 @@ def loads(before: list[Json], after: list[Json], elapsed_ns: int) -> list[Json]:
         for name, engine in client["engines"].items():
             if (share := _share(engines.get(name), engine, elapsed_ns)) is not None:
                 shares[client["process"], client["pid"], client["device"], name] += share
-    return [
-        {"process": process, "pid": pid, "device": device, "engine": name, "busy": min(share, 1.0)}
-        for (process, pid, device, name), share in shares.items()
-    ]
+    return [ClientLoad(*whose, min(share, 1.0)) for whose, share in shares.items()]
 
 
 class _Reading:
     """One scan's reading of one GPU's clients."""
 
-    def __init__(self, gpu: gpus.Gpu, device: Path, may_be_resetting: bool) -> None:
+    def __init__(self, gpu: Gpu, device: Path, may_be_resetting: bool) -> None:
         self._gpu, self._device, self._may_be_resetting = gpu, device, may_be_resetting
-        self._touches_gpu = gpu.driver not in _LEAVE_THE_GPU_ALONE
+        self._touches_gpu = drivers.named(gpu.driver).fdinfo != Fdinfo.HARMLESS
         self.missing: list[str] = []
 
-    def clients(self, files: list[DrmFile], stuck: set[str], earlier: list[Json]) -> list[Json]:
+    def clients(self, files: list[DrmFile], stuck: set[str], earlier: list[Client]) -> list[Client]:
         pace = autosuspend.pace_of(self._device)
         if not self._is_readable():
             return []
@@ -164,21 +163,21 @@ class _Reading:
         self.missing.append(f"fdinfo of {process}, pid {file.pid}, on {self._gpu.card}: {why}")
 
 
-def _clients_in(texts: dict[DrmFile, str], device: str) -> list[Json]:
-    holders: dict[Hashable, dict[int, Json]] = defaultdict(dict)
+def _clients_in(texts: dict[DrmFile, str], device: str) -> list[Client]:
+    holders: dict[Hashable, dict[int, Client]] = defaultdict(dict)
     for file, text in texts.items():
-        if (figures := _parse(text)) and (process := drm_files.name(file.pid)) is not None:
-            client = {"process": process, "pid": file.pid, "device": device, **figures}
+        process = drm_files.name(file.pid)
+        if process is not None and (client := _parse(text, process, file.pid, device)):
             holders[_identity(client)][file.pid] = client
     return sorted(map(_user, holders.values()), key=lambda client: client["pid"])
 
 
-def _identity(client: Json) -> Hashable:
+def _identity(client: Client) -> Hashable:
     number = client["client_id"]
     return client["device"], number, client["pid"] if number is None else None
 
 
-def _user(holders: dict[int, Json]) -> Json:
+def _user(holders: dict[int, Client]) -> Client:
     """The holder that is least likely to have the descriptor only by brokering or inheritance."""
     users = [pid for pid in holders if pid != 1 and holders[pid]["process"] not in _BROKERS]
     if len(users) > 1:
@@ -186,20 +185,20 @@ def _user(holders: dict[int, Json]) -> Json:
     return holders[min(users) if users else max(holders)]
 
 
-def _parse(text: str) -> Json | None:
+def _parse(text: str, process: str, pid: int, device: str) -> Client | None:
     pairs = (line.partition(":") for line in text.split("\n") if line.startswith("drm-"))
     values = {key.removeprefix("drm-"): value.strip() for key, _, value in pairs}
     if "driver" not in values:
         return None
-    engines: dict[str, Json] = {}
-    memory: dict[str, Json] = {}
+    engines: dict[str, EngineUse] = {}
+    memory: dict[str, dict[str, int]] = {}
     for key, value in values.items():
         if not (amount := _AMOUNT.fullmatch(value)):
             continue
         # amdgpu prints its times with a sign.
         number, unit = max(int(amount[1]), 0), amount[2]
         if match := _ENGINE_KEY.fullmatch(key):
-            blank = {"ns": None, "cycles": None, "total_cycles": None, "capacity": 1}
+            blank = EngineUse(ns=None, cycles=None, total_cycles=None, capacity=1)
             engine = engines.setdefault(match[2], blank)
             engine[_ENGINE_FIELDS[match[1]]] = number
             engine["capacity"] = engine["capacity"] or 1
@@ -212,6 +211,9 @@ def _parse(text: str) -> Json | None:
                 region[match[1]] = size
     client_id = _AMOUNT.fullmatch(values.get("client-id", ""))
     return {
+        "process": process,
+        "pid": pid,
+        "device": device,
         "driver": values["driver"],
         "client_id": int(client_id[1]) if client_id else None,
         "client_name": values.get("client-name"),
@@ -220,29 +222,34 @@ def _parse(text: str) -> Json | None:
     }
 
 
-def _carry_on(earlier: list[Json], found: list[Json]) -> bool:
+def _carry_on(earlier: list[Client], found: list[Client]) -> bool:
     """Holds a counter that stepped back at its old value until it catches up, as the kernel's
     documentation asks. Says whether any went forward."""
     known = {_identity(client): client["engines"] for client in earlier}
     has_advanced = False
     for client in found:
         for name, old in known.get(_identity(client), {}).items():
-            new = client["engines"].get(name, {})
+            new = client["engines"].get(name, old)
             for counter in _WORK_COUNTERS:
-                if old[counter] is not None and new.get(counter) is not None:
-                    has_advanced |= new[counter] > old[counter]
-                    new[counter] = max(new[counter], old[counter])
+                if (before := old[counter]) is not None and (now := new[counter]) is not None:
+                    has_advanced |= now > before
+                    new[counter] = max(now, before)
     return has_advanced
 
 
-def _share(old: Json | None, new: Json, elapsed_ns: int) -> float | None:
+def _share(old: EngineUse | None, new: EngineUse, elapsed_ns: int) -> float | None:
     if new["ns"] is not None and elapsed_ns > 0:
         # amdgpu leaves out an engine until it has been used.
         work, span = new["ns"] - ((old and old["ns"]) or 0), elapsed_ns
-    elif old and all(e[key] is not None for e in (old, new) for key in ("cycles", "total_cycles")):
-        work, span = new["cycles"] - old["cycles"], new["total_cycles"] - old["total_cycles"]
     else:
-        return None
+        match old, new:
+            case (
+                {"cycles": int(cycles), "total_cycles": int(total)},
+                {"cycles": int(later_cycles), "total_cycles": int(later_total)},
+            ):
+                work, span = later_cycles - cycles, later_total - total
+            case _:
+                return None
     if work <= 0:
         return 0.0
     # The GPU's clock can start again after a reset or a sleep.

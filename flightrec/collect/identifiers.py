@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..linux import gpus
 from ..linux.gpus import attribute
-from ..model import Json
+from ..model.system import Identifiers
 
 ROOT = Path("/")
 
@@ -34,7 +34,7 @@ _NETWORK_FILE_SYSTEMS = re.compile(r"nfs4?|cifs|smb3|ceph|davfs|(?:fuse\.)?(?:ss
 _SERVER = re.compile(r"(?:\w+://|//)?(?:[^@/]*@)?([a-zA-Z][\w.-]*)[:/]")
 
 
-def known() -> Json:
+def known() -> Identifiers:
     accounts = [*_logged_in(), *_local_accounts()][:_MOST_ACCOUNTS]
     pretty_name = _setting(ROOT / "etc/machine-info", "PRETTY_HOSTNAME")
     serials = (attribute(path) for pattern in _SERIALS for path in gpus.SYSFS.glob(pattern))
@@ -42,17 +42,17 @@ def known() -> Json:
     mounts = list(_network_mounts())
     servers = (match[1] for source, _ in mounts if (match := _SERVER.match(source)))
     device_names = [*(attribute(path / "name") for path in _plugged_inputs()), *_bluetooth_names()]
-    return {
-        "hosts": _distinct([*_lines(ROOT / "etc/hostname"), pretty_name, *servers]),
-        "domains": _distinct(_search_domains()),
-        "shares": _distinct(folder for _, folder in mounts if folder not in ("/", "/home", "/usr")),
-        "devices": _distinct(device_names)[:_MOST_NAMES],
-        "ssids": _distinct(_wifi_names())[:_MOST_NAMES],
-        "users": _distinct(name for login, full, _ in accounts for name in (login, full)),
-        "homes": _distinct(home for _, _, home in accounts),
-        "serials": _distinct([*serials, *_usb_serials()]),
-        "uuids": _distinct(map(attribute, uuids)),
-    }
+    return Identifiers(
+        hosts=_distinct([*_lines(ROOT / "etc/hostname"), pretty_name, *servers]),
+        domains=_distinct(_search_domains()),
+        shares=_distinct(folder for _, folder in mounts if folder not in ("/", "/home", "/usr")),
+        devices=_distinct(device_names)[:_MOST_NAMES],
+        ssids=_distinct(_wifi_names())[:_MOST_NAMES],
+        users=_distinct(name for login, full, _ in accounts for name in (login, full)),
+        homes=_distinct(home for _, _, home in accounts),
+        serials=_distinct([*serials, *_usb_serials()]),
+        uuids=_distinct(map(attribute, uuids)),
+    )
 
 
 def _local_accounts() -> Iterator[tuple[str, str, str]]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..linux.gpus import attribute
-from ..model.evidence import Evidence
+from ..model.evidence import Evidence, Subject
 from ..units import MIB
 from . import packages
 
@@ -38,6 +38,14 @@ _FORMS = tuple(
     )
 )
 _MOST_LIBRARIES, _LARGEST_LIBRARY = 16, 512 * MIB
+
+
+def of_subject(subject: Subject) -> Evidence:
+    evidence = of_process(subject.pid or 0, subject.process)
+    if evidence == Evidence() and not subject.is_display_client:
+        who = subject.process or f"pid {subject.pid}"
+        evidence.missing.append(f"the Mesa version of {who}: it had exited, or uses none")
+    return evidence
 
 
 def of_process(pid: int, name: str | None) -> Evidence:

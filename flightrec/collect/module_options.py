@@ -3,6 +3,7 @@
 import textwrap
 from pathlib import Path
 
+from .. import drivers
 from ..linux import gpus
 from ..linux.gpus import attribute
 
@@ -12,14 +13,13 @@ MODPROBE_DIRECTORIES = [
 ]
 
 _SHARED = ("drm", "drm_kms_helper", "drm_display_helper", "gpu_sched", "ttm")
-_COMPANIONS = {"nvidia": ("nvidia_drm", "nvidia_modeset")}
 
 
 def _names() -> list[str]:
     names: list[str] = []
     for gpu in gpus.all_gpus():
         driver = (gpu.driver or "").replace("-", "_")
-        names += driver, driver.removesuffix("_drm"), *_COMPANIONS.get(driver, ())
+        names += driver, driver.removesuffix("_drm"), *drivers.named(driver).other_modules
     return list(dict.fromkeys(filter(None, (*names, *_SHARED))))
 
 

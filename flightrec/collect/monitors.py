@@ -1,9 +1,8 @@
 """The modes and the EDID of each connector that has something plugged in."""
 
 import re
-import subprocess
-from contextlib import suppress
 
+from .. import children
 from ..linux import gpus
 from .reads import Read
 
@@ -30,13 +29,9 @@ def edids() -> list[bytes]:
         return []
     # A reader that is stuck cannot be killed. It keeps the folder locked, so no other joins it.
     command = ["flock", "--no-fork", f"--wait={_SECONDS / 2}", str(folder), "cat", *map(str, paths)]
-    null = subprocess.DEVNULL
-    child = subprocess.Popen(command, stdin=null, stdout=subprocess.PIPE, stderr=null)
-    with suppress(subprocess.TimeoutExpired):
-        output = child.communicate(timeout=_SECONDS)[0]
-        return [_HEADER + rest for rest in output.split(_HEADER)[1:]]
-    child.kill()
-    return []
+    child = children.run(command, _SECONDS)
+    output = b"" if child.status is None else bytes(child.stdout)
+    return [_HEADER + rest for rest in output.split(_HEADER)[1:]]
 
 
 def model(edid: bytes) -> str | None:

@@ -1,8 +1,9 @@
 """Which version of Mesa the distribution's package manager has installed."""
 
 import re
-import subprocess
 from contextlib import suppress
+
+from .. import children
 
 _PATIENCE_SECONDS = 4
 # Each prints a line of name and version for the packages that it has. GL's come first.
@@ -25,12 +26,10 @@ def of_mesa() -> dict[str, list[str]]:
     """The packages that have each version, from the first package manager that has any."""
     by_version: dict[str, list[str]] = {}
     for command, names in _QUERIES:
-        with suppress(OSError, subprocess.TimeoutExpired):
+        with suppress(OSError):
             # It fails if any name is not installed, and still lists the others.
-            answer = subprocess.run(
-                [*command, *names.split()], capture_output=True, timeout=_PATIENCE_SECONDS
-            )
-            found = _PACKAGE.findall(answer.stdout.decode(errors="replace"))
+            answer = children.run([*command, *names.split()], _PATIENCE_SECONDS)
+            found = _PACKAGE.findall(answer.text) if answer.status is not None else []
             # A package can be there for two architectures.
             for name, version in dict.fromkeys(found):
                 by_version.setdefault(version, []).append(name)

@@ -6,14 +6,12 @@ from pathlib import Path
 
 from ..errors import FlightrecError
 from ..linux import journal
-from ..model.evidence import Evidence
+from ..model.evidence import Evidence, Subject
 from ..units import KIB
 
 PSTORE = Path("/sys/fs/pstore")
 # systemd-pstore moves the records here, early in the next boot.
 ARCHIVE = Path("/var/lib/systemd/pstore")
-# The verdict's label for a boot that the journal saw to its end after all.
-SHUT_DOWN = "Shut down"
 
 _JOURNAL_STOPPED = "d93fb3c9c24d451a97cea615ce59c00b"
 _TELLERS = ("systemd", "systemd-logind", "systemd-sleep", *journal.COMPOSITORS)
@@ -23,9 +21,8 @@ _MOST_RECORDS, _LARGEST_RECORD = 32, 256 * KIB
 _NO_CLOCK = 365 * 86400
 
 
-def of_boot(boot_id: str, began: float) -> Evidence:
-    """`began` is when flightrec started in that boot, in seconds since the epoch."""
-    evidence = Evidence(sections=dict(_pstore(began)))
+def of_boot(subject: Subject) -> Evidence:
+    boot_id, evidence = subject.boot_id, Evidence(sections=dict(_pstore(subject.boot_began)))
     try:
         last = journal.records(boot_id, [], 3)
         kernel = journal.records(boot_id, ["_TRANSPORT=kernel", "SYSLOG_FACILITY=0"], _KERNEL_LINES)
@@ -37,8 +34,7 @@ def of_boot(boot_id: str, began: float) -> Evidence:
         evidence.missing.append(
             "that boot's journal: it was not kept (see Storage= in journald.conf)"
         )
-    if any(record.get("MESSAGE_ID") == _JOURNAL_STOPPED for record in last):
-        evidence.verdict.append((SHUT_DOWN, "the journal saw a shutdown"))
+    evidence.has_shut_down = any(record.get("MESSAGE_ID") == _JOURNAL_STOPPED for record in last)
     evidence.entries += journal.entries(others)
     evidence.late_log += journal.late_log(kernel)
     # Other programs' lines are not for a GPU's bug report, but they show how long the boot lived.

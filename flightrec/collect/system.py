@@ -2,43 +2,42 @@
 
 import os
 import platform
-from dataclasses import asdict
 from pathlib import Path
 
 from ..linux import gpus
 from ..linux.gpus import attribute
-from ..model import Json
+from ..model.system import System
 from . import identifiers, module_options
 
-DEBUG_PARAMETER = Path("/sys/module/drm/parameters/debug")
 # By bit; see Documentation/admin-guide/tainted-kernels.rst.
 _TAINTS = "PFSRMBUDAWCIOELKXTNJ"
 
 
-def boot_id() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-
-
-def describe() -> Json:
+def describe() -> System:
     uname = os.uname()
-    return {
-        "kernel": f"{uname.release} {uname.version} {uname.machine}",
-        "taint": _taint(),
-        "machine": _machine(),
-        "bios": _dmi("bios_vendor", "bios_version", "bios_date"),
-        "module_options": module_options.options(),
-        "distribution": _distribution(),
-        "host_name": uname.nodename,
-        "private": identifiers.known(),
-        "command_line": attribute(Path("/proc/cmdline")),
-        "drm_debug": attribute(DEBUG_PARAMETER),
-        "gpus": [asdict(gpu) for gpu in gpus.all_gpus()],
+    return System(
+        kernel=f"{uname.release} {uname.version} {uname.machine}",
+        taint=_taint(),
+        machine=_machine(),
+        bios=_dmi("bios_vendor", "bios_version", "bios_date"),
+        module_options=module_options.options(),
+        distribution=_distribution(),
+        host_name=uname.nodename,
+        identifiers=identifiers.known(),
+        command_line=attribute(Path("/proc/cmdline")),
+        drm_debug=attribute(gpus.DEBUG_PARAMETER),
+        gpus=gpus.all_gpus(),
         # Reading `status` gives what was last detected, and probes nothing.
-        "connectors": {
+        connectors={
             status.parent.name: _connector(status.parent)
             for status in sorted(gpus.SYSFS.glob("class/drm/card*-*/status"))
         },
-    }
+    )
+
+
+def identity() -> System:
+    """Describes only what redaction must hide of this machine."""
+    return System(host_name=os.uname().nodename, identifiers=identifiers.known())
 
 
 def _connector(path: Path) -> str | None:

@@ -1,20 +1,24 @@
 """The kernel stacks of tasks that are blocked."""
 
 import re
+import time
 from collections import defaultdict
 from pathlib import Path
 
-from ..model.evidence import Evidence
+from ..model.evidence import Evidence, Subject
+from ..units import SECOND, format_seconds
 
 PROC = Path("/proc")
 MOST_STACKS, MOST_NAMES = 40, 8
+# After this long, the tasks that a hang blocked have often moved on.
+_STALE_NS = 30 * SECOND
 
 # A task that can be interrupted is of interest only where it waits for a GPU or a display.
 _WAITS_IN_DRM = re.compile(r"^(?:drm_(?!read|poll|sched_main|syncobj)|dma_fence_)", re.MULTILINE)
 _ADDRESS = re.compile(r"^\[<\w+>\] ", re.MULTILINE)
 
 
-def blocked() -> Evidence:
+def blocked(subject: Subject) -> Evidence:
     by_stack: dict[str, list[str]] = defaultdict(list)
     refused = 0
     for task in PROC.glob("[0-9]*/task/[0-9]*"):
@@ -41,6 +45,9 @@ def blocked() -> Evidence:
         evidence.missing.append(f"kernel stacks after the first {MOST_STACKS}")
     if refused:
         evidence.missing.append(f"the kernel stacks of {refused} tasks: permission denied")
+    if subject.signal_time and (delay := time.monotonic_ns() - subject.signal_time) > _STALE_NS:
+        later = format_seconds(delay / SECOND)
+        evidence.missing.append(f"blocked tasks at the time: they were listed {later} later")
     return evidence
 
 

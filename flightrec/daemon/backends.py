@@ -11,7 +11,7 @@ from ..errors import FlightrecError
 from ..linux.changed_settings import ChangedSettings
 from ..linux.clock import Samples
 from ..mask import ALL, FULL
-from ..model import Json
+from ..model.snapshot import RingIndex
 
 
 class Backends:
@@ -74,8 +74,8 @@ class Backends:
             self._log_ring.catch_up()
 
     def refresh(self) -> None:
-        for source in self._all():
-            source.refresh()
+        for backend in self._all():
+            backend.refresh()
 
     def health(self) -> Health:
         if self._current:
@@ -85,17 +85,13 @@ class Backends:
             return health
         return Health(problems=list(filter(None, [self.choice.failure])), sees_no_strings=True)
 
-    def snapshot(self, out: BinaryIO, after: list[Json]) -> list[Json]:
-        earlier = {index["source"]: index for index in after}
-        indexes = ((s.name, s.snapshot(out, earlier.get(s.name))) for s in self._all())
-        return [index | {"source": name} for name, index in indexes if index]
+    def snapshot(self, out: BinaryIO, after: list[RingIndex]) -> list[RingIndex]:
+        return list(filter(None, (backend.snapshot(out, after) for backend in self._all())))
 
-    def checkpoint(self, out: BinaryIO, after: list[Json]) -> list[Json]:
-        """Only eBPF tells rare messages from routine ones."""
-        if not self.ebpf:
-            return []
-        return [self.ebpf.checkpoint(out, after[0] if after else None) | {"source": self.ebpf.name}]
+    def checkpoint(self, out: BinaryIO, after: list[RingIndex]) -> list[RingIndex]:
+        """Copies the rare messages, which only eBPF tells from routine ones."""
+        return [self.ebpf.checkpoint(out, after)] if self.ebpf else []
 
     def close(self) -> None:
-        for source in self._all():
-            source.close()
+        for backend in self._all():
+            backend.close()

@@ -1,37 +1,48 @@
-"""Child processes that can be given up on."""
+"""Lets trio wait for a Child, so that the daemon's loop never blocks on one."""
 
-import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import trio
 
-# From here, `python -m` finds the very package that the daemon runs.
-PACKAGE_PARENT = Path(__file__).parents[2]
-
-
-def module_command(module: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-m", f"flightrec.{module}", *arguments]
+from ..children import Child
 
 
 @asynccontextmanager
-async def child(command: Sequence[str], **options: Any) -> AsyncIterator[trio.Process]:
-    """Unlike trio.run_process(), this does not wait for a child that SIGKILL cannot end,
-    such as one stuck in a driver."""
-    process = await trio.lowlevel.open_process(command, **options)
+async def started(command: Sequence[str], **options: Any) -> AsyncIterator[Child]:
+    """Starts a child, and in the end kills it and gives it a second to die."""
+    child = await trio.to_thread.run_sync(partial(Child, command, **options))
     try:
-        yield process
+        with child:
+            yield child
     finally:
-        process.kill()
-        with trio.move_on_after(1) as patience:
-            patience.shield = True
-            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
-                await pipe.aclose()
-            await process.wait()
+        with trio.CancelScope(deadline=trio.current_time() + 1, shield=True):
+            while child.is_alive:
+                await trio.sleep(0.005)
 
 
-async def read_all(pipe: trio.abc.ReceiveStream | None) -> bytes:
-    assert pipe
-    return b"".join([chunk async for chunk in pipe])
+async def _read(child: Child) -> None:
+    with trio.move_on_after(child.pause):
+        await trio.lowlevel.wait_readable(child)
+    child.read()
+
+
+async def finish(child: Child, seconds: float) -> bool:
+    """Reads until the child ends or the time is up, and says whether it has ended."""
+    with trio.move_on_after(seconds):
+        while child.status is None:
+            await _read(child)
+    return child.status is not None
+
+
+async def next_output(child: Child, seconds: float) -> bytes | None:
+    """Takes the child's next output. That is empty at its end, and None if none comes in time."""
+    with trio.move_on_after(seconds):
+        while not child.stdout and child.status is None:
+            await _read(child)
+        output = bytes(child.stdout)
+        child.stdout.clear()
+        return output
+    return None

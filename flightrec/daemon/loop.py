@@ -5,7 +5,7 @@ import math
 import signal
 import socket
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import trio
@@ -20,14 +20,14 @@ from .capture.collectors import Collectors
 from .capture.context import Context
 from .capture.incidents import Incidents
 from .capture.kernel_dumps import KernelDumps
+from .capture.recoveries import Recoveries
 from .capture.storage import Storage
 from .control import server
 from .control.commands import Commands
 from .recorder import Recorder
 from .runtime_state import RuntimeState
 from .systemd import ServiceManager
-from .watch.commits import StallWatch
-from .watch.kernel_log import LogWatcher, UeventWatcher
+from .watch import Watch
 
 # Every commit is then seen before it counts as stuck.
 TICK_SECONDS = 4
@@ -49,8 +49,8 @@ async def serve(
     """Returns whether systemd should start the daemon again. `early_stops` are the signals
     that come before this listens for them."""
     storage = Storage(config, recorder.problems, path.parent)
-    boot = Checkpoints(recorder, storage, checkpoints=config.checkpoints)
-    await boot.begin()
+    checkpoints = Checkpoints(recorder, storage, checkpoints=config.checkpoints)
+    await checkpoints.begin()
 
     with (
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as stop_signals,
@@ -59,30 +59,21 @@ async def serve(
         async with trio.open_nursery() as nursery:
             dumps = KernelDumps(nursery, release=config.release_dumps)
             announcer = Announcer(config.on_incident, manager.runtime_directory, nursery)
-            context = Context(recorder, storage, dumps, Collectors(), announcer)
+            recoveries = Recoveries()
+            collectors = Collectors(recoveries.is_unsafe)
+            context = Context(recorder, storage, dumps, collectors, announcer, recoveries)
             incidents = Incidents(context, nursery)
             await incidents.resume()
-            commands = Commands(recorder, incidents, boot, nursery)
-            ebpf = recorder.backends.ebpf
-            stalls = StallWatch(ebpf.commits, incidents, recorder.state) if ebpf else None
-            log_watcher = LogWatcher(kernel_log, recorder, incidents) if kernel_log else None
-            watchers = [
-                log_watcher,
-                UeventWatcher(uevents, recorder, incidents, log_watcher) if uevents else None,
-            ]
-
-            async def catch_up(then: Callable[[], Awaitable[None]]) -> None:
-                for watcher in filter(None, watchers):
-                    await watcher.drain()
-                await then()
-
-            for watcher in filter(None, watchers):
-                nursery.start_soon(watcher.run)
-            nursery.start_soon(catch_up, incidents.collect_unannounced_dumps)
-            nursery.start_soon(boot.keep_boot_log)
+            commands = Commands(recorder, incidents, checkpoints, nursery)
+            watch = Watch(recorder, incidents, kernel_log, uevents)
+            watch.load_sources()
+            for source in watch.sources:
+                nursery.start_soon(source.run)
+            nursery.start_soon(watch.drain)
+            nursery.start_soon(checkpoints.keep_boot_log)
             nursery.start_soon(unclean_boots.settle, context)
             nursery.start_soon(server.serve, listener, commands.handle)
-            nursery.start_soon(_tick, manager, recorder, boot, stalls, nursery)
+            nursery.start_soon(_tick, manager, recorder, checkpoints, watch, nursery)
             _announce(manager, recorder)
             with trio.CancelScope() as serving:
                 if manager.runtime_directory:
@@ -91,9 +82,11 @@ async def serve(
                     await anext(stop_signals)
                 manager.notify("STOPPING=1")
             with trio.move_on_after(STOP_SECONDS):
-                await catch_up(incidents.finish)
+                incidents.hurry()
+                await watch.drain()
+                await incidents.finish()
             nursery.cancel_scope.cancel()
-        await boot.end()
+        await checkpoints.end()
     return serving.cancelled_caught
 
 
@@ -118,17 +111,17 @@ async def _end_when_remounted(
 
 def _announce(manager: ServiceManager, recorder: Recorder) -> None:
     status = recorder.status()
-    for problem in status["problems"]:
-        log.warning("%s", FlightrecError(**problem))
-    log.info("started: %s, backend %s", status["state"], status["backend"] or "none")
+    for problem in status.problems:
+        log.warning("%s", FlightrecError(problem.cause, problem.remedy))
+    log.info("started: %s, backend %s", status.state, status.backend or "none")
     manager.notify("READY=1")
 
 
 async def _tick(
     manager: ServiceManager,
     recorder: Recorder,
-    boot: Checkpoints,
-    stalls: StallWatch | None,
+    checkpoints: Checkpoints,
+    watch: Watch,
     nursery: trio.Nursery,
 ) -> None:
     """The only thing that wakes an idle daemon."""
@@ -136,13 +129,13 @@ async def _tick(
     overslept = 0.0
     while True:
         manager.notify("WATCHDOG=1")
-        next_stall = stalls.check(overslept) if stalls else math.inf
+        soonest = min(source.tick(overslept) for source in watch.sources)
         recorder.note_sleep()
         recorder.note_new_problems()
         recorder.state.save()
-        if boot.is_due():
-            nursery.start_soon(boot.checkpoint)
-        pause = min(longest, next_stall)
+        if checkpoints.is_due():
+            nursery.start_soon(checkpoints.checkpoint)
+        pause = min(longest, soonest)
         # This clock goes on during sleep.
         wake_at = time.clock_gettime(time.CLOCK_BOOTTIME) + pause
         await trio.sleep(pause)

@@ -12,11 +12,10 @@ from typing import TypeVar
 from ..activity.tracker import Tracker
 from ..backends.choice import choose
 from ..client import socket_path
-from ..collect import system
 from ..config import Config
 from ..errors import FlightrecError
 from ..linux.changed_settings import ChangedSettings
-from ..linux.clock import LogClock
+from ..linux.clock import LogClock, boot_id
 from ..linux.syscalls import return_large_blocks
 from ..mask import describe_mask
 from . import listeners
@@ -35,7 +34,7 @@ def run(config: Config) -> int:
     # While the probes load, a stop must still unwind and restore the kernel's settings.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     manager = ServiceManager()
-    state = RuntimeState(manager.runtime_directory)
+    state = RuntimeState.load(manager.runtime_directory)
     problems: dict[str, FlightrecError] = {}
     path = Path(socket_path())
 
@@ -48,7 +47,7 @@ def run(config: Config) -> int:
             return None
 
     with listeners.claimed(path), ExitStack() as cleanup:
-        settings = ChangedSettings(config.state_dir / "changed-settings.json", system.boot_id())
+        settings = ChangedSettings(config.state_dir / "changed-settings.json", boot_id())
         settings.restore_all()
         cleanup.callback(settings.restore_all)
         log_clock = LogClock(state.log_clock)

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
 from typing import BinaryIO
 
 import trio
@@ -14,19 +13,17 @@ from .. import __version__
 from ..activity import processes, stored
 from ..activity.tracker import Tracker
 from ..backends import blind_spots
-from ..collect import system
 from ..config import Config
 from ..errors import FlightrecError
-from ..linux import gpus
+from ..linux import clock, gpus
 from ..linux.clock import LogClock
 from ..mask import ALL, FULL, FULL_SECONDS, categories_in, describe_mask
-from ..model import Json
+from ..model.snapshot import ActivityIndex, SnapshotInfo
+from ..model.status import History, Losses, PassedOver, Problem, Status
 from ..store import snapshots
-from ..store.snapshots import SnapshotInfo
 from ..units import SECOND, format_seconds
 from .backends import Backends
-from .control.fr1 import OLDEST_NS
-from .runtime_state import RuntimeState
+from .runtime_state import OLDEST_MARK_NS, RuntimeState
 from .systemd import ServiceManager
 
 _PROCESSES_SECONDS = 2
@@ -34,10 +31,6 @@ _PROCESSES_SECONDS = 2
 
 def memory_file() -> BinaryIO:
     return os.fdopen(os.memfd_create("flightrec"), "w+b")
-
-
-def _seconds_asleep() -> float:
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()
 
 
 class Recorder:
@@ -55,7 +48,7 @@ class Recorder:
         self.activity = activity
         self.state = state
         self.log_clock = log_clock
-        self.boot_id = system.boot_id()
+        self.boot_id = clock.boot_id()
         # What is not working, by the part that noticed.
         self.problems: dict[str, FlightrecError] = {}
         self._noted_problems: set[str] = set()
@@ -63,7 +56,7 @@ class Recorder:
         self._lasting_mask = config.mask
         self._revert: trio.CancelScope | None = None
         self._reverts_at = 0.0
-        self._slept = _seconds_asleep()
+        self._slept = clock.slept() / SECOND
 
     def refresh(self) -> None:
         """Catches up with modules and devices that came or went. May block."""
@@ -104,7 +97,7 @@ class Recorder:
             self.state.remark(cause)
         self._noted_problems = causes
 
-    def status(self) -> Json:
+    def status(self) -> Status:
         health = self.backends.health()
         found = gpus.all_gpus()
         problems = [*self.problems.values(), *health.problems]
@@ -122,36 +115,30 @@ class Recorder:
         def ago(then: int | None) -> float | None:
             return None if then is None else (now - then) / SECOND
 
-        return {
-            "state": "degraded" if problems else "recording",
-            "problems": [problem.to_json() for problem in problems],
-            "version": __version__,
-            "backend": self.backends.name,
-            "size": self._size,
-            "mask": self.backends.mask & ALL,
-            "full": self.backends.is_full,
-            "categories": categories_in(self.backends.mask),
-            "mask_reverts_in": self._reverts_at - trio.current_time() if self._revert else None,
-            "gpus": [asdict(gpu) for gpu in found],
-            "history": {
-                "complete_seconds": ago(health.complete_since),
-                "rare_seconds": ago(health.rare_since),
-                "missed_start_up": health.missed_start_up,
-                "overruns": health.overruns,
-            },
-            "losses": {
-                "missed": health.missed,
-                "unrecorded": health.unrecorded,
-                "notes": self.state.notes_dropped,
-            },
-            "blind_spots": blind_spots.describe(health, is_full=self.backends.is_full),
-            "notes": health.remarks + (self._manager.remarks if self._manager else []),
-            "activity": self.activity.status(),
-            "passed_over": [
-                {"backend": name, **reason.to_json()}
-                for name, reason in self.backends.choice.passed_over.items()
-            ],
-        }
+        passed_over = self.backends.choice.passed_over.items()
+        return Status(
+            state="degraded" if problems else "recording",
+            problems=[Problem(problem.cause, problem.remedy) for problem in problems],
+            version=__version__,
+            backend=self.backends.name,
+            passed_over=[PassedOver(why.cause, why.remedy, name) for name, why in passed_over],
+            size=self._size,
+            mask=self.backends.mask & ALL,
+            is_full=self.backends.is_full,
+            categories=categories_in(self.backends.mask),
+            mask_reverts_in=self._reverts_at - trio.current_time() if self._revert else None,
+            gpus=found,
+            history=History(
+                complete_seconds=ago(health.complete_since),
+                rare_seconds=ago(health.rare_since),
+                missed_start_up=health.missed_start_up,
+                overruns=health.overruns,
+            ),
+            losses=Losses(health.missed, health.unrecorded, self.state.notes_dropped),
+            blind_spots=blind_spots.describe(health, is_full=self.backends.is_full),
+            notes=health.remarks + (self._manager.remarks if self._manager else []),
+            activity=self.activity.status(),
+        )
 
     def progress(self) -> object:
         """Changes whenever a checkpoint would hold something new."""
@@ -159,7 +146,7 @@ class Recorder:
         return state.notes[-1:], state.log_sequence, ebpf and ebpf.rare_progress()
 
     def note_sleep(self) -> None:
-        slept = _seconds_asleep()
+        slept = clock.slept() / SECOND
         if slept - self._slept > 0.5:
             length = format_seconds(slept - self._slept)
             self.state.remark(f"the machine has slept for {length}, which this clock leaves out")
@@ -175,9 +162,9 @@ class Recorder:
         """Into memory, so that a slow disk cannot let the ring move on."""
         with ExitStack() as on_failure:
             file = on_failure.enter_context(memory_file())
-            moment = await self._write_snapshot(file, after, log, rare_only)
+            info = await self._write_snapshot(file, after, log, rare_only)
             on_failure.pop_all()
-        return file, moment
+        return file, info
 
     async def _write_snapshot(
         self, file: BinaryIO, after: SnapshotInfo | None, log: Iterable[bytes], rare_only: bool
@@ -186,29 +173,31 @@ class Recorder:
         self.log_clock.measure()
         copy = self.backends.checkpoint if rare_only else self.backends.snapshot
         rings = await trio.to_thread.run_sync(copy, file, after.rings if after else [])
-        activity = {} if rare_only else await self._copy_activity(file, after)
+        activity = None if rare_only else await self._copy_activity(file, after)
         log_at = file.tell()
         file.writelines(log)
         self.note_sleep()
         # A mark bears the time at which it was sent, and may have arrived since.
-        notes_since = after.time - OLDEST_NS if after else -1
-        moment = SnapshotInfo(
+        notes_since = after.time - OLDEST_MARK_NS if after else -1
+        info = SnapshotInfo(
             boot_id=self.boot_id,
             time=time.monotonic_ns(),
             wall_time=time.time_ns(),
             status=self.status(),
-            notes=[list(n) for n in self.state.notes if n.time > notes_since],
-            log_clock=[list(sample) for sample in self.log_clock.samples],
+            notes=[n for n in self.state.notes if n.time > notes_since],
+            log_clock=[(stamp, offset) for stamp, offset in self.log_clock.samples],
             log_clock_is_exact=self.log_clock.is_exact,
             rings=rings,
-            log=[log_at, file.tell()],
+            log=(log_at, file.tell()),
             activity=activity,
         )
-        snapshots.finish(file, moment)
-        return moment
+        snapshots.finish(file, info)
+        return info
 
-    async def _copy_activity(self, file: BinaryIO, after: SnapshotInfo | None) -> Json:
-        earlier = after.activity if after else {}
+    async def _copy_activity(
+        self, file: BinaryIO, after: SnapshotInfo | None
+    ) -> ActivityIndex | None:
+        earlier = after.activity if after else None
         index = await trio.to_thread.run_sync(self.activity.snapshot, file, earlier)
         if index:
             file.flush()

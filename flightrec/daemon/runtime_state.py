@@ -1,17 +1,21 @@
-"""What the daemon knows that is not in the ring, kept across a restart like the ring."""
+"""Keeps what the daemon knows beside the ring, in a file that outlasts a restart but not a stop."""
 
-import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..durable import replace_json
+from ..durable import replace_text
+from ..ebpf.commits import Commit
 from ..linux.clock import Samples
-from ..model import Entry, Json
+from ..model import Entry, Json, codec
+from ..units import SECOND
 
+# A mark can arrive this late. The watchdog ends a daemon that leaves its socket unread for longer.
+OLDEST_MARK_NS = 60 * SECOND
 MOST_NOTES = 1000
 # Every save and every snapshot writes them all.
 MOST_CHARACTERS = 256_000
@@ -19,51 +23,55 @@ MOST_CHARACTERS = 256_000
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class RuntimeState:
-    def __init__(self, directory: Path | None) -> None:
-        self._path = directory / "notebook.json" if directory else None
-        self.notes: list[Entry] = []
-        # Who wrote each note; None is the daemon.
-        self._authors: list[int | None] = []
-        self.log_clock: Samples = []
-        # The last kernel log line that was examined.
-        self.log_sequence: int | None = None
-        self.notes_dropped = 0
-        # When the budget for checkpoints will have recovered from all that was written.
-        self.budget_full_at = 0
-        # When each commit began that is stuck and has its incident.
-        self.stuck_commits: list[int] = []
-        # For each of those that began a freeze: its capture's key, and the fields of its Commit.
-        self.freezes: list[tuple[str, Json]] = []
-        # Gives the progress of each open capture. It is saved in one piece with `log_sequence`,
-        # so after a crash each line is either part of a capture or still to be examined.
-        self.open_captures: Callable[[], list[Json]] = list
-        # Whether the daemon has restarted in order to see a store that was made writable.
-        self.has_restarted_for_store = False
-        if self._path:
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                self._restore(self._path)
+    notes: list[Entry] = field(default_factory=list)
+    # Who wrote each note; None is the daemon.
+    authors: list[int | None] = field(default_factory=list)
+    notes_dropped: int = 0
+    log_clock: Samples = field(default_factory=list)
+    # The last kernel log line that was examined.
+    log_sequence: int | None = None
+    # The progress of each open capture. It is saved in one piece with `log_sequence`, so after a
+    # crash each line is either part of a capture or still to be examined.
+    captures: list[object] = field(default_factory=list)
+    # When the budget for checkpoints will have recovered from all that was written.
+    budget_full_at: int = 0
+    # When each commit began that is stuck and has its incident.
+    stuck_commits: list[int] = field(default_factory=list)
+    # Those of them that began a freeze, by their capture's key.
+    freezes: dict[str, Commit] = field(default_factory=dict)
+    # Whether the daemon has restarted in order to see a store that was made writable.
+    has_restarted_for_store: bool = False
 
-    def _restore(self, path: Path) -> None:
-        saved = json.loads(path.read_bytes())
-        self.notes, self._authors = list(map(Entry._make, saved["notes"])), saved["authors"]
-        self.log_clock, self.log_sequence = saved["log_clock"], saved["log_sequence"]
-        self.notes_dropped = saved["notes_dropped"]
-        self.budget_full_at, self.stuck_commits = saved["budget_full_at"], saved["stuck_commits"]
-        self.freezes, self.open_captures = saved["freezes"], saved["open_captures"].copy
-        self.has_restarted_for_store = saved["has_restarted_for_store"]
+    def __post_init__(self) -> None:
+        self._path: Path | None = None
+        self.list_captures: Callable[[], Sequence[object]] = lambda: self.captures
+
+    @classmethod
+    def load(cls, directory: Path | None) -> "RuntimeState":
+        """Takes up what the last daemon left, as far as this release understands it."""
+        state = cls()
+        if directory:
+            path = directory / "notebook.json"
+            with suppress(OSError, ValueError):
+                state, _ = codec.salvage(cls, codec.read(Json, path))
+            if len(state.notes) != len(state.authors):
+                state.authors = [None] * len(state.notes)
+            state._path = path
+        return state
 
     def remark(self, text: str, source: str = "flightrec") -> None:
         self.add(Entry(time.monotonic_ns(), source, text), author=None)
 
     def add(self, note: Entry, author: int | None) -> None:
         self.notes.append(note)
-        self._authors.append(author)
+        self.authors.append(author)
         if len(self.notes) > MOST_NOTES:
-            self._drop_oldest_of_busiest(Counter(self._authors))
+            self._drop_oldest_of_busiest(Counter(self.authors))
         while sum(len(kept.text) for kept in self.notes) > MOST_CHARACTERS:
             characters: Counter[int | None] = Counter()
-            for kept, its_author in zip(self.notes, self._authors, strict=True):
+            for kept, its_author in zip(self.notes, self.authors, strict=True):
                 characters[its_author] += len(kept.text)
             self._drop_oldest_of_busiest(characters)
         self.save()
@@ -71,27 +79,16 @@ class RuntimeState:
     def _drop_oldest_of_busiest(self, shares: Counter[int | None]) -> None:
         """One user's notes do not push out another's."""
         ((busiest, _),) = shares.most_common(1)
-        oldest = self._authors.index(busiest)
-        del self.notes[oldest], self._authors[oldest]
+        oldest = self.authors.index(busiest)
+        del self.notes[oldest], self.authors[oldest]
         self.notes_dropped += 1
 
     def save(self) -> None:
         """The directory is in memory, so this does not wait for a disk."""
         if not self._path:
             return
-        saved = {
-            "notes": self.notes,
-            "authors": self._authors,
-            "log_clock": self.log_clock,
-            "log_sequence": self.log_sequence,
-            "notes_dropped": self.notes_dropped,
-            "budget_full_at": self.budget_full_at,
-            "stuck_commits": self.stuck_commits,
-            "freezes": self.freezes,
-            "open_captures": self.open_captures(),
-            "has_restarted_for_store": self.has_restarted_for_store,
-        }
+        self.captures = list(self.list_captures())
         try:
-            replace_json(self._path, saved)
+            replace_text(self._path, codec.dumps(self))
         except OSError as error:
             log.warning("marks will not survive a restart: %s", error)

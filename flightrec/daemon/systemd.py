@@ -7,9 +7,10 @@ import logging
 import os
 import re
 import socket
-import subprocess
 from array import array
 from pathlib import Path
+
+from .. import children
 
 _FIRST_INHERITED_FD = 3
 _ANSWER_SECONDS = 10
@@ -75,7 +76,7 @@ class ServiceManager:
             return
         try:
             kept = _descriptors_in_store()
-        except (OSError, ValueError, subprocess.SubprocessError) as error:
+        except (OSError, ValueError) as error:
             log.warning("cannot ask systemd what it holds: %s", error)
             self.remarks = [
                 "systemd did not say whether it kept the recording's descriptors, "
@@ -99,4 +100,4 @@ def _descriptors_in_store() -> int:
     if not unit:
         raise ValueError("this process is in no service")
     command = ["systemctl", "show", "--value", "--property=NFileDescriptorStore", "--", unit[1]]
-    return int(subprocess.check_output(command, timeout=_ANSWER_SECONDS))
+    return int(children.run(command, _ANSWER_SECONDS).text)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ..drivers import usual_name
 from ..linux import gpus
 from ..model.signals import Signal
-from .drivers import usual_name
 
 PROC = Path("/proc")
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Generic, TypeVar
 
+from ..model.incident import Kind
 from ..model.signals import Certainty, Signal, Weight
 from ..units import SECOND
 from .grouping import QUIET_NS
@@ -39,7 +40,7 @@ class Corroborator(Generic[_Origin]):
             else:
                 self._hint = signal, origin
             return
-        if signal.kind == "hang" and signal.weight != Weight.FOLLOW_UP:
+        if signal.kind == Kind.HANG and signal.weight != Weight.FOLLOW_UP:
             self._proof = signal
             if signal.weight == Weight.DUMP:
                 self._dump = signal

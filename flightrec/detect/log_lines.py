@@ -3,11 +3,11 @@
 import functools
 import re
 
-from ..drivers import BY_DRIVER
+from .. import drivers
+from ..drivers import usual_name
 from ..drivers.common import drm
 from ..drivers.common.rule import Rule
 from ..model.signals import Signal, culprit
-from .drivers import usual_name
 
 # All that dev_printk(), DRM and the drivers put before a message.
 _PREFIXES = re.compile(
@@ -27,14 +27,13 @@ _PREFIXES = re.compile(
     """,
     re.VERBOSE,
 )
-# DRM can log under the name of the bus that the device is on.
-_BUSES = {
-    "pci": None,
-    "platform": None,
-    "usb": None,
-    "virtio-mmio": "virtio_gpu",
-    "virtio-pci": "virtio_gpu",
-}
+
+
+@functools.cache
+def _buses() -> dict[str, str | None]:
+    """Gives the driver that each bus stands for, as DRM can log under the name of a device's bus."""
+    of_drivers = {bus: name for name, driver in drivers.known().items() for bus in driver.buses}
+    return dict.fromkeys(("pci", "platform", "usb")) | of_drivers
 
 
 def signal_in(text: str, time: int) -> Signal | None:
@@ -44,10 +43,10 @@ def signal_in(text: str, time: int) -> Signal | None:
     if prefixes["caller"] and not prefixes["error"]:
         return None
     named = _driver_in(prefixes)
-    is_gpu = named in BY_DRIVER or (named or "").endswith("drm")
+    is_gpu = named in drivers.known() or (named or "").endswith("drm")
     if named and not is_gpu and not prefixes["drm"]:
         return None
-    table = named if named is None or named in BY_DRIVER else "any other"
+    table = named if named is None or named in drivers.known() else "any other"
     for owner, pattern, rule in _rules_for(table):
         if match := pattern.match(text, prefixes.end()):
             device = prefixes["device"] or prefixes["nouveau_device"]
@@ -57,10 +56,10 @@ def signal_in(text: str, time: int) -> Signal | None:
 
 def _driver_in(prefixes: re.Match[str]) -> str | None:
     driver, module = usual_name(prefixes["driver"]), usual_name(prefixes["module"])
-    if module in BY_DRIVER:
+    if module in drivers.known():
         return module
     if driver:
-        return _BUSES.get(driver, driver) if prefixes["drm"] else driver
+        return _buses().get(driver, driver) if prefixes["drm"] else driver
     if module and not module.startswith("drm"):
         return module
     if prefixes["dpu"]:
@@ -70,12 +69,12 @@ def _driver_in(prefixes: re.Match[str]) -> str | None:
 
 @functools.cache
 def _rules_for(driver: str | None) -> list[tuple[str | None, re.Pattern[str], Rule]]:
-    """Compiled when first needed: a machine has one or two of these drivers."""
+    """Compiles a driver's rules when they are first needed, as a machine has few drivers."""
     rules: list[tuple[str | None, Rule]]
     if driver:
-        rules = [(None, rule) for rule in BY_DRIVER.get(driver, ()) + drm.SLEEP_RULES]
+        rules = [(None, rule) for rule in drivers.named(driver).rules + drm.SLEEP_RULES]
     else:
-        rules = [(name, r) for name, table in BY_DRIVER.items() for r in table if r.unprefixed]
+        rules = [(name, r) for name, d in drivers.known().items() for r in d.rules if r.unprefixed]
     rules += [(None, rule) for rule in drm.DRM_RULES]
     return [(owner, re.compile(rule.pattern), rule) for owner, rule in rules]
 

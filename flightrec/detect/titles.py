@@ -1,21 +1,21 @@
-"""What a report and `inspect` call an incident."""
+"""Says what a report and `inspect` call an incident."""
 
-from ..model import SUSPEND_FAILED, Json
+from ..model.incident import SUSPEND_FAILED, Kind, Verdict
 
 _BY_KIND = {
-    "hang": "GPU hang",
-    "fault": "GPU fault",
-    "display": "display failure",
-    "requested": "requested report",
-    "unclean": "unclean shutdown",
-    None: "incident of unknown kind",
+    Kind.HANG: "GPU hang",
+    Kind.FAULT: "GPU fault",
+    Kind.DISPLAY: "display failure",
+    Kind.REQUESTED: "requested report",
+    Kind.UNCLEAN: "unclean shutdown",
+    Kind.UNKNOWN: "incident of unknown kind",
 }
 DOUBT = "some kernels also log this when a program exits, and no dump or reset confirms it"
 
 
-def title_of(incident: Json) -> str:
-    if (incident["signature"] or "").endswith(SUSPEND_FAILED):
+def title_of(verdict: Verdict) -> str:
+    if verdict.failure.endswith(SUSPEND_FAILED):
         return "refused suspend"
-    if incident.get("glitch"):
+    if verdict.is_glitch:
         return "display glitch"
-    return ("possible " if incident.get("uncertain") else "") + _BY_KIND[incident["kind"]]
+    return ("possible " if verdict.is_uncertain else "") + _BY_KIND[verdict.kind]

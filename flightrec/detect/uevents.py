@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from ..drivers import usual_name
 from ..linux import crash_dumps, gpus
+from ..model.incident import Kind
 from ..model.outcomes import dead, recovered, resetting
 from ..model.signals import Signal, Weight, culprit
-from .drivers import usual_name
 
 _DRM_KEYS = ("ERROR", "RESET", "WEDGED", "PID", "TASK")
 
@@ -22,7 +23,9 @@ def signal_in(event: Mapping[str, str], time: int) -> Signal | None:
         signal = _drm_signal(event, time)
     elif what == ("drm", "add") and path in map(Path.resolve, gpus.cards()):
         outcome = recovered("recovered by starting the driver again")
-        signal = Signal(time, "hang", Weight.FOLLOW_UP, f"{path.name} was added", outcome=outcome)
+        signal = Signal(
+            time, Kind.HANG, Weight.FOLLOW_UP, f"{path.name} was added", outcome=outcome
+        )
     if signal and (gpu := gpus.gpu_at(path)):
         return replace(signal, driver=usual_name(gpu.driver), device=gpu.device)
     return signal
@@ -30,13 +33,13 @@ def signal_in(event: Mapping[str, str], time: int) -> Signal | None:
 
 def dump_signal(dump: crash_dumps.CrashDump, text: str, time: int) -> Signal:
     driver, device = usual_name(dump.gpu.driver), dump.gpu.device
-    return Signal(time, "hang", Weight.DUMP, text, dump.type, driver, device, series=None)
+    return Signal(time, Kind.HANG, Weight.DUMP, text, dump.type, driver, device, series=None)
 
 
 def _drm_signal(event: Mapping[str, str], time: int) -> Signal | None:
     text = " ".join(["uevent", *(f"{key}={event[key]}" for key in _DRM_KEYS if key in event)])
     process, pid = culprit(event.get("TASK"), event.get("PID"))
-    signal = Signal(time, "hang", Weight.REACTION, text, "chip-reset", process=process, pid=pid)
+    signal = Signal(time, Kind.HANG, Weight.REACTION, text, "chip-reset", process=process, pid=pid)
     match event:
         case {"WEDGED": "none"}:
             return replace(signal, failure="wedged", outcome=recovered())

@@ -1,86 +1,30 @@
-"""The kernel's own lines about failures, in one table for each driver.
+"""Knows the GPU drivers. Each file here has one, as DRIVER, and is found without being listed."""
 
-Rules only decide when to save a report, so reworded text costs at worst one report.
-"""
+import pkgutil
+from functools import cache
+from importlib import import_module
 
-from . import (
-    amdgpu,
-    asahi,
-    etnaviv,
-    i915,
-    lima,
-    msm,
-    nouveau,
-    nvidia,
-    panfrost,
-    panthor,
-    powervr,
-    radeon,
-    v3d,
-    vc4,
-    virtio_gpu,
-    vmwgfx,
-    xe,
-)
-from .common import intel
-from .common.rule import Rule
+from .common.driver import Driver
 
-BY_DRIVER: dict[str, tuple[Rule, ...]] = {
-    "amdgpu": amdgpu.RULES,
-    "asahi": asahi.RULES,
-    "etnaviv": etnaviv.RULES,
-    "i915": i915.RULES + intel.RULES,
-    "lima": lima.RULES,
-    "msm": msm.RULES,
-    "nouveau": nouveau.RULES,
-    "nvidia": nvidia.RULES,
-    "panfrost": panfrost.RULES,
-    "panthor": panthor.RULES,
-    "powervr": powervr.RULES,
-    "radeon": radeon.RULES,
-    "v3d": v3d.RULES,
-    "vc4": vc4.RULES,
-    "virtio_gpu": virtio_gpu.RULES,
-    "vmwgfx": vmwgfx.RULES,
-    "xe": xe.RULES + intel.RULES,
-    # These have no lines of their own, but are GPUs when they fail to suspend or resume.
-    "ast": (),
-    "mgag200": (),
-    "qxl": (),
-    "vboxvideo": (),
-}
 
-# Every line that a rule matches has one of these, in some case. Most lines of a log have none.
-KEYWORDS = (
-    "coredump",
-    "cs slot",
-    "error",
-    "fail",
-    "fatal",
-    "fault",
-    "hang",
-    "hung",
-    "illegal",
-    "killed",
-    "link train",
-    "lost",
-    "lockup",
-    "notification",
-    "nvrm",
-    "offending",
-    "pbdma",
-    "pm: ",
-    "process",
-    "recover",
-    "reset",
-    "respon",
-    "returns",
-    "smu",
-    "stalled",
-    "stuck",
-    "time",
-    "trap",
-    "underrun",
-    "wedged",
-    "xid",
-)
+@cache
+def known() -> dict[str, Driver]:
+    """Loads every driver, and gives them by name."""
+    files = (module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg)
+    found = (import_module(f".{name}", __name__).DRIVER for name in files)
+    return {driver.name: driver for driver in found}
+
+
+@cache
+def _by_alias() -> dict[str, str]:
+    return {alias: driver.name for driver in known().values() for alias in driver.aliases}
+
+
+def usual_name(name: str | None) -> str | None:
+    """Gives one name for a driver, whichever of its parts or modules is speaking."""
+    return name and _by_alias().get(name, name)
+
+
+def named(name: str | None) -> Driver:
+    """Gives the driver that has this name or alias. One that is not known gets the defaults."""
+    return known().get(usual_name(name) or "") or Driver(name or "")

@@ -1,10 +1,14 @@
-"""amdgpu_job.c, amdgpu_device.c, mes_v*.c, gmc_v*.c, smu_cmn.c, amdkfd and the display core.
+"""Describes amdgpu, AMD's driver.
+
+The rules follow amdgpu_job.c, amdgpu_device.c, mes_v*.c, gmc_v*.c, smu_cmn.c, amdkfd and the
+display core.
 
 `REG_WAIT timeout` is left out, since healthy machines log it at every boot. So is `ring test
 failed`: it is either a probe error, or followed by a line that is here.
 """
 
 from ..model.outcomes import dead, recovered, resetting
+from .common.driver import DebugFile, Driver, Fdinfo, Needs, freedesktop
 from .common.rule import (
     CAUSE,
     FIRST_PROCESS,
@@ -24,7 +28,7 @@ _RING = r"ring (?P<ring>[a-z]+)\S* timeout"
 _TASK = rf"{FIRST_PROCESS} pid {PID}( thread|$)"
 _BLOCK = r"of IP block <(?P<block>[a-z]+)\w*> failed"
 
-RULES = (
+_RULES = (
     Rule(_RING + ", (last )?signaled", CAUSE, "{ring}-ring-timeout", unprefixed=True),
     Rule(
         _RING + ", but soft recovered",
@@ -102,4 +106,36 @@ RULES = (
         repeats=True,
     ),
     display(r"enabling link \d+ failed: ", CAUSE, "link-failed", unprefixed=True),
+)
+_FIRMWARE = [
+    f"fw_version/{part}_fw_version"
+    for part in """asd ce dmcu dmcub imu mc me mec mec2 mes mes_kiq pfp pldm rlc rlc_srlc rlc_srlg
+    rlc_srls sdma sdma2 smc sos ta_ras ta_xgmi uvd vce vcn""".split()
+]
+
+DRIVER = Driver(
+    "amdgpu",
+    rules=_RULES,
+    aliases=("amdkfd", "kfd"),
+    keywords=("smu",),
+    debugfs=(
+        # sysfs takes a read for each number, and has no feature versions.
+        DebugFile("firmware", "amdgpu_firmware_info", in_sysfs=("vbios_version", *_FIRMWARE)),
+        # It is text, but up to 4,000 lines of numbers that only AMD can decode. Linux 7.3 takes
+        # the buffer's size from the firmware's metadata, and has no bound if there is none.
+        DebugFile(
+            "DMUB trace",
+            "amdgpu_dm_dmub_tracebuffer",
+            Needs.KEPT_AWAKE | Needs.NO_RESET | Needs.LINUX_6_12_OR_OLDER,
+            "binary",
+        ),
+    ),
+    fdinfo=Fdinfo.HARMLESS,
+    pr_debug_messages="amdgpu's pr_debug messages, among them link training, bandwidth and SMU",
+    tracepoints=("amdgpu/amdgpu_cs_ioctl", "amdgpu/amdgpu_sched_run_job"),
+    dump_openings={b"AMDGPU Device Coredump": rb"\*{4} AMDGPU Device Coredump \*{4}"},
+    # From about Linux 6.10 to 7.0, each read fetches every ring's pointers, some from registers,
+    # with no reset lock and no runtime PM reference. Commit 4bbba79a7f1d ended that.
+    harmless_dump_symbol="amdgpu_devcoredump_deferred_work",
+    tracker=freedesktop("drm/amd"),
 )

@@ -1,12 +1,18 @@
-"""i915_gpu_error.c, i915_driver.c, gt/intel_reset.c, gt/intel_gt_requests.c and gt/uc/."""
+"""Describes i915, Intel's older driver.
+
+The rules follow i915_gpu_error.c, i915_driver.c, gt/intel_reset.c, gt/intel_gt_requests.c and
+gt/uc/.
+"""
 
 from ..model.outcomes import dead, resetting
+from .common import intel
+from .common.driver import DebugFile, Driver, Fdinfo, Needs, freedesktop
 from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, refused_suspend
 
 # The generation and the engine classes. The code that follows depends on the workload.
 _HANG = r"GPU HANG: ecode ((?P<code>\d+:-?[0-9a-f]+):|-?\d+:)(0x)?[0-9a-f]+"
 
-RULES = (
+_RULES = (
     Rule(rf"{_HANG}(, in {PROCESS} \[{PID}\])?", CAUSE, "gpu-hang-{code}", unprefixed=True),
     Rule(r"Hangcheck timer elapsed\.\.\. GPU hung", CAUSE, "gpu-hang", unprefixed=True),
     Rule(
@@ -52,7 +58,27 @@ RULES = (
     ),
     Rule(r"Failed to re-initialize GPU", REACTION, "resume-failed", dead("wedged")),
     Rule("Runtime resume failed, ", REACTION, "resume-failed", dead("did not resume")),
-    refused_suspend(
-        "(Runtime suspend|Suspend complete|GEM idle) failed",
+    refused_suspend("(Runtime suspend|Suspend complete|GEM idle) failed"),
+)
+_LINE = rb"[^\n]{0,400}\n"
+
+DRIVER = Driver(
+    "i915",
+    rules=_RULES + intel.DISPLAY_RULES,
+    debugfs=(
+        DebugFile("capabilities", "i915_capabilities"),
+        # xe's file of this name takes a lock that a reset needs, and can signal fences.
+        DebugFile("GuC status", "guc_info", Needs.AWAKE | Needs.NO_RESET, directories=intel.GTS),
+        *intel.DEBUGFS,
     ),
+    fdinfo=Fdinfo.HARMLESS,
+    has_own_scheduler=True,
+    guarded_messages=f"i915's {intel.GUARDED_MESSAGES}",
+    tracepoints=("i915/i915_request_*", intel.UNDERRUN_TRACEPOINTS),
+    dump_openings={
+        b"GPU HANG: ": rb"GPU HANG: %b\1(?:Kernel|Time|PCI ID): " % _LINE,
+        b"Time: ": rb"(?:GPU HANG: %b\1)?(?:Kernel: %b\1)?(?:Driver: %b\1)?Time: \d+ s \d+ us"
+        % (_LINE, _LINE, _LINE),
+    },
+    tracker=freedesktop("drm/i915/kernel"),
 )

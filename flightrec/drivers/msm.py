@@ -1,11 +1,15 @@
-"""msm_gpu.c, adreno/, disp/ and dp/."""
+"""Describes msm, the driver of Qualcomm's Adreno GPUs and their displays.
+
+The rules follow msm_gpu.c, adreno/, disp/ and dp/.
+"""
 
 from ..model.outcomes import resetting
+from .common.driver import Driver, Fdinfo, freedesktop
 from .common.rule import CAUSE, FOLLOW_UP, REACTION, TASK_AND_COMMAND, Rule, display, fault
 
 _GPU = r"([^:]{1,40}: )?"
 
-RULES = (
+_RULES = (
     Rule(_GPU + "hangcheck detected gpu lockup", CAUSE, "lockup"),
     Rule(_GPU + "hangcheck recover!", REACTION, "gpu-reset", resetting()),
     Rule(f"{_GPU}offending task: {TASK_AND_COMMAND}", FOLLOW_UP),
@@ -36,4 +40,17 @@ RULES = (
         unprefixed=True,
         repeats=True,
     ),
+)
+
+DRIVER = Driver(
+    "msm",
+    rules=_RULES,
+    aliases=("adreno", "mdp4", "msm-dp-display", "msm-mdss", "msm_dpu", "msm_mdp"),
+    gpu_part="adreno",
+    is_one_chip=True,
+    has_safe_state_hooks=False,
+    fdinfo=Fdinfo.HARMLESS,
+    tracepoints=("drm_msm_gpu/msm_gpu_submit*",),
+    dump_openings={b"module: msm": rb"(?:---\s*\n\1)?kernel: [^\n]{0,400}\n\1module: msm"},
+    tracker=freedesktop("drm/msm"),
 )

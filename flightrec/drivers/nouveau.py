@@ -1,6 +1,11 @@
-"""nouveau_chan.c, nouveau_exec.c, dispnv50/ and, in nvkm/, the fifo, gr, fb and gsp units."""
+"""Describes nouveau, the kernel's own driver of NVIDIA's GPUs.
+
+The rules follow nouveau_chan.c, nouveau_exec.c, dispnv50/ and, in nvkm/, the fifo, gr, fb and gsp
+units.
+"""
 
 from ..model.outcomes import Outcome, State, dead
+from .common.driver import Driver, Fdinfo, freedesktop
 from .common.rule import CAUSE, FIRST_PROCESS, PID, PROCESS, REACTION, Rule, display, fault
 from .nvidia import FAULT_XIDS, HANG_XIDS
 
@@ -12,7 +17,7 @@ _OWNER = rf"(.*? \[(0x)?[0-9a-f]{{8,10}} {FIRST_PROCESS}\[{PID}\]\])?"
 # That frees the engine, or else a timeout follows.
 _KILLED = Outcome(State.UNKNOWN, "channel killed")
 
-RULES = (
+_RULES = (
     Rule(_CLIENT + r"job timeout, channel \d+ killed!", CAUSE, "job-timeout", _KILLED),
     Rule(_UNIT + r"SCHED_ERROR (?P<code>[0-9a-f]{2})\b", CAUSE, "sched-error-{code}", repeats=True),
     Rule(rf"{_UNIT}Xid:(?P<xid>{HANG_XIDS}) ", CAUSE, "xid-{xid}"),
@@ -54,4 +59,14 @@ RULES = (
     display(_UNIT + "core notifier timeout", CAUSE, "core-notifier-timeout"),
     display(r"(DRM|drm): (base|wndw|ovly)-\d+: timeout", REACTION, "flip-timeout"),
     display(r"disp: outp [0-9a-f:]+ training failed", CAUSE, "link-failed"),
+)
+
+DRIVER = Driver(
+    "nouveau",
+    rules=_RULES,
+    keywords=("pbdma", "trap", "xid"),
+    fdinfo=Fdinfo.EMPTY,
+    guarded_messages="nearly all of nouveau's DRM messages",
+    unreachable_messages="nouveau's hardware layer, which needs nouveau.debug=debug at boot",
+    tracker=freedesktop("drm/nouveau"),
 )

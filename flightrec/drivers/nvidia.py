@@ -1,8 +1,12 @@
-"""NVIDIA's own driver, from public logs and the Xid numbers in its nverror.h."""
+"""Describes NVIDIA's own driver.
+
+The rules follow public logs and the Xid numbers in its nverror.h.
+"""
 
 from functools import partial
 
 from ..model.outcomes import dead
+from .common.driver import Driver
 from .common.rule import CAUSE, FIRST_PROCESS, FOLLOW_UP, PID, REACTION, Rule, display, fault
 
 # Timeouts, dead firmware, a lost GPU, and errors that only a reset clears.
@@ -31,7 +35,7 @@ _hang = partial(Rule, unprefixed=True, device_name=_first_function)
 _fault = partial(fault, unprefixed=True, device_name=_first_function)
 _display = partial(display, unprefixed=True, device_name=_address_in)
 
-RULES = (
+_RULES = (
     _hang(rf"{_XID}79\b{_TASK}", CAUSE, "xid-79", dead("lost from the bus")),
     _hang(
         rf"NVRM: GPU (at )?(PCI:)?{_SLOT}(\.0)?(: GPU)? has fallen off the bus",
@@ -60,5 +64,22 @@ RULES = (
         CAUSE,
         "display-engine-timeout",
         repeats=True,
+    ),
+)
+
+DRIVER = Driver(
+    "nvidia",
+    rules=_RULES,
+    aliases=("nvidia_drm",),
+    other_modules=("nvidia_drm", "nvidia_modeset"),
+    keywords=("nvrm",),
+    has_safe_state_hooks=False,
+    # It can be loaded without registering a card.
+    other_files={"NVIDIA driver": "/proc/driver/nvidia/version"},
+    unreachable_messages="nearly all of NVIDIA's driver, which does not log through DRM",
+    tracker="https://forums.developer.nvidia.com/c/gpu-graphics/linux/148",
+    other_tracker=(
+        "https://github.com/NVIDIA/open-gpu-kernel-modules/issues",
+        "if only NVIDIA's open modules do it",
     ),
 )

@@ -1,5 +1,9 @@
-"""panfrost_job.c, panfrost_mmu.c and panfrost_gpu.c."""
+"""Describes panfrost, the driver of Arm's Midgard and Bifrost Mali GPUs.
 
+The rules follow panfrost_job.c, panfrost_mmu.c and panfrost_gpu.c.
+"""
+
+from .common.driver import Driver, Fdinfo
 from .common.rule import CAUSE, Rule, fault
 
 # panthor words these in the same way.
@@ -8,8 +12,10 @@ MALI_FAULTS = (
     fault("GPU Fault (0x|in protected mode)", CAUSE, "gpu-fault"),
 )
 
-RULES = (
+_RULES = (
     Rule("gpu sched timeout, js=", CAUSE, "job-timeout"),
     fault("js fault, js=", CAUSE, "job-fault"),
     *MALI_FAULTS,
 )
+
+DRIVER = Driver("panfrost", rules=_RULES, fdinfo=Fdinfo.HARMLESS)

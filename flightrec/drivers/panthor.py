@@ -1,12 +1,16 @@
-"""panthor_sched.c, panthor_fw.c and panthor_device.c."""
+"""Describes panthor, the driver of Arm's Mali GPUs with a command stream front end.
+
+The rules follow panthor_sched.c, panthor_fw.c and panthor_device.c.
+"""
 
 from ..model.outcomes import dead, resetting
+from .common.driver import Driver
 from .common.rule import CAUSE, PID, PROCESS, REACTION, Rule, fault
 from .panfrost import MALI_FAULTS
 
 _TASK = rf": pid={PID}, comm={PROCESS}"
 
-RULES = (
+_RULES = (
     Rule(rf"job timeout({_TASK}, seqno=)?", CAUSE, "job-timeout"),
     Rule(r"CSG slot \d+ progress timeout", CAUSE, "progress-timeout"),
     Rule("CSG_PROGRESS_TIMER_EVENT" + _TASK, CAUSE, "progress-timeout"),
@@ -17,3 +21,5 @@ RULES = (
     fault(r"CSG slot:? \d+ CS slot: \d+", CAUSE, "command-stream-fault"),
     *MALI_FAULTS,
 )
+
+DRIVER = Driver("panthor", rules=_RULES, keywords=("cs slot",))

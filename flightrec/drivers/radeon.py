@@ -1,9 +1,13 @@
-"""radeon_ring.c, radeon_fence.c, radeon_device.c and each chip's own file."""
+"""Describes radeon, the driver of AMD's older GPUs.
+
+The rules follow radeon_ring.c, radeon_fence.c, radeon_device.c and each chip's own file.
+"""
 
 from ..model.outcomes import dead, recovered
+from .common.driver import Driver, Fdinfo, freedesktop
 from .common.rule import CAUSE, FOLLOW_UP, REACTION, Rule, fault
 
-RULES = (
+_RULES = (
     # Both are logged twice a second until the reset begins.
     Rule(r"ring \d+ stalled for more than ", CAUSE, "lockup", repeats=True),
     Rule(r"GPU lockup (\(current fence|\(waiting for|CP stall)", CAUSE, "lockup", repeats=True),
@@ -18,3 +22,5 @@ RULES = (
     ),
     fault(r"GPU fault detected: \d+ ", CAUSE, "page-fault"),
 )
+
+DRIVER = Driver("radeon", rules=_RULES, fdinfo=Fdinfo.EMPTY, tracker=freedesktop("drm/amd"))

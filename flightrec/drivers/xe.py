@@ -1,12 +1,17 @@
-"""xe_guc_submit.c, xe_guc_ct.c, xe_gt.c, xe_pagefault.c and xe_device.c."""
+"""Describes xe, Intel's newer driver.
+
+The rules follow xe_guc_submit.c, xe_guc_ct.c, xe_gt.c, xe_pagefault.c and xe_device.c.
+"""
 
 from ..model.outcomes import dead, recovered, resetting
 from ..model.signals import Certainty, Weight
+from .common import intel
+from .common.driver import DebugFile, Driver, Needs, freedesktop
 from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, fault, refused_suspend
 
 _TIMED_OUT = rf"Timedout job: seqno=(.*?flags=\w+( in {PROCESS} \[{PID}\])?)?"
 
-RULES = (
+_RULES = (
     # 6.12 logs this when a program exits with work in flight too, and then makes no dump. 7.3
     # does not. It names the tile, but so do some kernels in between.
     Rule(r"(?<=Tile\d: GT\d: )" + _TIMED_OUT, CAUSE, "job-timeout", certainty=Certainty.DOUBTFUL),
@@ -39,4 +44,15 @@ RULES = (
     Rule(r"reset failed \(", FOLLOW_UP, outcome=dead("GT reset failed")),
     fault("Fault response: Unsuccessful", CAUSE, "page-fault"),
     fault("Engine memory (CAT|cat) error|Memory CAT error reported", CAUSE, "cat-error"),
+)
+
+DRIVER = Driver(
+    "xe",
+    rules=_RULES + intel.DISPLAY_RULES,
+    keywords=("coredump",),
+    debugfs=(DebugFile("capabilities", "info", Needs.AWAKE), *intel.DEBUGFS),
+    guarded_messages=f"xe's {intel.GUARDED_MESSAGES}",
+    tracepoints=("xe/xe_sched_job_*", "xe/xe_exec_queue_reset", intel.UNDERRUN_TRACEPOINTS),
+    dump_openings={b"Xe Device Coredump": rb"\*{4} Xe Device Coredump \*{4}"},
+    tracker=freedesktop("drm/xe/kernel"),
 )

@@ -1,16 +1,16 @@
 """Turns the BPF C into instructions, with the distribution's bcc in a child process."""
 
-import json
 import os
-import subprocess
 import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import NotRequired, TypedDict
 
-from ..durable import read_own_json, write_json
+from .. import children
+from ..durable import read_own_json
 from ..errors import FlightrecError
-from ..model import Json
+from ..model import codec
 from . import bcc_child, layout, tables
 
 SOURCES = Path(__file__).with_name("bpf")
@@ -23,6 +23,13 @@ ARCHITECTURES = ("x86_64", "aarch64")
 # The distribution's bcc is for the distribution's Python, which a virtual environment hides.
 PYTHONS = ("/usr/bin/python3", sys.executable)
 DEADLINE_SECONDS = 150
+
+
+class Compiled(TypedDict):
+    # The file of the bcc that was used, and each program's instructions in hex.
+    bcc: str
+    code: dict[str, str]
+    key: NotRequired[list[object]]
 
 
 def fingerprint() -> int:
@@ -39,7 +46,7 @@ def programs(cache: Path) -> dict[str, bytes]:
         compiled = compile_for(os.uname().machine)
         with suppress(OSError):
             cache.parent.mkdir(parents=True, exist_ok=True)
-            write_json(cache, compiled | {"key": _cache_key(compiled["bcc"])})
+            codec.write(cache, compiled | {"key": _cache_key(compiled["bcc"])})
     return {name: bytes.fromhex(code) for name, code in compiled["code"].items()}
 
 
@@ -47,15 +54,15 @@ def _cache_key(bcc_file: str) -> list[object]:
     return [fingerprint(), os.uname().machine, os.stat(bcc_file).st_mtime_ns]
 
 
-def _from_cache(cache: Path) -> Json | None:
+def _from_cache(cache: Path) -> Compiled | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        compiled: Json = read_own_json(cache)
+        compiled: Compiled = read_own_json(cache)
         if compiled["key"] == _cache_key(compiled["bcc"]):
             return compiled
     return None
 
 
-def compile_for(architecture: str) -> Json:
+def compile_for(architecture: str) -> Compiled:
     if architecture not in ARCHITECTURES:
         raise FlightrecError(
             f"the eBPF probes do not know the calling convention of {architecture}",
@@ -70,10 +77,10 @@ def compile_for(architecture: str) -> Json:
     arguments = [bcc_child.__file__, str(SOURCES / "probe.c"), ",".join(PROGRAMS), *cflags]
     for python in filter(os.path.exists, PYTHONS):
         child = _run([python, "-I", *arguments])
-        if child.returncode == 0:
-            return dict(json.loads(child.stdout))
-        if child.returncode != bcc_child.EXIT_NO_BCC:
-            lines = child.stderr.splitlines() or [f"exit status {child.returncode}"]
+        if child.status == 0:
+            return codec.parse(Compiled, child.text)
+        if child.status != bcc_child.EXIT_NO_BCC:
+            lines = child.complaints.splitlines() or [f"exit status {child.status}"]
             cause = next((line for line in lines if "error" in line), lines[-1])
             raise FlightrecError(
                 f"bcc could not compile the probes: {cause}",
@@ -86,13 +93,10 @@ def compile_for(architecture: str) -> Json:
     )
 
 
-def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            command, capture_output=True, errors="replace", timeout=DEADLINE_SECONDS, check=False
-        )
-    except subprocess.TimeoutExpired:
+def _run(command: list[str]) -> children.Child:
+    if (child := children.run(command, DEADLINE_SECONDS)).status is None:
         raise FlightrecError(
             f"bcc did not finish compiling the probes in {DEADLINE_SECONDS} s",
             "When the machine is less busy, run: sudo systemctl restart flightrec",
-        ) from None
+        )
+    return child

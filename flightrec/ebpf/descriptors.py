@@ -1,8 +1,20 @@
 """The descriptors that keep the rings and probes alive, also while the daemon restarts."""
 
 import os
+from typing import Protocol
 
-from ..backends import FdStore
+
+class FdStore(Protocol):
+    """Holds file descriptors while the daemon restarts, as systemd does."""
+
+    def inherited(self) -> list[str]:
+        """Names those that an earlier daemon left, and nobody has adopted."""
+
+    def adopt(self, name: str) -> int: ...
+
+    def keep(self, name: str, fd: int) -> None: ...
+
+    def discard(self, name: str) -> None: ...
 
 
 def discard_inherited(fd_store: FdStore, family: str) -> None:

@@ -4,12 +4,13 @@ An entry is written before its change is made, so that the next daemon can undo 
 one left. It is not synced: a power cut resets the settings too.
 """
 
+import json
 import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from ..durable import read_own_json, replace_json
+from ..durable import read_own_json, replace_text
 from ..errors import FlightrecError
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ class ChangedSettings:
 
     def _save(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        replace_json(self._path, {"boot_id": self._boot_id, "undo": self._undo})
+        replace_text(self._path, json.dumps({"boot_id": self._boot_id, "undo": self._undo}))
 
 
 def _undo(path: Path, texts: list[str] | None) -> None:

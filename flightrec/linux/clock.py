@@ -132,3 +132,12 @@ class LogClock:
 def stamp_now(samples: Sequence[Sequence[int]]) -> int | None:
     """A stamp that no line has yet, with a second to spare for drift."""
     return time.monotonic_ns() - samples[-1][1] + 10**9 if samples else None
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def slept() -> int:
+    """Returns the nanoseconds for which this boot has been suspended or hibernated."""
+    return max(time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns(), 0)

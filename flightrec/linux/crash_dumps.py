@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..model.system import Gpu
 from . import gpus
 
 DEVCOREDUMP, ERROR_STATE = "devcoredump", "i915-error-state"
-# What i915's file holds while there is no dump; old kernels spell it in lower case.
-NO_ERROR_STATE = b"no error state collected"
+# What i915's file holds while there is no dump.
+NO_ERROR_STATE = b"No error state collected"
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class CrashDump:
     type: str
     # Reading gives the dump, and any write frees it.
     path: Path
-    gpu: gpus.Gpu
+    gpu: Gpu
 
 
 def devcoredump(name: str) -> CrashDump | None:

@@ -3,23 +3,15 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from .. import drivers
+from ..model.system import Gpu
+
 SYSFS = Path("/sys")
+DEBUG_PARAMETER = Path("/sys/module/drm/parameters/debug")
 
-# These drivers bind the GPU proper, while another device of the same SoC owns the DRM card.
-_COMPONENT_DRIVERS = {"adreno": "msm", "etnaviv-gpu": "etnaviv"}
 _PCI_CLASS_DISPLAY = "0x03"
-
-
-@dataclass(frozen=True)
-class Gpu:
-    # The name by which the kernel log knows it, such as a PCI address.
-    device: str
-    driver: str | None
-    card: str | None
-    pci_id: str | None
 
 
 def attribute(path: Path) -> str | None:
@@ -54,10 +46,13 @@ def gpu_at(path: Path) -> Gpu | None:
         driver = _driver(device)
         card = next((card.name for card in device.glob("drm/card*")), None)
         is_display = (attribute(device / "class") or "").startswith(_PCI_CLASS_DISPLAY)
-        if card or is_display or driver in _COMPONENT_DRIVERS:
+        is_gpu_part = not card and driver and drivers.named(driver).gpu_part == driver
+        if card or is_display or is_gpu_part:
             ids = [attribute(device / name) for name in ("vendor", "device")]
             pci_id = ":".join(i.removeprefix("0x") for i in ids if i) or None
-            return Gpu(device.name, _COMPONENT_DRIVERS.get(driver or "", driver), card, pci_id)
+            return Gpu(
+                device.name, drivers.usual_name(driver) if is_gpu_part else driver, card, pci_id
+            )
     return None
 
 

@@ -1,20 +1,18 @@
-"""Reads small text files whose driver may never answer.
-
-The readers are processes. A thread that is stuck in a driver would keep its whole process from
-ending, and so hang whoever waits for that.
-"""
+"""Reads many small text files whose driver may never answer, with few children."""
 
 import os
-import selectors
 import subprocess
+import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+
+from .. import children
 
 PATIENCE_SECONDS = 1.0
 
 # Every line, at once, after its file's name. A file that cannot be read gives a line too.
 _READER = ("grep", "--with-filename", "--line-buffered", "--text", "", "--")
-_unreaped: list[subprocess.Popen[bytes]] = []
 
 
 @dataclass
@@ -26,54 +24,36 @@ class Outcome:
 
 
 def read(batches: Sequence[Sequence[str]]) -> Outcome:
-    """Each batch has one reader. Paths have no colon, and a file that has gone is left out."""
-    outputs = [bytearray() for _ in batches]
-    readers = []
-    try:
-        with selectors.PollSelector() as selector:
-            for index, batch in enumerate(batches):
-                readers.append(reader := _start(batch))
-                assert reader.stdout
-                selector.register(reader.stdout, selectors.EVENT_READ, index)
-            while selector.get_map() and (ready := selector.select(PATIENCE_SECONDS)):
-                for key, _ in ready:
-                    if chunk := os.read(key.fd, 1 << 16):
-                        outputs[key.data] += chunk
-                    else:
-                        selector.unregister(key.fileobj)
-            unfinished = {key.data for key in selector.get_map().values()}
-    finally:
-        _abandon(readers)
+    """Reads each batch with one child. Paths have no colon, and a file that is gone is left out."""
+    with ExitStack() as started:
+        readers = [started.enter_context(_start(batch)) for batch in batches]
+        _wait_while_they_answer(readers)
 
     outcome = Outcome()
-    for index, batch in enumerate(batches):
-        texts, failed = _by_file(outputs[index].decode(errors="backslashreplace"))
+    for reader, batch in zip(readers, batches, strict=True):
+        texts, failed = _by_file(reader.stdout.decode(errors="backslashreplace"))
         outcome.texts |= texts
-        if index in unfinished:
+        if reader.status is None:
             left = [path for path in batch if path not in texts and path not in failed]
             outcome.stuck += left[:1]
             outcome.untried += left[1:]
     return outcome
 
 
-def _start(paths: Sequence[str]) -> subprocess.Popen[bytes]:
-    # It gets none of our descriptors and not our directory, since it may hold them for ever.
-    return subprocess.Popen(
-        [*_READER, *paths],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        cwd="/",
-        env={"LC_ALL": "C", "PATH": os.environ.get("PATH", os.defpath)},
-    )
+def _start(paths: Sequence[str]) -> children.Child:
+    # It does not get our directory, since it may hold that for ever.
+    environment = {"LC_ALL": "C", "PATH": os.environ.get("PATH", os.defpath)}
+    return children.Child([*_READER, *paths], stderr=subprocess.STDOUT, cwd="/", env=environment)
 
 
-def _abandon(readers: list[subprocess.Popen[bytes]]) -> None:
-    for reader in readers:
-        reader.kill()
-        assert reader.stdout
-        reader.stdout.close()
-    _unreaped[:] = [reader for reader in (*_unreaped, *readers) if reader.poll() is None]
+def _wait_while_they_answer(readers: list[children.Child]) -> None:
+    answered, deadline = -1, 0.0
+    while running := [reader for reader in readers if reader.status is None]:
+        if answered < (answered := sum(len(reader.stdout) for reader in readers)):
+            deadline = time.monotonic() + PATIENCE_SECONDS
+        if (left := deadline - time.monotonic()) <= 0:
+            return
+        children.wait(running, left)
 
 
 def _by_file(output: str) -> tuple[dict[str, str], set[str]]:

@@ -1,13 +1,14 @@
-"""The few things that every layer speaks of. Times are CLOCK_MONOTONIC nanoseconds."""
+"""Defines the records that every layer shares. Times are CLOCK_MONOTONIC nanoseconds.
+
+stored.py says how each is written as JSON. Crash handlers load this file, so it imports little.
+"""
 
 from typing import Any, NamedTuple
 
+# JSON that has just been read, or is about to be written.
 Json = dict[str, Any]
-
-# Most severe first.
-KINDS = ("hang", "fault", "display", "requested", "unclean")
-# How the signature ends when a GPU's driver kept the machine from going to sleep.
-SUSPEND_FAILED = "suspend-failed"
+# A label, and the text beside it.
+Row = tuple[str, str]
 
 
 class Entry(NamedTuple):

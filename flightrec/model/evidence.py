@@ -1,16 +1,62 @@
-"""What a collector found, in the shapes that a report has a place for."""
+"""Defines what a collector is asked, and what it finds."""
 
 from dataclasses import dataclass, field
+from typing import TypedDict
 
-from . import Entry, Json
+from . import Entry, Row
+
+# The label under which `details` has the monitors' models. It is stored, so it cannot change.
+MONITORS = "Monitors"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What evidence is wanted about."""
+
+    boot_id: str
+    # The incident's process, if it has one.
+    pid: int | None = None
+    process: str | None = None
+    # Whether that made a stalled commit or asked for the report, and so counts as a compositor.
+    is_display_client: bool = False
+    signal_time: int | None = None
+    # For an earlier boot: when flightrec started in it, in seconds since the epoch.
+    boot_began: float = 0
+    # The GPUs that may be in a reset or dead, and must not be touched.
+    unsafe_devices: list[str] = field(default_factory=list)
+    # How many times longer than usual deadlines are, as the machine is busy.
+    patience: int = 1
+
+
+class EngineUse(TypedDict):
+    ns: int | None
+    cycles: int | None
+    total_cycles: int | None
+    capacity: int
+
+
+class Client(TypedDict):
+    """One open file of a GPU, with the figures that its driver gives in fdinfo."""
+
+    process: str
+    pid: int
+    device: str
+    driver: str
+    client_id: int | None
+    client_name: str | None
+    engines: dict[str, EngineUse]
+    # Bytes, by region and then by "total", "resident" and so on.
+    memory: dict[str, dict[str, int]]
 
 
 @dataclass
 class Evidence:
-    # Rows of the first screen: a label and its text.
-    verdict: list[tuple[str, str]] = field(default_factory=list)
+    """What a collector found, in the forms that a report has a place for."""
+
+    # What a stalled commit waits for.
+    waits_on: list[str] = field(default_factory=list)
     # Rows that describe the system.
-    details: list[tuple[str, str]] = field(default_factory=list)
+    details: list[Row] = field(default_factory=list)
     # Blocks of text, by title.
     sections: dict[str, str] = field(default_factory=dict)
     # Binary files in base64, by name. Only `export` gives them.
@@ -19,18 +65,16 @@ class Evidence:
     entries: list[Entry] = field(default_factory=list)
     # Kernel log lines that the journal kept: printk's stamp, the level and the text.
     late_log: list[tuple[int, int, str]] = field(default_factory=list)
+    clients: list[Client] = field(default_factory=list)
+    # A sentence on each thing that could not be had.
     missing: list[str] = field(default_factory=list)
-    # What fdinfo.scan() gives.
-    clients: list[Json] = field(default_factory=list)
-
-    @classmethod
-    def from_json(cls, fields: Json) -> "Evidence":
-        evidence = cls(**fields)
-        evidence.entries = list(map(Entry._make, evidence.entries))
-        return evidence
+    # Whether a later try may get some of that, as it was only too slow to come.
+    is_overdue: bool = False
+    # For an earlier boot: whether the journal saw it shut down.
+    has_shut_down: bool = False
 
     def extend(self, other: "Evidence") -> None:
-        self.verdict += other.verdict
+        self.waits_on += other.waits_on
         self.details += (row for row in other.details if row not in self.details)
         self.sections |= other.sections
         self.files |= other.files
@@ -40,11 +84,4 @@ class Evidence:
         self.clients = other.clients or self.clients
         self.late_log += other.late_log
         self.missing += (text for text in other.missing if text not in self.missing)
-
-
-class OverdueError(Exception):
-    """Part of a collector's evidence was too slow to come. This carries the rest."""
-
-    def __init__(self, evidence: Evidence) -> None:
-        super().__init__()
-        self.evidence = evidence
+        self.is_overdue |= other.is_overdue

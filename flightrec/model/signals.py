@@ -1,8 +1,9 @@
-"""One sign of trouble, from any source."""
+"""Defines a signal: one sign of trouble, from any source."""
 
 from dataclasses import dataclass
 from enum import IntEnum
 
+from .incident import Kind, ProcessRole
 from .outcomes import Outcome
 
 
@@ -32,7 +33,7 @@ class Certainty(IntEnum):
 @dataclass(frozen=True)
 class Signal:
     time: int
-    kind: str
+    kind: Kind
     weight: Weight
     text: str
     # The same words whenever this failure recurs, on any machine.
@@ -42,8 +43,7 @@ class Signal:
     process: str | None = None
     pid: int | None = None
     outcome: Outcome | None = None
-    # "named" by the kernel, or the "committer" of a frame, which says less about guilt.
-    process_role: str = "named"
+    process_role: ProcessRole = ProcessRole.NAMED
     # Harmless by itself: one bad frame, as opposed to a frozen or dark screen.
     is_glitch: bool = False
     # Each occurrence of a failure brings at most one signal of a series, so the longest series
@@ -55,7 +55,7 @@ class Signal:
 
 
 def culprit(name: str | None, pid: str | None) -> tuple[str | None, int | None]:
-    """Drivers write pid 0 or -1, with some name or none, when they do not know."""
+    """Reads a process's name and pid. Drivers write pid 0 or -1 when they do not know them."""
     if name == "<unknown>":
         name = None
     if pid is None:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ..model import Json
+from ..model.system import System
 from ..text import printable
 from . import commands, names
 from .hardware import uuid_digits
@@ -13,17 +13,6 @@ from .rule import AFTER_ESCAPE, HEX, WORD_START, Replace, Rule, as_kind
 from .vocabulary import COMMON_WORDS, GIVEN_NAMES
 
 _DOMAIN = rf"(?:\.(?!(?:{names.SUFFIXES})\b)[a-z][a-z0-9-]{{0,62}}){{0,8}}"
-_PRIVATE_KEYS = (
-    "hosts",
-    "users",
-    "homes",
-    "serials",
-    "uuids",
-    "devices",
-    "ssids",
-    "domains",
-    "shares",
-)
 
 
 @dataclass
@@ -44,15 +33,14 @@ class Known:
     kernels: set[str] = field(default_factory=set)
     common_words: set[str] = field(default_factory=lambda: set(COMMON_WORDS))
 
-    def add_system(self, system: Json) -> None:
-        self.hosts.add(system.get("host_name") or "")
-        private = system.get("private") or {}
-        for key in _PRIVATE_KEYS:
-            getattr(self, key).update(private.get(key, ()))
-        self.kernels.add(system.get("command_line") or "")
+    def add_system(self, system: System) -> None:
+        self.hosts.add(system.host_name)
+        for kind, values in vars(system.identifiers).items():
+            getattr(self, kind).update(values)
+        self.kernels.add(system.command_line or "")
         # Installers name machines after the distribution or the model.
-        for key in ("distribution", "machine"):
-            self.common_words.update((system.get(key) or "").lower().split())
+        for name in (system.distribution, system.machine):
+            self.common_words.update((name or "").lower().split())
 
     def command_rules(self) -> Iterator[Rule]:
         for line in sorted(filter(str.strip, self.kernels)):

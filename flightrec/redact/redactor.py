@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..model import Entry, Json
+from ..model import Entry
+from ..model.system import System
 from . import (
     addresses,
     commands,
@@ -36,17 +37,12 @@ _LOGS = ("kernel", "user", "journal")
 class Redactor:
     """Gives the same value the same placeholder throughout."""
 
-    def __init__(self, host_names: Iterable[str] = (), systems: Iterable[Json] = ()) -> None:
-        self._known = Known(hosts=set(host_names))
+    def __init__(self, systems: Iterable[System] = ()) -> None:
+        self._known = Known()
         for system in systems:
             self._known.add_system(system)
         self._placeholders = Placeholders()
-        self.has_learnt = False
         self._make_rules()
-
-    @classmethod
-    def of_systems(cls, systems: Iterable[Json]) -> "Redactor":
-        return cls(systems=systems)
 
     def __call__(self, text: str) -> str:
         return self._rules.apply(Payloads(self._placeholders)(text), self._placeholders)
@@ -82,7 +78,6 @@ class Redactor:
             (known.secrets, found.values("secret")),
         ):
             values.update(list(dict.fromkeys(learnt))[:_MOST_LEARNT])
-        self.has_learnt = True
         self._make_rules()
 
     def timeline(

@@ -1,23 +1,20 @@
 """What a report says of jobs, frames and buffers, as the JSON that docs/activity.md lists."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 from ..activity import stored
-from ..activity.frames import Pace, paces, percentile
+from ..activity.frames import Pace, grouped, paces, percentile
 from ..activity.model import Activity, Buffer, Frame, Job, Owner
 from ..activity.stuck import is_unfinished, running_since, stuck_job
-from ..model import Json
+from ..model.evidence import Client
+from ..model.incident import Manifest
 from ..store.snapshots import Snapshot
 from ..units import SECOND
+from . import json_keys as keys
 
 LAST_COMPLETED = 20
-
-_Key = TypeVar("_Key")
-_Item = TypeVar("_Item")
 
 
 def _copies(snapshots: Iterable[Snapshot]) -> list[stored.Copy]:
@@ -39,18 +36,20 @@ class History:
     def until(self) -> float | None:
         return _seconds(self._activity.time or None)
 
-    def jobs(self) -> Iterator[Json]:
+    def jobs(self) -> Iterator[keys.Job]:
         return map(_job, self._activity.jobs)
 
-    def frames(self) -> Iterator[Json]:
+    def frames(self) -> Iterator[keys.Frame]:
         return map(_frame, paces(self._activity.frames))
 
 
-def of_incident(snapshots: Sequence[Snapshot], manifest: Json, clients: list[Json]) -> Json | None:
-    """As things stood at the signal. A reset has often emptied the queue by the snapshot."""
-    time = manifest.get("lead_signal_time") or manifest["monotonic_time"]
+def of_incident(
+    snapshots: Sequence[Snapshot], manifest: Manifest, clients: list[Client]
+) -> keys.View | None:
+    """Shows things as they stood at the signal. By the snapshot, a reset may have ended the jobs."""
+    time = manifest.lead_signal_time or manifest.monotonic_time
     count = next((n for n, s in enumerate(snapshots, 1) if s.info.time >= time), len(snapshots))
-    if not count or "activity" not in snapshots[count - 1].info.status:
+    if not count:
         return None
     activity = Activity(time)
     if copies := _copies(snapshots[:count]):
@@ -58,13 +57,11 @@ def of_incident(snapshots: Sequence[Snapshot], manifest: Json, clients: list[Jso
         # The aftermath tells what became of them.
         later = {job.key: job for job in stored.read(_copies(snapshots)).jobs}
         activity.jobs = [later.get(job.key, job) for job in activity.jobs]
-    stuck = next((j for j in activity.jobs if list(j.key) == manifest.get("stuck_job")), None)
+    stuck = next((job for job in activity.jobs if job.key == manifest.stuck_job), None)
     return _View(activity, time, snapshots[count - 1 :]).json("incident", stuck, clients)
 
 
-def of_present(snapshot: Snapshot, name: str, clients: list[Json]) -> Json | None:
-    if "activity" not in snapshot.info.status:
-        return None
+def of_present(snapshot: Snapshot, name: str, clients: list[Client]) -> keys.View | None:
     copies = _copies([snapshot])
     activity = stored.read(copies) if copies else Activity(snapshot.info.time)
     view = _View(activity, activity.time, [snapshot])
@@ -74,50 +71,57 @@ def of_present(snapshot: Snapshot, name: str, clients: list[Json]) -> Json | Non
 class _View:
     def __init__(self, activity: Activity, time: int, snapshots: Sequence[Snapshot]) -> None:
         self._activity, self._time, self._info = activity, time, snapshots[0].info
-        lists = (snapshot.info.activity.get("exited", ()) for snapshot in snapshots)
-        self._exited = {(pid, born) for exited in lists for pid, born in exited}
+        self._exited = {who for _, index in _copies(snapshots) for who in index.get("exited", ())}
 
-    def json(self, name: str, stuck: Job | None, clients: list[Json]) -> Json:
-        activity, time = self._activity, self._time
+    def json(self, name: str, stuck: Job | None, clients: list[Client]) -> keys.View | None:
+        """Gives None for a snapshot of a release that recorded no activity."""
+        activity, time, index = self._activity, self._time, self._info.activity
+        if not (status := self._info.status and self._info.status.activity):
+            return None
         ended = [job for job in activity.jobs if job.ended and job.ended <= time]
         ended.sort(key=lambda job: job.ended or 0)
-        frames = [frame for frame in activity.frames if frame.flipped <= time]
         return {
             "of": name,
             "time": time / SECOND,
-            "since": _seconds(self._info.activity.get("since")),
-            **self._info.status["activity"],
-            "stuck_job": stuck and self._job(stuck),
+            "since": index["since"] / SECOND if index else None,
+            "watching": status.watching,
+            "gaps": status.gaps,
+            "limits": status.limits,
+            "dropped": status.dropped,
+            "stuck_job": self._job(stuck) if stuck else None,
             "queues": list(self._queues()),
             "completed": [self._job(job) for job in ended[-LAST_COMPLETED:]],
-            "crtcs": list(_crtcs(frames)),
+            "crtcs": list(_crtcs(frame for frame in activity.frames if frame.flipped <= time)),
             "owners": self._owners(),
             "clients": clients,
         }
 
-    def _process(self, owner: Owner | None) -> Json:
-        has_exited = bool(owner and (owner.pid, owner.born) in self._exited)
-        return _process(owner) | {"exited": has_exited}
+    def _has_exited(self, owner: Owner | None) -> bool:
+        return bool(owner and (owner.pid, owner.born) in self._exited)
 
-    def _job(self, job: Job) -> Json:
+    def _process(self, owner: Owner | None) -> keys.Process:
+        return {**_process(owner), "exited": self._has_exited(owner)}
+
+    def _job(self, job: Job) -> keys.TimedJob:
         since, until = running_since(job), min(job.ended or self._time, self._time)
-        return _job(job) | {
-            **self._process(job.owner),
+        return {
+            **_job(job),
+            "exited": self._has_exited(job.owner),
             "age": (self._time - job.queued) / SECOND,
             "ran_for": (until - since) / SECOND if since and since <= until else None,
         }
 
-    def _queues(self) -> Iterator[Json]:
+    def _queues(self) -> Iterator[keys.Queue]:
         unfinished = (job for job in self._activity.jobs if is_unfinished(job, self._time))
-        for (device, ring), jobs in _grouped(unfinished, lambda j: (j.device, j.ring)).items():
+        for (device, ring), jobs in grouped(unfinished, lambda j: (j.device, j.ring)).items():
             marked = [self._job(job) | {"oldest": job is jobs[0]} for job in jobs]
             yield {"device": device, "ring": ring, "jobs": marked}
 
-    def _owners(self) -> list[Json]:
+    def _owners(self) -> list[keys.Owner]:
         largest_first = sorted(self._activity.buffers, key=lambda buffer: -buffer.size)
         # A process keeps its buffers when it changes its name.
-        groups = _grouped(largest_first, lambda b: b.creator and (b.creator.pid, b.creator.born))
-        owners = [
+        groups = grouped(largest_first, lambda b: b.creator and (b.creator.pid, b.creator.born))
+        owners: list[keys.Owner] = [
             {
                 **self._process(max(buffers, key=lambda buffer: buffer.created or 0).creator),
                 "bytes": sum(buffer.size for buffer in buffers),
@@ -127,26 +131,28 @@ class _View:
         ]
         return sorted(owners, key=lambda owner: -owner["bytes"])
 
-    def _buffer(self, buffer: Buffer) -> Json:
-        use = {"use": buffer.last_use, "time": _seconds(buffer.last_used)}
+    def _buffer(self, buffer: Buffer) -> keys.Buffer:
+        user, used = buffer.last_user, (buffer.last_used or 0) / SECOND
         return {
-            "card": _card(buffer.card),
+            "card": None if buffer.card is None else f"card{buffer.card}",
             "bytes": buffer.size,
             "created": _seconds(buffer.created),
-            "last_user": self._process(buffer.last_user) | use if buffer.last_user else None,
+            "last_user": {**self._process(user), "use": buffer.last_use, "time": used}
+            if user
+            else None,
             "shared_with": list(map(self._process, buffer.shared_with)),
             "more_sharers": buffer.has_more_sharers,
             "foreign": buffer.is_foreign,
         }
 
 
-def _crtcs(frames: Iterable[Frame]) -> Iterator[Json]:
-    by_crtc = _grouped(paces(frames), lambda pace: (pace.frame.card, pace.frame.crtc))
+def _crtcs(frames: Iterable[Frame]) -> Iterator[keys.Crtc]:
+    by_crtc = grouped(paces(frames), lambda pace: (pace.frame.card, pace.frame.crtc))
     for (card, crtc), of_crtc in sorted(by_crtc.items()):
         intervals = [pace.interval for pace in of_crtc if pace.interval]
         last = of_crtc[-1].frame
         yield {
-            "card": _card(card),
+            "card": f"card{card}",
             "crtc": crtc,
             **_process(last.owner),
             "frames": len(of_crtc),
@@ -161,26 +167,31 @@ def _crtcs(frames: Iterable[Frame]) -> Iterator[Json]:
         }
 
 
-def _spread(times: list[int]) -> Json | None:
+def _spread(times: list[int]) -> dict[str, float] | None:
     ordered = sorted(times)
     ranks = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
     return {name: percentile(ordered, p) / SECOND for name, p in ranks.items()} if times else None
 
 
-def _job(job: Job) -> Json:
-    stages = ("queued", "started", "completed", "retired")
+def _job(job: Job) -> keys.Job:
     return {
-        **{key: getattr(job, key) for key in ("device", "ring", "context", "seqno")},
+        "device": job.device,
+        "ring": job.ring,
+        "context": job.context,
+        "seqno": job.seqno,
         **_process(job.owner),
-        **{stage: _seconds(getattr(job, stage)) for stage in stages},
+        "queued": job.queued / SECOND,
+        "started": _seconds(job.started),
+        "completed": _seconds(job.completed),
+        "retired": _seconds(job.retired),
         "error": job.error,
     }
 
 
-def _frame(pace: Pace) -> Json:
+def _frame(pace: Pace) -> keys.Frame:
     frame = pace.frame
     return {
-        "card": _card(frame.card),
+        "card": f"card{frame.card}",
         "crtc": frame.crtc,
         **_process(frame.owner),
         "committed": _seconds(frame.committed),
@@ -191,20 +202,9 @@ def _frame(pace: Pace) -> Json:
     }
 
 
-def _process(owner: Owner | None) -> Json:
+def _process(owner: Owner | None) -> keys.Process:
     return {"process": owner.name if owner else None, "pid": owner.pid if owner else None}
-
-
-def _card(minor: int | None) -> str | None:
-    return None if minor is None else f"card{minor}"
 
 
 def _seconds(time: int | None) -> float | None:
     return None if time is None else time / SECOND
-
-
-def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups

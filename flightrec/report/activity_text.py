@@ -4,16 +4,17 @@ import errno
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..model import Json
+from ..model.evidence import Client, EngineUse
 from ..text import printable
 from ..units import counted, format_seconds, format_size
+from .json_keys import Buffer, Job, Process, TimedJob, View
 from .status import dropped_text
 
 # JSON has them all, and so has --all.
 _MOST_JOBS_OF_A_RING, _MOST_BUFFERS_OF_AN_OWNER = 20, 8
 
 
-def lines(view: Json, *, everything: bool) -> Iterator[str]:
+def lines(view: View, *, everything: bool) -> Iterator[str]:
     for note in (*view["gaps"], *view["limits"], dropped_text(view["dropped"])):
         if note:
             yield from textwrap.wrap(f"Note: {printable(note)}.", 98, subsequent_indent=" " * 6)
@@ -27,7 +28,7 @@ def lines(view: Json, *, everything: bool) -> Iterator[str]:
     yield from _block("Clients, as their drivers count (fdinfo)", _clients(view["clients"]))
 
 
-def stuck_job_text(job: Json) -> str:
+def stuck_job_text(job: TimedJob) -> str:
     ran = format_seconds(job["ran_for"] or 0)
     where = f"{job['ring']} of {job['device']}, fence {_fence(job)}"
     return f"{_who(job)}, inferred from its job on {where}: running for {ran}"
@@ -48,21 +49,21 @@ def _table(rows: Sequence[Sequence[str]], right: range = range(0)) -> Iterator[s
         yield "  ".join(padded).rstrip()
 
 
-def _queues(view: Json, everything: bool) -> Iterator[str]:
+def _queues(view: View, everything: bool) -> Iterator[str]:
     for queue in view["queues"]:
         jobs = queue["jobs"]
         shown = jobs if everything else jobs[:_MOST_JOBS_OF_A_RING]
         yield printable(f"{queue['ring']} of {queue['device']}: {counted(len(jobs), 'job')}")
         rows = [("", "FENCE", "AGE", "OWNER", "STATE")]
         for job in shown:
-            mark, age = "oldest >" if job["oldest"] else "", _span(job["age"])
+            mark, age = "oldest >" if job.get("oldest") else "", _span(job["age"])
             rows.append((mark, _fence(job), age, _who(job), _state(job, view["time"])))
         yield from (f"  {line}" for line in _table(rows, range(1, 3)))
         if more := len(jobs) - len(shown):
             yield f"  and {more:,} more, which --all shows"
 
 
-def _state(job: Json, time: float) -> str:
+def _state(job: TimedJob, time: float) -> str:
     state = "waiting to start"
     if job["ran_for"] is not None:
         state = f"{'running' if job['started'] else 'with the host'} for {_span(job['ran_for'])}"
@@ -71,30 +72,30 @@ def _state(job: Json, time: float) -> str:
     return state
 
 
-def _result(job: Json) -> str:
+def _result(job: Job) -> str:
     if job["error"]:
         return f"failed with {errno.errorcode.get(job['error'], job['error'])}"
     return "" if job["completed"] else "dropped"
 
 
-def _completed(view: Json) -> Iterator[str]:
-    def after_queueing(job: Json, stage: str) -> str:
-        return f"+{_span(job[stage] - job['queued'])}" if job[stage] else "-"
+def _completed(view: View) -> Iterator[str]:
+    def after_queueing(job: Job) -> Iterator[str]:
+        stages = job["started"], job["completed"], job["retired"]
+        return (f"+{_span(time - job['queued'])}" if time else "-" for time in stages)
 
-    stages = ("started", "completed", "retired")
     rows = [
         (
             *(job["device"], job["ring"], _fence(job), f"{job['queued']:.6f}"),
-            *(after_queueing(job, stage) for stage in stages),
+            *after_queueing(job),
             "; ".join(filter(None, (_who(job), _result(job)))),
         )
         for job in view["completed"]
     ]
-    heading = ("DEVICE", "RING", "FENCE", "QUEUED", *map(str.upper, stages), "OWNER")
+    heading = ("DEVICE", "RING", "FENCE", "QUEUED", "STARTED", "COMPLETED", "RETIRED", "OWNER")
     return _table([heading, *rows], range(2, 7)) if rows else iter(())
 
 
-def _crtcs(view: Json) -> Iterator[str]:
+def _crtcs(view: View) -> Iterator[str]:
     for crtc in view["crtcs"]:
         span = format_seconds(crtc["last_flip"] - crtc["first_flip"])
         committer = f", from {printable(_who(crtc))}" if crtc["pid"] is not None else ""
@@ -106,16 +107,19 @@ def _crtcs(view: Json) -> Iterator[str]:
         if crtc["frame_rate"]:
             mode = f", on a mode of {crtc['refresh_rate']:.2f} Hz" if crtc["refresh_rate"] else ""
             rows.append(("rate", f"{crtc['frame_rate']:.2f} a second between pauses{mode}"))
-        for label, key in (("interval", "interval"), ("commit to flip", "commit_to_flip")):
-            if crtc[key]:
-                rows.append((label, ", ".join(f"{p} {_span(t)}" for p, t in crtc[key].items())))
+        for label, spread in (
+            ("interval", crtc["interval"]),
+            ("commit to flip", crtc["commit_to_flip"]),
+        ):
+            if spread:
+                rows.append((label, ", ".join(f"{p} {_span(t)}" for p, t in spread.items())))
         missed = f"{crtc['missed_vblanks']:,}"
         if not crtc["vblanks_counted"]:
             missed = f"about {missed}, by the mode: the flips bear no count of vblanks"
         yield from (f"  {line}" for line in _table([*rows, ("missed vblanks", missed)]))
 
 
-def _owners(view: Json, everything: bool) -> Iterator[str]:
+def _owners(view: View, everything: bool) -> Iterator[str]:
     for owner in view["owners"]:
         buffers = owner["buffers"]
         shown = buffers if everything else buffers[:_MOST_BUFFERS_OF_AN_OWNER]
@@ -127,7 +131,7 @@ def _owners(view: Json, everything: bool) -> Iterator[str]:
             yield f"  and {more:,} more, none larger, which --all shows"
 
 
-def _uses(buffer: Json, time: float) -> str:
+def _uses(buffer: Buffer, time: float) -> str:
     facts = ["no use seen"]
     if user := buffer["last_user"]:
         ago = time - user["time"]
@@ -140,9 +144,9 @@ def _uses(buffer: Json, time: float) -> str:
     return "; ".join(facts)
 
 
-def _clients(clients: list[Json]) -> Iterator[str]:
+def _clients(clients: list[Client]) -> Iterator[str]:
     for client in clients:
-        name = " ".join(str(client[key]) for key in ("client_id", "client_name") if client[key])
+        name = " ".join(map(str, filter(None, (client["client_id"], client["client_name"]))))
         where = f"on {client['device']} ({client['driver']})"
         yield printable(f"{_who(client)}: {f'client {name}' if name else 'a client'} {where}")
         rows = [(name, _engine_time(engine)) for name, engine in client["engines"].items()]
@@ -152,21 +156,22 @@ def _clients(clients: list[Json]) -> Iterator[str]:
         yield from (f"  {line}" for line in _table(rows))
 
 
-def _engine_time(engine: Json) -> str:
+def _engine_time(engine: EngineUse) -> str:
     if engine["ns"] is not None:
         return f"busy for {_span(engine['ns'] / 1e9)}"
     return f"busy for {counted(engine['cycles'] or 0, 'cycle')}"
 
 
-def _who(process: Json) -> str:
+def _who(process: Process | Client) -> str:
     if process["pid"] is None:
         return "unknown (older than the recording)"
     if not process["pid"]:
         return "the driver (pid 0)"
-    return f"{process['process']}, pid {process['pid']}{' (has exited)' * process.get('exited', 0)}"
+    exited = " (has exited)" if process.get("exited") else ""
+    return f"{process['process']}, pid {process['pid']}{exited}"
 
 
-def _fence(job: Json) -> str:
+def _fence(job: Job) -> str:
     return f"{job['context']}:{job['seqno']}"
 
 

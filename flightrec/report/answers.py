@@ -1,19 +1,20 @@
 """Answers list, show, dump and export: in the daemon's child, or in the command if it is down."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from ..collect import identifiers, system
+from ..collect import system
 from ..errors import FlightrecError
+from ..linux import clock
 from ..redact import Redact, Redactor, unredacted
-from ..store.incidents import RECENT, SUMMARY_KEYS, Incident, Store, most_important
+from ..store.incidents import RECENT, Incident, Store, most_important
 from ..text import printable
 from ..units import counted, format_seconds
 from . import archive, structured, summary, text
-from .assemble import Present, Report, assemble
+from .assemble import Present, assemble
 from .query import Query
+from .redaction import redacted, redactor_for
 
 ROUTINE_LIMIT = 10_000
 
@@ -38,11 +39,11 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
         routine_limit=routine_limit,
         remarks=list(_remarks(query, store, incident, present)),
     )
-    redact = _redaction(query, report)
+    redact: Redact = redactor_for(report) if query.redact else unredacted
     if incident and query.command == "export":
         return archive.write(incident, report, redact, out, with_dumps=query.raw_dumps)
     if query.summary:
-        _write(out, summary.render(report, store, redact, as_json=query.json))
+        out.write(summary.render(report, store, redact, as_json=query.json).encode())
         return []
     _write(out, (structured if query.json else text).render(report, redact))
     return []
@@ -59,7 +60,7 @@ def _choose(query: Query, store: Store, present: Present | None) -> Incident | N
         incident, when = store.that_matters(), f"the last {RECENT.days} days"
     else:
         boot_id = _boot_id(query.boot, store)
-        of_boot = [i for i in store.with_salvaged() if i.manifest["boot_id"] == boot_id]
+        of_boot = [i for i in store.with_salvaged() if i.manifest.boot_id == boot_id]
         incident, when = most_important(of_boot), f"boot {query.boot}"
     if incident or present:
         return incident
@@ -71,7 +72,7 @@ def _choose(query: Query, store: Store, present: Present | None) -> Incident | N
 
 def _boots(store: Store) -> list[str]:
     """Oldest first, and ending with this one."""
-    current = system.boot_id()
+    current = clock.boot_id()
     return [*(boot for boot in store.boots() if boot != current), current]
 
 
@@ -112,25 +113,21 @@ def _has_saved_ring(store: Store) -> bool:
     return any(store.boot_record(boot).shutdown.exists() for boot in _boots(store)[-2:-1])
 
 
-def _redaction(query: Query, report: Report | None) -> Redact:
-    if not query.redact:
-        return unredacted
-    here = {"host_name": os.uname().nodename, "private": identifiers.known()}
-    return Redactor.of_systems([here, *(boot.system for boot in (report.boots if report else ()))])
-
-
 def _listing(incidents: Iterable[Incident], query: Query) -> Iterator[str]:
-    summaries = structured.redacted([i.summary() for i in incidents], _redaction(query, None))
+    redact: Redact = Redactor([system.identity()]) if query.redact else unredacted
+    summaries = redacted([incident.listing() for incident in incidents], redact)
     if query.json:
         yield json.dumps({"incidents": summaries}) + "\n"
         return
     if not summaries:
         yield "No incidents are stored.\n"
         return
-    rows = [[column.upper() for column in SUMMARY_KEYS]]
-    for fields in summaries:
-        fields["time"] = fields["time"][:19].replace("T", " ")
-        rows.append([printable(str(fields[column] or "-")) for column in SUMMARY_KEYS])
+    rows = [["ID", "TIME", "KIND", "DRIVER", "DEVICE", "PROCESS", "PID", "SIGNATURE"]]
+    for it in summaries:
+        cells = it["id"], it["time"][:19].replace("T", " "), it["kind"], it["driver"], it["device"]
+        rows.append(
+            [printable(str(c or "-")) for c in (*cells, it["process"], it["pid"], it["signature"])]
+        )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(map(str.ljust, row, widths)).rstrip() + "\n"

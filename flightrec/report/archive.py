@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from ..model.incident import Role
 from ..redact import Redact, Redactor, unredacted
 from ..store.incidents import Incident
 from ..text import printable
@@ -27,7 +28,7 @@ def write(
 ) -> list[str]:
     """Returns what the person who asked should know about the archive."""
     taken = {_TEXT, _JSON, _NOTES}
-    paths = filter(os.path.exists, map(incident.path, incident.pieces("crash-dump")))
+    paths = filter(os.path.exists, map(incident.path, incident.manifest.pieces_of(Role.CRASH_DUMP)))
     dumps = {_member_name(path.name, taken): path for path in paths}
     files, notices = {}, []
     for wanted, encoded in (report.stored.evidence.files if report.stored else {}).items():
@@ -42,7 +43,10 @@ def write(
         def add(name: str, file: BinaryIO) -> None:
             # Made from nothing, so that it names no owner and no path of this machine.
             member = tarfile.TarInfo(f"flightrec-{incident.id}/{name}")
-            member.size, member.mtime = file.seek(0, os.SEEK_END), int(incident.time.timestamp())
+            member.size, member.mtime = (
+                file.seek(0, os.SEEK_END),
+                int(incident.manifest.time.timestamp()),
+            )
             file.seek(0)
             archive.addfile(member, file)
 

@@ -1,17 +1,15 @@
-"""What an incident's crash dumps say. They are read when a report is made, and not while the
-evidence is saved, so a capture that the power button cut short has a summary too."""
+"""Summarises an incident's crash dumps, in a child.
 
-import json
-import os
-import signal
-import subprocess
-import sys
-from contextlib import suppress
+They are read when a report is made, and not while the evidence is saved, so a capture that the
+power button cut short has a summary too.
+"""
+
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
 
+from .. import children
 from ..inspect.dumps import recognition
-from ..model import Json
+from ..inspect.dumps.summary import Summary
+from ..model import codec
 from ..units import KIB
 
 SECONDS = 60
@@ -19,30 +17,17 @@ SECONDS = 60
 _HEAD_BYTES = 64 * KIB
 
 
-def summary_of(path: Path) -> Json:
-    """What flightrec.inspect.dumps prints: a `failure`, or `incident`, `headlines` and `text`.
-
-    It is empty if the dump is of a kind that flightrec does not read.
-    """
+def summary_of(path: Path) -> Summary | None:
+    """Gives None for a dump of a kind that flightrec does not read."""
     with path.open("rb", buffering=0) as file:
         if not recognition.has_dump(file.read(_HEAD_BYTES)):
-            return {}
+            return None
         file.seek(0)
-        with subprocess.Popen(
-            [sys.executable, "-m", "flightrec.inspect.dumps"],
-            cwd=Path(__file__).parents[2],
-            stdin=file,
-            stdout=PIPE,
-            stderr=DEVNULL,
-            process_group=0,
-        ) as child:
-            try:
-                return dict(json.loads(child.communicate(timeout=SECONDS)[0]))
-            except subprocess.TimeoutExpired:
-                return {"failure": f"no answer within {SECONDS} s"}
-            except ValueError:
-                return {"failure": f"its reader ended with status {child.returncode}"}
-            finally:
-                if child.returncode is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(child.pid, signal.SIGKILL)
+        command, here = children.module_command("inspect.dumps"), children.PACKAGE_PARENT
+        child = children.run(command, SECONDS, cwd=here, stdin=file, process_group=0)
+    if child.status is None:
+        return Summary(failure=f"no answer within {SECONDS} s")
+    try:
+        return codec.parse(Summary, child.text)
+    except ValueError:
+        return Summary(failure=f"its reader ended with status {child.status}")

@@ -3,16 +3,19 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
-from typing import Any
 
-from ..model import Entry, Json
-from ..model.outcomes import stored_state
-from ..redact import Redact, prepare, redacted_batches
+from ..model import Entry, Json, codec
+from ..model.incident import ProcessRole
+from ..model.snapshot import SnapshotInfo
+from ..model.system import Identifiers
+from ..redact import Redact, redacted_batches
 from ..units import SECOND
-from .assemble import NOTICE, Report, Stored
-
-_DETAILS = ("kernel", "signal", "signal_count", "outcome", "seconds_to_outcome", "complete")
+from .assemble import NOTICE, Report
+from .json_keys import TimelineEntry
+from .redaction import redacted
+from .stored import Stored
 
 
 def render(report: Report, redact: Redact) -> Iterator[str]:
@@ -20,22 +23,20 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         # Thousands of jobs have the same few names.
         return f'{json.dumps(redacted(fields, cache(redact)))[:-1]}, "{last_key}": ['
 
-    prepare(redact, report)
     live = report.present if report.present and report.present.is_live else None
     head = {
         "notice": NOTICE,
         "incident": _incident(report.stored) if report.stored else None,
-        "status": live.part.snapshot.info.status if live else None,
+        "status": _status(live.part.snapshot.info if live else None),
         "notes": report.remarks,
     }
     yield unclosed(head, "boots")
     for boot in report.boots:
-        system = {
-            key: value for key, value in boot.system.items() if key not in ("host_name", "private")
-        }
+        # What only redaction needs is left out by having its default.
+        system = boot.system and replace(boot.system, host_name="", identifiers=Identifiers())
         about = {
             "current": bool(live) and boot.has_present,
-            "system": system,
+            "system": codec.to_json(system) if system else {},
             "details": [{"label": label, "text": text} for label, text in boot.details],
             "sections": [{"title": title, "text": text} for title, text in boot.sections.items()],
             "torn": boot.timeline.torn,
@@ -54,49 +55,50 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     yield "]}\n"
 
 
-def redacted(value: Any, redact: Redact) -> Any:
-    match value:
-        case str():
-            return redact(value)
-        case list() | tuple():
-            return [redacted(item, redact) for item in value]
-        case dict():
-            return {_key(key, redact): redacted(item, redact) for key, item in value.items()}
-    return value
-
-
-def _key(key: Any, redact: Redact) -> Any:
-    """The format's own keys stay, even if someone is named after one."""
-    is_own = isinstance(key, str) and key.isascii() and key.isidentifier()
-    return key if is_own else redacted(key, redact)
+def _status(info: SnapshotInfo | None) -> Json | None:
+    return codec.to_json(info.status) if info and info.status else None
 
 
 def _incident(stored: Stored) -> Json:
-    incident = stored.incident
+    manifest = stored.incident.manifest
     return {
-        **incident.summary(),
-        **{key: incident.manifest[key] for key in _DETAILS},
-        "process_inferred": incident.manifest.get("process_role") == "inferred",
-        "outcome_state": stored_state(incident.manifest),
-        "uncertain": incident.manifest.get("uncertain", False),
-        "count": incident.manifest.get("count", 1),
+        **stored.incident.listing(),
+        "kernel": manifest.kernel,
+        "signal": manifest.signal,
+        "signal_count": manifest.signal_count,
+        "outcome": manifest.outcome,
+        "seconds_to_outcome": manifest.seconds_to_outcome,
+        "complete": manifest.is_complete,
+        "process_inferred": manifest.process_role == ProcessRole.INFERRED,
+        "outcome_state": manifest.outcome_state,
+        "uncertain": manifest.is_uncertain,
+        "count": manifest.count,
         "mesa": stored.evidence.mesa,
-        "repeats": incident.manifest.get("repeats", 0),
-        "waits_on": [text for label, text in stored.evidence.verdict if label == "Waits on"],
-        "unclean_end": "alive_until" in incident.manifest,
-        "seconds_after_boot": incident.manifest["monotonic_time"] / SECOND,
-        "status": stored.info.status if stored.info else None,
+        "repeats": manifest.repeats,
+        "waits_on": stored.evidence.waits_on,
+        "unclean_end": manifest.alive_until is not None,
+        "seconds_after_boot": manifest.monotonic_time / SECOND,
+        "status": _status(stored.info),
         "missing": stored.missing,
         "crash_dumps": [
-            {key: dump[key] for key in ("name", "type", "bytes", "whole")}
-            | {"summary": stored.dumps.get(dump["name"])}
-            for dump in incident.pieces("crash-dump")
+            {
+                "name": dump.name,
+                "type": dump.dump_type,
+                "bytes": dump.size,
+                "whole": dump.is_whole,
+                "summary": summary.incident if (summary := stored.dumps.get(dump.name)) else None,
+            }
+            for dump in stored.dump_files
         ],
     }
 
 
-def _entry(entry: Entry) -> Json:
-    fields: Json = {"time": entry.time / SECOND, "source": entry.source, "text": entry.text}
+def _entry(entry: Entry) -> TimelineEntry:
+    fields: TimelineEntry = {
+        "time": entry.time / SECOND,
+        "source": entry.source,
+        "text": entry.text,
+    }
     if entry.pid is not None:
         fields["pid"] = entry.pid
     if entry.detail:

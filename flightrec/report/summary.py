@@ -4,97 +4,83 @@ import json
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from ..model import Json
-from ..redact import Redact, prepare
+from ..model import Row
+from ..redact import Redact
 from ..store import recurrence
 from ..store.incidents import Store
+from ..store.recurrence import Occurrence, Tally
 from ..text import labelled, printable
 from ..units import counted
 from . import trackers, verdict
-from .assemble import Report, Stored
-from .status import Row
-from .structured import redacted
+from .assemble import Boot, Report
+from .redaction import redacted
+from .stored import Stored
 from .system import system_rows
 
-_VERDICT_LABELS = (
-    "Signal",
-    "Doubt",
-    "Count",
-    "Waits on",
-    "Dump says",
-    "Process",
-    "Stuck job",
-    "Outcome",
-    "Ending",
-)
-_LEFT_TO_THE_REPORT = ("Connectors", "drm.debug", "Booted as")
 
-
-def render(report: Report, store: Store, redact: Redact, *, as_json: bool) -> Iterator[str]:
+def render(report: Report, store: Store, redact: Redact, *, as_json: bool) -> str:
     assert report.stored
-    prepare(redact, report)
-    stored, incident = report.stored, report.stored.incident
-    tally = recurrence.of_signature(store, incident.manifest["signature"])
-    fields = {
-        "title": printable(redact(_title(stored))),
-        "body": _body(report, stored, tally, redact),
-        "trackers": trackers.for_incident(incident.manifest, stored.system),
-        "attach": list(_attachments(stored)),
-        "recurrence": redacted(tally, redact),
-    }
-    yield json.dumps(fields) + "\n" if as_json else _as_text(fields)
+    stored, tally = report.stored, recurrence.of_signature(store, report.stored.incident)
+    title, body = printable(redact(_title(stored))), _body(stored, report.boots[0], tally, redact)
+    places = list(trackers.for_incident(stored.incident.manifest, stored.system))
+    if as_json:
+        ends = {"first": _shown(tally["first"]), "latest": _shown(tally["latest"])}
+        fields = {
+            "title": title,
+            "body": body,
+            "trackers": [place._asdict() for place in places],
+            "attach": [{"file": file, "command": how} for file, how in _attachments(stored)],
+            "recurrence": redacted({**tally, **ends}, redact),
+        }
+        return json.dumps(fields) + "\n"
+    rows = [("Title", title), *(("File at", f"{address}  ({when})") for address, when in places)]
+    rows += (("Attach", f"{file}, from: {command}") for file, command in _attachments(stored))
+    return f"{labelled(rows)}\nPaste the rest, and fill in the first part:\n\n{body}"
 
 
-def _as_text(fields: Json) -> str:
-    rows = [("Title", fields["title"])]
-    rows += (("File at", f"{t['address']}  ({t['when']})") for t in fields["trackers"])
-    rows += (("Attach", f"{a['file']}, from: {a['command']}") for a in fields["attach"])
-    return f"{labelled(rows)}\nPaste the rest, and fill in the first part:\n\n{fields['body']}"
+def _shown(it: Occurrence) -> dict[str, str | None]:
+    return {"time": it["time"].isoformat(), "kernel": it["kernel"], "mesa": it["mesa"]}
 
 
 def _title(stored: Stored) -> str:
     manifest = stored.incident.manifest
-    failure = manifest["signature"].split("/")[2:]
-    process = manifest["process"] and f"in {manifest['process']}"
+    failure = manifest.signature.split("/")[2:]
+    process = manifest.process and f"in {manifest.process}"
     details = " ".join(filter(None, (*(f.replace("-", " ") for f in failure), process)))
     return ": ".join(filter(None, (verdict.title(stored), details)))
 
 
-def _body(report: Report, stored: Stored, tally: Json, redact: Redact) -> str:
+def _body(stored: Stored, boot: Boot, tally: Tally, redact: Redact) -> str:
     def block(rows: Iterable[Row]) -> str:
         # Nothing in an indented block is Markdown, and no value can end it.
         return textwrap.indent(labelled((label, redact(text)) for label, text in rows), "    ")
 
-    boot = report.boots[0]
-    happened = (row for row in verdict.incident_rows(stored, boot) if row[0] in _VERDICT_LABELS)
-    machine = system_rows(boot) if boot.system else [("Kernel", stored.incident.manifest["kernel"])]
+    manifest = stored.incident.manifest
+    machine = boot.system and system_rows(boot.system, boot.details, in_full=False)
     parts = {
         "What I was doing": "(Say what you did, and whether you can make it happen again.)\n",
-        "What happened": block(happened),
-        "How often": block(_recurrence_rows(stored.incident.manifest["signature"], tally)),
-        "System": block(row for row in machine if row[0] not in _LEFT_TO_THE_REPORT),
+        "What happened": block(verdict.event_rows(stored, boot)),
+        "How often": block(_recurrence_rows(manifest.signature, tally)),
+        "System": block(machine or [("Kernel", manifest.kernel)]),
     }
     text = "\n".join(f"### {heading}\n\n{content}" for heading, content in parts.items())
     return f"{text}\nThe attached report has the kernel log and the DRM debug messages.\n"
 
 
-def _recurrence_rows(signature: str, tally: Json) -> Iterator[Row]:
+def _recurrence_rows(signature: str, tally: Tally) -> Iterator[Row]:
     yield "Signature", signature
     seen = "once" if tally["occurrences"] == 1 else counted(tally["occurrences"], "time")
     if tally["occurrences"] > tally["incidents"]:
         seen += f", in {counted(tally['incidents'], 'incident')}"
     yield "Seen", seen
-    for label in ("First", "Latest")[: tally["incidents"]]:
-        when = tally[label.lower()]
-        yield (
-            label,
-            f"{when['time'][:10]}, kernel {when['kernel']}, Mesa {when['mesa'] or 'unknown'}",
-        )
+    for label, it in (("First", tally["first"]), ("Latest", tally["latest"]))[: tally["incidents"]]:
+        yield label, f"{it['time'].date()}, kernel {it['kernel']}, Mesa {it['mesa'] or 'unknown'}"
 
 
-def _attachments(stored: Stored) -> Iterator[Json]:
+def _attachments(stored: Stored) -> Iterator[tuple[str, str]]:
+    """Yields each file to attach, with the command that makes it."""
     name = stored.incident.id
-    yield {"file": "report.txt", "command": f"flightrec show {name} > report.txt"}
-    if stored.incident.pieces("crash-dump") or stored.evidence.files:
+    yield "report.txt", f"flightrec show {name} > report.txt"
+    if stored.dump_files or stored.evidence.files:
         command = f"sudo flightrec export {name} -o dumps.tar.gz"
-        yield {"file": "dumps.tar.gz (raw dumps can hold screen contents)", "command": command}
+        yield "dumps.tar.gz (raw dumps can hold screen contents)", command

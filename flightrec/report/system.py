@@ -1,28 +1,29 @@
-"""The rows of a report that describe the machine. Older incidents have fewer of the keys."""
+"""Words the description of the machine."""
 
 from collections.abc import Iterator
 
-from .assemble import Boot
-from .status import Row, gpu_text
+from ..model import Row
+from ..model.evidence import MONITORS
+from ..model.system import System
+from .status import gpu_text
 
 
-def system_rows(boot: Boot) -> Iterator[Row]:
-    system = boot.system
-    yield "Kernel", system["kernel"]
-    if "taint" in system:
-        yield "Taint", system["taint"] or "none"
-    yield "System", system["distribution"] or "unknown"
-    for label, key in (("Machine", "machine"), ("BIOS", "bios")):
-        if system.get(key):
-            yield label, system[key]
-    yield "Booted as", system["command_line"] or "unknown"
-    for options in system.get("module_options", ()):
-        yield "Options", options
-    if system["drm_debug"] not in (None, "0", "0x0"):
-        yield "drm.debug", f"{system['drm_debug']}, so the kernel log repeats some ring lines"
-    for gpu in system["gpus"]:
-        yield "GPUs", f"{gpu_text(gpu)} at {gpu['device']}"
-    yield from ((label, text) for label, text in boot.details if label != "Monitors")
-    for name, state in system["connectors"].items():
-        yield "Connectors", f"{name}: {state}"
-    yield from ((label, text) for label, text in boot.details if label == "Monitors")
+def system_rows(system: System, details: list[Row], *, in_full: bool = True) -> Iterator[Row]:
+    """Without `in_full`, this leaves out what a summary leaves to the attached report."""
+    yield "Kernel", system.kernel
+    if system.taint is not None:
+        yield "Taint", system.taint or "none"
+    yield "System", system.distribution or "unknown"
+    for label, text in (("Machine", system.machine), ("BIOS", system.bios)):
+        if text:
+            yield label, text
+    if in_full:
+        yield "Booted as", system.command_line or "unknown"
+    yield from (("Options", options) for options in system.module_options or ())
+    if in_full and system.drm_debug not in (None, "0", "0x0"):
+        yield "drm.debug", f"{system.drm_debug}, so the kernel log repeats some ring lines"
+    yield from (("GPUs", f"{gpu_text(gpu)} at {gpu.device}") for gpu in system.gpus)
+    yield from (row for row in details if row[0] != MONITORS)
+    if in_full:
+        yield from (("Connectors", f"{name}: {state}") for name, state in system.connectors.items())
+    yield from (row for row in details if row[0] == MONITORS)

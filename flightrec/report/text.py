@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from ..model import Entry
-from ..redact import Redact, prepare, redacted_batches
+from ..model import Entry, Row
+from ..redact import Redact, redacted_batches
 from ..text import labelled, lines_of, printable
 from ..units import SECOND, counted
 from . import activity_text, verdict
 from .assemble import NOTICE, Boot, Report
-from .status import Row
-from .structured import redacted
+from .redaction import redacted
 from .system import system_rows
 
 _HEAD = "[%12.6f] %-9s %7s "
@@ -26,7 +25,6 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     def table(rows: Iterable[Row]) -> str:
         return labelled((redact(label), redact(value)) for label, value in rows)
 
-    prepare(redact, report)
     title = verdict.title(report.stored) if report.stored else "no recent incident"
     if not report.stored and report.present and not report.present.is_live:
         title = "an earlier boot, in which no incident was noticed"
@@ -42,7 +40,7 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     for boot in report.boots:
         of = _which(boot) if len(report.boots) > 1 else ""
         if boot.system:
-            yield f"\n== System{of} ==\n\n" + table(system_rows(boot))
+            yield f"\n== System{of} ==\n\n" + table(system_rows(boot.system, boot.details))
         for name, view in boot.views.items():
             yield f"\n== Jobs, frames and buffers, {_MOMENTS[name]} ==\n\n"
             lines = activity_text.lines(

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from operator import attrgetter, itemgetter
 
 from ..backends import LogRecording, Recording
-from ..backends.readers import READERS
+from ..backends.readers import open_ring
 from ..linux import clock, kernel_log
 from ..linux.kernel_log import DEBUG, LEVELS, LogLine
-from ..model import Entry, Json
+from ..model import Entry
+from ..model.snapshot import RingIndex
 from ..store.snapshots import Snapshot
 from ..units import counted
 
@@ -37,12 +38,11 @@ class Timeline:
     def __post_init__(self) -> None:
         self._recordings: list[Recording] = []
         self._log_rings: dict[int, LogRecording] = {}
-        previous: dict[str, Json] = {}
+        previous: dict[str, RingIndex] = {}
         for number, part in enumerate(self.parts):
             for index in part.snapshot.info.rings:
-                name = index["format"]
-                recording = READERS[name](part.snapshot.data, index, previous.get(name))
-                previous[name] = index
+                recording = open_ring(part.snapshot.data, index, list(previous.values()))
+                previous[index["format"]] = index
                 self._recordings.append(recording)
                 if isinstance(recording, LogRecording):
                     self._log_rings[number] = recording
@@ -84,11 +84,11 @@ class Timeline:
 
     def _notes(self) -> Iterator[Entry]:
         notes = (note for part in self.parts for note in part.snapshot.info.notes)
-        return iter(dict.fromkeys(map(Entry._make, notes)))
+        return iter(dict.fromkeys(notes))
 
     def _kernel_log(self) -> Iterator[Entry]:
         expected = time = stamp = 0
-        samples: clock.Samples = []
+        samples: list[tuple[int, int]] = []
         for number, part in enumerate(self.parts):
             samples, ring = part.snapshot.info.log_clock, self._log_rings.get(number)
             held = ring.log_spans if ring else []

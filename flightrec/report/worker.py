@@ -14,7 +14,7 @@ from ..collect import system
 from ..errors import FlightrecError
 from ..linux import clock
 from ..linux.kernel_log import KernelLog
-from ..model import Json
+from ..model import Json, codec
 from ..model.evidence import Evidence
 from ..store.incidents import Store
 from ..store.snapshots import Snapshot
@@ -36,12 +36,12 @@ def _present(store: Store) -> Present:
     return Present(
         Part(snapshot, records),
         system.describe(),
-        evidence=Evidence.from_json(snapshot.info.evidence),
+        evidence=snapshot.info.evidence or Evidence(),
     )
 
 
 def main(state_dir: str, waiting_dir: str, query_json: str) -> Json:
-    query = Query(**json.loads(query_json))
+    query = codec.parse(Query, query_json)
     store = Store(Path(state_dir), Store(Path(waiting_dir)))
     try:
         present = _present(store) if query.command == "dump" and not query.boot else None

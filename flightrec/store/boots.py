@@ -8,19 +8,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NotRequired, TypedDict
 
-from ..durable import copy_into, sync_directory, write_json, writing
+from ..durable import copy_into, sync_directory, writing
 from ..linux import gpus
 from ..linux.kernel_log import head_of, is_whole_line
-from ..model import Json
+from ..model import codec
+from ..model.system import System
 from .clocks import Reading
 from .pieces import check_log
-from .shapes import System, read_json, reason
 from .snapshots import Snapshot
 
 KEPT_BOOTS = 3
 
 
-class _Start(TypedDict):
+class Start(TypedDict):
+    """The stored form of start.json, from the daemon's first start in a boot."""
+
     time: int
     wall_time: int
     system: System
@@ -29,7 +31,7 @@ class _Start(TypedDict):
 
 
 def _named(path: Path, error: Exception) -> str:
-    return f"the boot's {path.name}: {reason(error)}"
+    return f"the boot's {path.name}: {codec.reason(error)}"
 
 
 class BootRecord:
@@ -44,29 +46,29 @@ class BootRecord:
     def id(self) -> str:
         return self.directory.name
 
-    def begin(self, system: Json, *, expects_end: bool) -> None:
+    def begin(self, system: System, *, expects_end: bool) -> None:
         """With `expects_end`, the next boot finds this one unclean unless end() is called."""
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         if expects_end:
             self._running.touch()
         if not self._start.exists():
             now, has_rtc = Reading.now(), (gpus.SYSFS / "class/rtc/rtc0").exists()
-            times = {"time": now.monotonic, "wall_time": now.wall, "slept": now.slept}
-            write_json(self._start, times | {"has_rtc": has_rtc, "system": system})
+            start = Start(time=now.monotonic, wall_time=now.wall, system=system, slept=now.slept)
+            codec.write(self._start, start | {"has_rtc": has_rtc})
         for directory in (self.directory, *self.directory.parents[:2]):
             sync_directory(directory)
 
-    def start(self) -> Json:
+    def start(self) -> Start | None:
         """Returns the time and the system at the daemon's first start, or nothing if lost."""
         try:
-            return dict(read_json(self._start, _Start))
+            return codec.read(Start, self._start)
         except (OSError, ValueError):
-            return {}
+            return None
 
     def began(self) -> int:
         """Returns the wall time of the daemon's first start, or failing that of its oldest file."""
         if start := self.start():
-            return int(start["wall_time"])
+            return start["wall_time"]
         return min(path.lstat().st_mtime_ns for path in (self.directory, *self.directory.iterdir()))
 
     def readings(self) -> Iterator[Reading]:
@@ -75,7 +77,7 @@ class BootRecord:
         if (start := self.start()) and start.get("has_rtc", True):
             yield Reading(self.id, start["time"], start["wall_time"], start.get("slept"))
         with suppress(OSError, ValueError):
-            yield Snapshot.open(self.shutdown).info.reading
+            yield Snapshot.open(self.shutdown).reading
 
     def has_evidence(self) -> bool:
         return bool(self.checkpoints()) or self.shutdown.exists() or self.boot_log.exists()
@@ -83,7 +85,7 @@ class BootRecord:
     def start_damage(self) -> Iterator[str]:
         """Says what is wrong with start.json, if anything."""
         try:
-            read_json(self._start, _Start)
+            codec.read(Start, self._start)
         except (OSError, ValueError) as error:
             yield _named(self._start, error)
 
@@ -130,9 +132,9 @@ class BootRecord:
     def checkpoints(self) -> list[Path]:
         return sorted(self.directory.glob("checkpoint-*.gz"))
 
-    def add_checkpoint(self, moment: int, snapshot: BinaryIO, *, is_whole: bool) -> int:
+    def add_checkpoint(self, time: int, snapshot: BinaryIO, *, is_whole: bool) -> int:
         """Returns its size. One that holds all there is replaces those before it."""
-        path = self.directory / f"checkpoint-{moment:020}.gz"
+        path = self.directory / f"checkpoint-{time:020}.gz"
         snapshot.seek(0)
         with writing(path) as file, gzip.open(file, "wb", compresslevel=1) as packed:
             shutil.copyfileobj(snapshot, packed)

@@ -13,8 +13,8 @@ from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..collect import system
-from ..model import Json
+from ..linux import clock
+from ..model.incident import UNKNOWN
 from ..units import SECOND
 
 # Clocks drift, and are set by this much without having been wrong.
@@ -22,7 +22,6 @@ DRIFT = 120 * SECOND
 # A clock that is out by less has the wrong time zone, and its latest reading is the best.
 _DAY = 86400 * SECOND
 _LONGEST_SLEEP = 30 * _DAY
-UNKNOWN_BOOT = "unknown"
 
 
 class Reading(NamedTuple):
@@ -36,19 +35,12 @@ class Reading(NamedTuple):
 
     @classmethod
     def now(cls) -> "Reading":
-        return cls(system.boot_id(), time.monotonic_ns(), time.time_ns(), slept())
+        return cls(clock.boot_id(), time.monotonic_ns(), time.time_ns(), clock.slept())
 
     @classmethod
-    def of_manifest(cls, manifest: Json) -> "Reading":
-        wall = round(datetime.fromisoformat(manifest["time"]).timestamp() * 10**6) * 1000
-        if not (monotonic := manifest.get("monotonic_time")):
-            return cls(UNKNOWN_BOOT, 0, wall)
-        return cls(manifest.get("boot_id", UNKNOWN_BOOT), monotonic, wall, manifest.get("slept"))
-
-
-def slept() -> int:
-    """Returns the nanoseconds for which this boot has been suspended or hibernated."""
-    return max(time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns(), 0)
+    def at(cls, time: datetime, boot_id: str, monotonic: int, slept: int | None) -> "Reading":
+        wall = round(time.timestamp() * 10**6) * 1000
+        return cls(boot_id, monotonic, wall, slept) if monotonic else cls(UNKNOWN, 0, wall)
 
 
 def corrected(
@@ -64,7 +56,7 @@ def corrected(
     present = _Boot(by_boot.pop(now.boot_id))
     present.began = now.wall - present.uptimes[now]
 
-    times = {reading: reading.wall for reading in by_boot.pop(UNKNOWN_BOOT, ())}
+    times = {reading: reading.wall for reading in by_boot.pop(UNKNOWN, ())}
     earlier = [_Boot(by_boot.pop(boot)) for boot in dict.fromkeys(boots) if boot in by_boot]
     _place(earlier, present)
     # The rest have only the wall clock, unless their own monotonic one contradicts that.

@@ -9,38 +9,46 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from time import time_ns
-from typing import BinaryIO
+from typing import BinaryIO, TypedDict
 
-from ..durable import copy_into, sync_directory, write_json
+from ..durable import copy_into, sync_directory
 from ..errors import FlightrecError
-from ..model import KINDS, Json
+from ..model import codec
+from ..model.incident import Kind, Manifest, Piece
 from ..units import SECOND
 from . import clocks, manifests
 from .boots import KEPT_BOOTS, BootRecord
 from .clocks import Reading
-from .pieces import MANIFEST, fingerprint
-from .shapes import fits, read_json, reason
+from .pieces import MANIFEST, with_checksum
 
-FORMAT = 1
 RECENT = timedelta(days=7)
-SUMMARY_KEYS = ("id", "time", "kind", "driver", "device", "process", "pid", "signature")
 
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}(-[0-9]+)?")
 _BOOT_ID = re.compile(r"[\w -]{1,64}", re.ASCII)
 _MOST_BOOTS = 100
 
 
-def write_manifest(directory: Path, manifest: Json) -> None:
-    write_json(directory / MANIFEST, {"format": FORMAT, **manifest})
+class Listing(TypedDict):
+    """What `flightrec list` says of an incident."""
+
+    id: str
+    time: str
+    kind: Kind
+    driver: str | None
+    device: str | None
+    process: str | None
+    pid: int | None
+    signature: str
+    glitch: bool
 
 
 @dataclass(frozen=True)
 class Incident:
     directory: Path
-    manifest: Json
+    manifest: Manifest
     # When it began by the clock as it is set now, which the store works out: see clocks.py.
     corrected_time: int | None = None
 
@@ -49,13 +57,9 @@ class Incident:
         return self.directory.name
 
     @property
-    def time(self) -> datetime:
-        """What the wall clock said, which may have been wrong."""
-        return datetime.fromisoformat(self.manifest["time"])
-
-    @property
     def reading(self) -> Reading:
-        return Reading.of_manifest(self.manifest)
+        manifest = self.manifest
+        return Reading.at(manifest.time, manifest.boot_id, manifest.monotonic_time, manifest.slept)
 
     @property
     def began(self) -> int:
@@ -66,32 +70,37 @@ class Incident:
     def age(self) -> timedelta:
         return timedelta(seconds=(time_ns() - self.began) / SECOND)
 
-    def amend(self, facts: Json) -> None:
-        """On disk only: this object keeps the manifest that it was opened with."""
-        write_manifest(self.directory, self.manifest | facts)
+    def save(self) -> None:
+        """Writes the manifest again, after a change to it."""
+        manifests.write(self.directory, self.manifest)
 
-    def summary(self) -> Json:
-        keys = {key: self.id if key == "id" else self.manifest[key] for key in SUMMARY_KEYS}
-        return keys | {"glitch": bool(self.manifest.get("glitch"))}
+    def listing(self) -> Listing:
+        manifest = self.manifest
+        return Listing(
+            id=self.id,
+            time=manifest.time.isoformat(),
+            kind=manifest.kind,
+            driver=manifest.driver,
+            device=manifest.device,
+            process=manifest.process,
+            pid=manifest.pid,
+            signature=manifest.signature,
+            glitch=manifest.is_glitch,
+        )
 
-    def pieces(self, role: str) -> list[Json]:
-        return [piece for piece in self.manifest["pieces"] if piece["role"] == role]
-
-    def path(self, piece: Json) -> Path:
-        return self.directory / Path(piece["name"]).name
+    def path(self, piece: Piece) -> Path:
+        return self.directory / Path(piece.name).name
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.directory.iterdir())
 
 
 def most_important(incidents: list[Incident]) -> Incident | None:
-    """The most severe, and the latest among equals."""
-
-    def mildness(incident: Incident) -> tuple[int, bool]:
-        kind = incident.manifest["kind"]
-        return KINDS.index(kind) if kind else len(KINDS), bool(incident.manifest.get("glitch"))
-
-    return min(reversed(incidents), key=mildness, default=None)
+    """Picks the most serious incident, and the latest among equals."""
+    latest_first = reversed(incidents)
+    return min(
+        latest_first, key=lambda i: (i.manifest.kind.rank, i.manifest.is_glitch), default=None
+    )
 
 
 class Store:
@@ -114,7 +123,7 @@ class Store:
             draft.unlink()
         if boot_id not in self._listed_boots():
             others = [boot for boot in self.boots() if boot != boot_id]
-            write_json(self._boots, [*others, boot_id][-_MOST_BOOTS:])
+            codec.write(self._boots, [*others, boot_id][-_MOST_BOOTS:])
 
     def boots(self) -> list[str]:
         """The boots in which the daemon ran, oldest first."""
@@ -133,10 +142,10 @@ class Store:
             return []
 
     def _read_boots(self) -> list[str]:
-        boots = read_json(self._boots, list[str])
+        boots = codec.read(list[str], self._boots)
         if not boots or not all(map(_BOOT_ID.fullmatch, boots)):
             raise ValueError("the file is damaged: it is not a list of boots")
-        return list(boots)
+        return boots
 
     def damage(self) -> Iterator[str]:
         """Says what is wrong with the list of boots, if anything."""
@@ -144,7 +153,7 @@ class Store:
             self._read_boots()
         except (OSError, ValueError) as error:
             if self._boots.exists() or self.boot_records():
-                yield f"{self._boots.name}: {reason(error)}; boots are ordered by their dates"
+                yield f"{self._boots.name}: {codec.reason(error)}; boots are ordered by their dates"
 
     def boot_record(self, boot_id: str) -> BootRecord:
         return BootRecord(self._boot_records / boot_id)
@@ -160,20 +169,19 @@ class Store:
             elif record.id not in known[-KEPT_BOOTS - 1 :]:
                 record.drop_evidence()
 
-    def create(self, manifest: Json, snapshot: BinaryIO | None = None) -> Path:
+    def create(self, manifest: Manifest, snapshot: BinaryIO | None = None) -> Path:
         """Stores an incident, with its first piece if it has one, and returns its directory.
 
-        That piece's fingerprint is added to it in place, for the manifests that follow.
+        That piece's checksum is added to it in place, for the manifests that follow.
         """
-        stem = datetime.fromisoformat(manifest["time"]).strftime("%Y%m%d-%H%M%S")
+        stem = manifest.time.strftime("%Y%m%d-%H%M%S")
         self._incidents.mkdir(mode=0o700, parents=True, exist_ok=True)
         hidden = self._reserve(stem)
         try:
             if snapshot:
-                first = manifest["pieces"][0]
-                copy_into(hidden / first["name"], snapshot)
-                first |= fingerprint(hidden / first["name"])
-            write_manifest(hidden, manifest)
+                copy_into(hidden / manifest.pieces[0].name, snapshot)
+                manifest.pieces[0] = with_checksum(manifest.pieces[0], hidden)
+            manifests.write(hidden, manifest)
             directory = hidden.rename(hidden.with_name(hidden.name[1:]))
         except OSError:
             shutil.rmtree(hidden, ignore_errors=True)
@@ -241,7 +249,7 @@ class Store:
 
     def open(self, incident_id: str) -> Incident:
         incident = self._salvage(incident_id)
-        if not incident.manifest["kind"]:
+        if incident.manifest.kind == Kind.UNKNOWN:
             raise FlightrecError(
                 f"the {MANIFEST} of incident {incident_id} is damaged",
                 f"`flightrec show {incident_id}` shows the rest of it, "
@@ -252,15 +260,7 @@ class Store:
     def _salvage(self, incident_id: str) -> Incident:
         directory = self._directory(incident_id)
         try:
-            manifest, damage = read_json(directory / MANIFEST, Json), None
-        except (OSError, ValueError) as error:
-            manifest, damage = {}, reason(error)
-        if fits(manifest.get("format"), int) and manifest["format"] > FORMAT:
-            raise FlightrecError(
-                f"incident {incident_id} was stored by a newer flightrec", "Upgrade to read it."
-            )
-        try:
-            return Incident(directory, manifests.mended(directory, manifest, damage))
+            return Incident(directory, manifests.read(directory))
         except OSError as error:
             raise FlightrecError(
                 f"cannot read incident {incident_id}: {error.strerror}",
@@ -280,8 +280,12 @@ class Store:
 
     def add_repeats(self, signature: str, count: int) -> None:
         """Counts occurrences that got no incident of their own on the latest one that did."""
-        for incident in [i for i in self.incidents() if i.manifest["signature"] == signature][-1:]:
-            incident.amend({"repeats": incident.manifest.get("repeats", 0) + count})
+        for incident in [i for i in self.incidents() if i.manifest.signature == signature][-1:]:
+            incident.manifest.repeats += count
+            incident.save()
+
+    def of_boot(self, boot_id: str) -> list[Incident]:
+        return [incident for incident in self.incidents() if incident.manifest.boot_id == boot_id]
 
     def _directory(self, incident_id: str) -> Path:
         if len(incident_id) < 32 and _ID.fullmatch(incident_id):

@@ -1,51 +1,31 @@
-"""A snapshot: all that the recorder held at one moment, unformatted (docs/formats.md)."""
+"""Reads and ends a snapshot: all that the recorder held at one moment, unformatted."""
 
 import gzip
-import json
 import mmap
 import os
+import re
 import struct
 import zlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from ..model import Entry, Json
+from ..model import Json, codec
+from ..model.snapshot import SnapshotInfo
+from ..model.stored import INDEX_FORMATS, SNAPSHOT_VERSION
 from .clocks import Reading
-from .shapes import fits, parse_json
 
-MAGIC = b"flightrec snapshot 1\n".ljust(24, b"\0")
+MAGIC = (b"flightrec snapshot %d\n" % SNAPSHOT_VERSION).ljust(24, b"\0")
+_ANY_VERSION = re.compile(rb"flightrec snapshot \d+\n")
+_INDEX_FORMAT = re.compile(rb'"format": "([a-z-]{1,32}-\d{1,9})"')
 _TRAILER = struct.Struct("<Q")
+_NEWER = "was stored by a newer flightrec. Upgrade to read it"
 
 
-@dataclass(frozen=True)
-class SnapshotInfo:
-    boot_id: str
-    time: int
-    wall_time: int
-    status: Json
-    # Marks and the daemon's own remarks, each an Entry's fields.
-    notes: list[list[object]]
-    log_clock: list[list[int]]
-    log_clock_is_exact: bool
-    # Each backend's index of the bytes that it wrote.
-    rings: list[Json]
-    # Where the kernel log's records begin and end, if they have no file of their own.
-    log: list[int] = field(default_factory=lambda: [0, 0])
-    # The fields of an Evidence, in a snapshot of the present. Incidents keep that in files.
-    evidence: Json = field(default_factory=dict)
-    # The index of the jobs, frames and buffers, if it has them.
-    activity: Json = field(default_factory=dict)
-
-    @property
-    def reading(self) -> Reading:
-        return Reading(self.boot_id, self.time, self.wall_time)
-
-
-def finish(out: BinaryIO, moment: SnapshotInfo) -> None:
-    """Ends a file that holds MAGIC and then the backend's bytes."""
+def finish(out: BinaryIO, info: SnapshotInfo) -> None:
+    """Ends a file that holds MAGIC and then the backends' bytes."""
     start = out.tell()
-    out.write(json.dumps(asdict(moment)).encode() + _TRAILER.pack(start))
+    out.write(codec.dumps(info).encode() + _TRAILER.pack(start))
     out.flush()
 
 
@@ -53,10 +33,12 @@ def finish(out: BinaryIO, moment: SnapshotInfo) -> None:
 class Snapshot:
     info: SnapshotInfo
     data: memoryview
+    # Why some of it could not be read.
+    damage: str | None = None
 
     @classmethod
     def read(cls, file: BinaryIO) -> "Snapshot":
-        """Raises ValueError if the file is not a whole snapshot."""
+        """Raises ValueError if nothing can be read of the file."""
         if not os.fstat(file.fileno()).st_size:
             raise ValueError("the file is empty")
         return cls._parse(memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)))
@@ -74,7 +56,11 @@ class Snapshot:
     @classmethod
     def blank(cls, boot_id: str, time: int, wall_time: int) -> "Snapshot":
         """Stands in for one that is lost, so that the kernel log beside it can be shown."""
-        return cls(SnapshotInfo(boot_id, time, wall_time, {}, [], [], True, []), memoryview(b""))
+        return cls(SnapshotInfo(boot_id, time, wall_time), memoryview(b""))
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.info.boot_id, self.info.time, self.info.wall_time)
 
     def log_records(self) -> list[bytes]:
         start, end = self.info.log
@@ -83,12 +69,15 @@ class Snapshot:
     @classmethod
     def _parse(cls, data: memoryview) -> "Snapshot":
         if data[: len(MAGIC)] != MAGIC:
-            raise ValueError("the file is damaged, or not a snapshot that this version can read")
+            is_newer = _ANY_VERSION.match(data) and len(data) > len(MAGIC)
+            raise ValueError(f"the file {_NEWER}" if is_newer else "the file is damaged")
         (start,) = _TRAILER.unpack(data[-_TRAILER.size :])
-        try:
-            moment = SnapshotInfo(**parse_json(bytes(data[start : -_TRAILER.size]), SnapshotInfo))
-            if fits(moment.notes, list[Entry]) and fits(moment.log, tuple[int, int]):
-                return cls(moment, data)
-        except (ValueError, TypeError):
-            pass
-        raise ValueError("the file is damaged")
+        text = bytes(data[start : -_TRAILER.size])
+        info, bad = codec.salvage(SnapshotInfo, codec.parse(Json, text or b"?"))
+        if {"boot_id", "time", "wall_time"} & set(bad):
+            raise ValueError("the file is damaged")
+        if not bad:
+            return cls(info, data)
+        if newer := set(map(bytes.decode, _INDEX_FORMAT.findall(text))) - set(INDEX_FORMATS):
+            return cls(info, data, f"its part in the format {min(newer)} {_NEWER}")
+        return cls(info, data, f"the file is damaged: it has no valid {', '.join(bad)}")

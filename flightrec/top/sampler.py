@@ -4,7 +4,6 @@ Its argument is JSON: "tables" (a descriptor or null), "interval", "redact" and 
 """
 
 import json
-import os
 import select
 import sys
 import time
@@ -16,9 +15,9 @@ from functools import lru_cache
 from ..activity.frames import pace_of
 from ..activity.live import Live
 from ..activity.model import Activity, Buffer, Frame, Job, Owner
-from ..activity.pmu import EngineMeter
-from ..collect import fdinfo, identifiers
-from ..model import Json
+from ..activity.pmu import EngineLoad, EngineMeter
+from ..collect import fdinfo, system
+from ..model.evidence import Client
 from ..redact import Redact, Redactor, unredacted
 from .sample import HISTORY_NS, Batch, Flip, Load, Memory, Sample, encode
 
@@ -30,10 +29,14 @@ class Sampler:
         self._redact = lru_cache(1024)(redact)
         self._last_frames: dict[tuple[int, int], Frame] = {}
         self._last_time: int | None = None
-        self._last_clients: list[Json] = []
+        self._last_clients: list[Client] = []
 
     def sample(
-        self, activity: Activity, clients: list[Json], engines: list[Json], notes: Iterable[str]
+        self,
+        activity: Activity,
+        clients: list[Client],
+        engines: list[EngineLoad],
+        notes: Iterable[str],
     ) -> Sample:
         """`clients` are from fdinfo, and `engines` from the PMU."""
         before, now = self._last_time, activity.time
@@ -71,12 +74,15 @@ class Sampler:
         ring = self._redact(f"{job.ring} on {job.device}")
         return Batch(owner, ring, job.queued, job.started, job.ended, bool(job.error))
 
-    def _loads(self, clients: list[Json], engines: list[Json], elapsed: int) -> Iterator[Load]:
-        for load in (*engines, *fdinfo.loads(self._last_clients, clients, elapsed)):
-            owner = self._process(load["pid"], load["process"]) if "pid" in load else None
-            yield Load(owner, self._redact(f"{load['engine']} on {load['device']}"), load["busy"])
+    def _loads(
+        self, clients: list[Client], engines: list[EngineLoad], elapsed: int
+    ) -> Iterator[Load]:
+        for device, engine, busy in engines:
+            yield Load(None, self._redact(f"{engine} on {device}"), busy)
+        for name, pid, device, engine, busy in fdinfo.loads(self._last_clients, clients, elapsed):
+            yield Load(self._process(pid, name), self._redact(f"{engine} on {device}"), busy)
 
-    def _memory(self, buffers: Iterable[Buffer], clients: list[Json]) -> list[Memory]:
+    def _memory(self, buffers: Iterable[Buffer], clients: list[Client]) -> list[Memory]:
         sizes: dict[Owner | None, list[int]] = defaultdict(list)
         for buffer in buffers:
             sizes[buffer.creator].append(buffer.size)
@@ -98,13 +104,9 @@ class Sampler:
         return Owner(pid, self._redact(name))
 
 
-def _redaction() -> Redact:
-    return Redactor.of_systems([{"host_name": os.uname().nodename, "private": identifiers.known()}])
-
-
 def main(tables: int | None, interval: float, redact: bool, notes: list[str]) -> None:
     live = None if tables is None else Live(tables)
-    sampler = Sampler(_redaction() if redact else unredacted)
+    sampler = Sampler(Redactor([system.identity()]) if redact else unredacted)
     # With no events asked for, this tells only that the reader has gone.
     hang_up = select.poll()
     hang_up.register(sys.stdout, 0)

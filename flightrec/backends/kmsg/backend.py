@@ -8,16 +8,17 @@ import threading
 import time
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
-from ...collect.system import DEBUG_PARAMETER
 from ...errors import FlightrecError
 from ...linux import clock
 from ...linux.changed_settings import ChangedSettings, write
+from ...linux.gpus import DEBUG_PARAMETER
 from ...linux.kernel_log import DEBUG, LEVELS, KernelLog, head_of
 from ...mask import for_kernel
-from ...model import Json
+from ...model.snapshot import KmsgIndex, LogRing, RingIndex
 from .. import DRM_NOT_LOADED, Health
 from ..blind_spots import of_kernel_mask
 from . import recording
@@ -141,20 +142,20 @@ class KmsgBackend:
             return self._since
         return max(self._since, clock.to_monotonic(head_of(ring.records[0]).stamp, self._clock))
 
-    def snapshot(self, out: BinaryIO, after: Json | None) -> Json:
+    def snapshot(self, out: BinaryIO, after: Sequence[RingIndex]) -> KmsgIndex:
         self.catch_up()
         since = recording.first_sequence_after(after)
         with self._lock:
             spans = [list(span) for span in self._spans if span]
             held = {name: (list(r.records), r.lost_until) for name, r in self._rings.items()}
-        rings = {}
+        rings: dict[str, LogRing] = {}
         for name, (records, lost_until) in held.items():
             start = out.tell()
             first = bisect_left(records, since, key=lambda record: head_of(record).sequence)
             out.writelines(records[first:])
             rings[name] = {"at": start, "bytes": out.tell() - start, "lost_until": lost_until}
         samples = [list(sample) for sample in self._clock]
-        return {"format": recording.FORMAT, "spans": spans, "rings": rings, "clock": samples}
+        return {"format": "kmsg-1", "spans": spans, "rings": rings, "clock": samples}
 
     def close(self) -> None:
         self._log.close()

@@ -3,26 +3,26 @@
 import heapq
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...linux import kernel_log
 from ...linux.clock import to_monotonic
-from ...model import Entry, Json
-
-FORMAT = "kmsg-1"
+from ...model import Entry
+from ...model.snapshot import KmsgIndex, RingIndex
 
 _RECORD = re.compile(rb"^\d+,(\d+),.*", re.MULTILINE)
 
 
-def first_sequence_after(index: Json | None) -> int:
-    """Where an earlier snapshot ended."""
-    return int(index["spans"][-1][1]) if index and index["spans"] else 0
+def first_sequence_after(indexes: Sequence[RingIndex]) -> int:
+    """Gives where an earlier snapshot ended."""
+    spans = (span for index in indexes if index["format"] == "kmsg-1" for span in index["spans"])
+    return max((end for _, end in spans), default=0)
 
 
 class KmsgRecording:
     torn = 0
 
-    def __init__(self, data: memoryview, index: Json, after: Json | None) -> None:
+    def __init__(self, data: memoryview, index: KmsgIndex, after: Sequence[RingIndex]) -> None:
         self._clock = index["clock"]
         since = first_sequence_after(after)
         self.log_spans = [range(first, end) for first, end in index["spans"]]

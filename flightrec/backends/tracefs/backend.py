@@ -1,7 +1,7 @@
 """Records in a tracefs instance, in whichever form the kernel offers."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -9,9 +9,9 @@ from ...config import Config
 from ...errors import FlightrecError
 from ...linux.changed_settings import ChangedSettings
 from ...linux.clock import to_monotonic
-from ...model import Json
+from ...model.snapshot import RingIndex, TracefsIndex
 from .. import Health
-from . import forms, instance, recording
+from . import forms, instance
 
 
 @contextmanager
@@ -80,16 +80,17 @@ class TracefsBackend:
         health.complete_since = health.rare_since = since
         health.overruns, health.unrecorded = statistics.overruns, statistics.dropped
 
-    def snapshot(self, out: BinaryIO, after: Json | None) -> Json | None:
+    def snapshot(self, out: BinaryIO, after: Sequence[RingIndex]) -> TracefsIndex | None:
         start = out.tell()
+        since = next((index["until"] for index in after if index["format"] == "tracefs-1"), 0)
         try:
             sample = self._instance.clock_sample()
-            until = self._instance.copy(out, after["until"] if after else 0, sample[0])
+            until = self._instance.copy(out, since, sample[0])
             complete_since = self._instance.statistics().complete_since
         except OSError:
             return None
         return {
-            "format": recording.FORMAT,
+            "format": "tracefs-1",
             "id": self._first_sample[0],
             "at": start,
             "bytes": out.tell() - start,
@@ -100,4 +101,4 @@ class TracefsBackend:
         }
 
     def close(self) -> None:
-        """The settings undoes everything."""
+        """Frees nothing, as restoring the changed settings undoes everything."""

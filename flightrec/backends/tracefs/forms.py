@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from ... import drivers
 from ...config import Config
 from ...errors import FlightrecError
 from ...linux.c_constants import evaluate
@@ -172,21 +173,6 @@ class EventClasses:
 class StockEvents:
     """Frames and jobs. Tracepoints that fire on every register access are left out."""
 
-    _EVENTS = (
-        "drm/*",
-        "gpu_scheduler/*",
-        "amdgpu/amdgpu_cs_ioctl",
-        "amdgpu/amdgpu_sched_run_job",
-        "i915/i915_request_*",
-        "*/intel_*_fifo_underrun",
-        "xe/xe_sched_job_*",
-        "xe/xe_exec_queue_reset",
-        "drm_msm_gpu/msm_gpu_submit*",
-        "v3d/v3d_submit_*",
-        "v3d/v3d_reset_*",
-        "virtio_gpu/*",
-    )
-
     def __init__(
         self, mount: Path, config: Config, settings: ChangedSettings, why: FlightrecError
     ) -> None:
@@ -198,7 +184,8 @@ class StockEvents:
         """These tracepoints have no categories."""
 
     def refresh(self) -> None:
-        for pattern in self._EVENTS:
+        of_drivers = (event for driver in drivers.known().values() for event in driver.tracepoints)
+        for pattern in ("drm/*", "gpu_scheduler/*", *of_drivers):
             for switch in self.instance.path.glob(f"events/{pattern}/enable"):
                 # Its module may be on the way out.
                 with suppress(OSError):

@@ -2,12 +2,11 @@
 
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...linux.clock import to_monotonic
-from ...model import Entry, Json
-
-FORMAT = "tracefs-1"
+from ...model import Entry
+from ...model.snapshot import RingIndex, TracefsIndex
 
 # The task's name can be any bytes, but is always padded to 16. Then pid, CPU, flags and time.
 EVENT = re.compile(
@@ -29,10 +28,11 @@ def nanoseconds(seconds: str) -> int:
 class TracefsRecording:
     """The kernel keeps no messages longer than others, so all count as routine."""
 
-    def __init__(self, data: memoryview, index: Json, after: Json | None) -> None:
+    def __init__(self, data: memoryview, index: TracefsIndex, after: Sequence[RingIndex]) -> None:
         self._text = data[index["at"] :][: index["bytes"]]
         self._clock = index["clock"]
-        since = after["until"] if after and after["id"] == index["id"] else -1
+        earlier = (other for other in after if other["format"] == "tracefs-1")
+        since = next((other["until"] for other in earlier if other["id"] == index["id"]), -1)
         self._starts, self._ends = array("Q"), array("Q")
         end = len(self._text)
         for event in EVENT.finditer(self._text):

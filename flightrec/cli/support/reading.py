@@ -13,6 +13,7 @@ from ...text import printable
 from ...units import parse_seconds
 
 if TYPE_CHECKING:
+    from ...report.json_keys import TracedReport
     from ...store.incidents import Store
 
 _FLAGS: dict[str, Json] = {
@@ -82,10 +83,11 @@ def _store_with_answer(request: Json) -> "Store | None":
     return store if not _wants_present(request) or store.that_matters() else None
 
 
-def json_report(command: str, arguments: argparse.Namespace, **options: bool) -> Json:
+def json_report(command: str, arguments: argparse.Namespace, **options: bool) -> "TracedReport":
     answer = io.BytesIO()
     ask(command, arguments, answer, json=True, **options)
-    return dict(json.loads(answer.getvalue()))
+    report: TracedReport = json.loads(answer.getvalue())
+    return report
 
 
 def _answer_here(request: Json, store: "Store", out: BinaryIO) -> list[str]:

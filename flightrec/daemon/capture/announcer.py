@@ -7,20 +7,19 @@ import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from subprocess import DEVNULL
 
 import trio
 
-from ...model import Json
-from ...store.incidents import SUMMARY_KEYS
+from ...model.incident import Kind
+from ...store.incidents import Incident
 from ...text import printable
-from ..children import child
+from .. import children
 
 MESSAGE_ID = "36ba6d554c5d455489ee5448c367794a"
 JOURNAL_SOCKET = "/run/systemd/journal/socket"
 COMMAND_SECONDS = 300
 _MOST_COMMANDS = 4
-_PRIORITIES = {"hang": 3, "requested": 5}
+_PRIORITIES = {Kind.HANG: 3, Kind.REQUESTED: 5}
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +32,18 @@ class Announcer:
         self._command, self._runtime_directory, self._nursery = command, runtime_directory, nursery
         self._running = trio.CapacityLimiter(_MOST_COMMANDS)
 
-    def announce(self, directory: Path, manifest: Json) -> None:
-        details = {key: manifest.get(key) for key in (*SUMMARY_KEYS, "outcome", "kernel", "mesa")}
-        details |= {"id": directory.name, "command": f"flightrec show {directory.name}"}
+    def announce(self, incident: Incident) -> None:
+        manifest, directory = incident.manifest, incident.directory
+        details = {key: value for key, value in incident.listing().items() if key != "glitch"}
+        details |= {"outcome": manifest.outcome, "kernel": manifest.kernel, "mesa": manifest.mesa}
+        details["command"] = f"flightrec show {incident.id}"
         fields = {f"FLIGHTREC_{k.upper()}": printable(str(v or "")) for k, v in details.items()}
-        message = f"Stored incident {directory.name}, {fields['FLIGHTREC_SIGNATURE']}. "
+        message = f"Stored incident {incident.id}, {fields['FLIGHTREC_SIGNATURE']}. "
         message += f"See: {details['command']}"
         entry = {
             "MESSAGE": message,
             "MESSAGE_ID": MESSAGE_ID,
-            "PRIORITY": str(_PRIORITIES.get(manifest["kind"], 4)),
+            "PRIORITY": str(_PRIORITIES.get(manifest.kind, 4)),
             "SYSLOG_IDENTIFIER": "flightrec",
         }
         is_sent = _send_to_journal(entry | {key: value for key, value in fields.items() if value})
@@ -59,18 +60,16 @@ class Announcer:
         command = list(self._command)
         if self._runtime_directory:
             command = _as_service(command, variables)
+        # Its output goes where the daemon's does.
+        options = {"env": os.environ | variables, "cwd": "/", "stdout": None, "stderr": None}
         try:
-            async with (
-                self._running,
-                child(command, env=os.environ | variables, stdin=DEVNULL, cwd="/") as process,
-            ):
-                with trio.fail_after(COMMAND_SECONDS):
-                    if status := await process.wait():
-                        log.warning("on_incident ended with status %d", status)
+            async with self._running, children.started(command, **options) as child:
+                if not await children.finish(child, COMMAND_SECONDS):
+                    log.warning("on_incident did not end within %d s", COMMAND_SECONDS)
+                elif child.status:
+                    log.warning("on_incident ended with status %d", child.status)
         except OSError as error:
             log.warning("cannot run on_incident: %s: %s", command[0], error.strerror)
-        except trio.TooSlowError:
-            log.warning("on_incident did not end within %d s", COMMAND_SECONDS)
 
 
 def _send_to_journal(fields: Mapping[str, str]) -> bool:

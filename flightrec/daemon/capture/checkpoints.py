@@ -17,7 +17,7 @@ from ...durable import copy_into
 from ...errors import FlightrecError
 from ...linux import clock
 from ...linux.kernel_log import KernelLog
-from ...store.snapshots import SnapshotInfo
+from ...model.snapshot import SnapshotInfo
 from ...units import KIB, MIB, SECOND
 from ..recorder import Recorder
 from .storage import Storage
@@ -113,9 +113,9 @@ class Checkpoints:
         lines = await in_thread(self._read_log, _MOST_LOG_LINES, is_whole)
         file, self._latest = await self._recorder.snapshot(self._latest, log=lines, rare_only=True)
         with file:
-            moment = self._latest.time
+            time_taken = self._latest.time
             size = await in_thread(
-                lambda: self._record.add_checkpoint(moment, file, is_whole=is_whole)
+                lambda: self._record.add_checkpoint(time_taken, file, is_whole=is_whole)
             )
         self._spend(size + _OVERHEAD_BYTES)
         self._chain += 1

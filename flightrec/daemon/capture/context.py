@@ -1,4 +1,4 @@
-"""What all captures share."""
+"""Holds the parts of the daemon that all captures share."""
 
 from dataclasses import dataclass, field
 
@@ -19,6 +19,6 @@ class Context:
     dumps: KernelDumps
     collectors: Collectors
     announcer: Announcer
-    recoveries: Recoveries = field(default_factory=Recoveries)
+    recoveries: Recoveries
     # Set when the daemon is told to stop. Captures then wait for nothing that they can do without.
     stopping: trio.Event = field(default_factory=trio.Event)

@@ -2,14 +2,16 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
 import trio
 from trio.to_thread import run_sync as in_thread
 
-from ...detect.drivers import usual_name
+from ...drivers import usual_name
 from ...durable import Draft
 from ...linux.crash_dumps import CrashDump
+from ...model.incident import Piece, Role
 from . import kernel_dumps
 from .context import Context
 from .dump_guard import DumpGuard, Obstacle
@@ -28,15 +30,14 @@ class DumpCopies:
     def __init__(
         self,
         context: Context,
-        progress: Progress,
         folder: Folder,
         nursery: trio.Nursery,
         on_change: Callable[[], Awaitable[None]],
     ) -> None:
         """`on_change` must save the manifest."""
-        self._context, self._kernel_dumps, self._progress = context, context.dumps, progress
+        self._context, self._kernel_dumps, self._progress = context, context.dumps, folder.progress
         self._folder, self._nursery, self._on_change = folder, nursery, on_change
-        self._missing = progress.missing
+        self._missing = folder.progress.missing
         self._started: set[str] = set()
         # The searches and the dumps that will soon be done with.
         self._busy: set[object] = set()
@@ -48,7 +49,7 @@ class DumpCopies:
     def look(self) -> None:
         """Starts to copy each dump of the incident's device that is new."""
         # Dumps come from hangs and faults. A frozen display or a request has none of its own.
-        if self._progress.group.verdict.kind in ("hang", "fault"):
+        if self._progress.group.verdict.kind.is_gpu_failure:
             self._busy.add(search := object())
             self._nursery.start_soon(self._look, search)
 
@@ -131,12 +132,12 @@ class DumpCopies:
         draft = await in_thread(Draft, folder.directory / name)
         try:
             failure = await _guarded_copy(dump, draft, await in_thread(folder.room), guard)
-            size = draft.size()
+            size, earlier = draft.size(), folder.pieces.get(name)
             # Of two partial copies, the longer is kept.
-            if not failure or size > folder.pieces.get(name, {}).get("bytes", 0):
+            if not failure or size > ((earlier and earlier.size) or 0):
                 await in_thread(draft.publish)
-                facts = {"type": dump.type, "identity": identity, "whole": not failure}
-                await folder.list_file(name, "crash-dump", **facts)
+                piece = Piece(name, Role.CRASH_DUMP, dump_type=dump.type, identity=identity)
+                await folder.list_piece(replace(piece, is_whole=not failure))
             return failure
         finally:
             draft.discard()
@@ -145,7 +146,7 @@ class DumpCopies:
 def is_wanted(progress: Progress, dump: CrashDump) -> bool:
     group = progress.group
     is_its_gpu = group.is_about(usual_name(dump.gpu.driver), dump.gpu.device)
-    return is_its_gpu and group.verdict.kind in ("hang", "fault")
+    return is_its_gpu and group.verdict.kind.is_gpu_failure
 
 
 async def _guarded_copy(

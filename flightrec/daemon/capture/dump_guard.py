@@ -1,7 +1,6 @@
 """Says when a crash dump must not be read, and keeps its GPU awake until it has been.
 
-From about Linux 6.10 to 7.0, every read of amdgpu's dump fetches each ring's pointers, some of
-them from registers. It takes no reset lock and no runtime PM reference.
+A driver's file in drivers/ says whether reading its dump touches the GPU.
 """
 
 from contextlib import suppress
@@ -11,16 +10,15 @@ from typing import NamedTuple
 import trio
 from trio.to_thread import run_sync as in_thread
 
-from ...detect.grouping import Verdict
+from ... import drivers
 from ...errors import FlightrecError
 from ...linux import gpus
 from ...linux.crash_dumps import DEVCOREDUMP, CrashDump
+from ...model.incident import Verdict
 from ...model.outcomes import State
 from .context import Context
 
 KALLSYMS = Path("/proc/kallsyms")
-# Came with commit 4bbba79a7f1d, since which the dump is formatted once and then read from memory.
-_SYMBOL_OF_THE_FIX = b" amdgpu_devcoredump_deferred_work"
 # Nothing announces a change of power state.
 _POLL_SECONDS = 0.25
 _SETTING_SECONDS = 5
@@ -41,7 +39,9 @@ _BY_STATE = {
 
 class DumpGuard:
     def __init__(self, dump: CrashDump, verdict: Verdict, context: Context) -> None:
-        self._dump, self._verdict = dump, verdict
+        self._dump = dump
+        names = dump.gpu.driver, verdict.driver
+        self._symbol = max(drivers.named(name).harmless_dump_symbol or "" for name in names)
         self._recoveries, self._settings = context.recoveries, context.recorder.backends.settings
         self._device = (dump.path.parent / "failing_device").resolve()
         self._control = self._device / "power/control"
@@ -55,12 +55,11 @@ class DumpGuard:
         await self._keep_awake()
         if self._is_fixed is None and self._present_obstacle():
             # Only now, as the search takes the kernel some tenths of a second.
-            self._is_fixed = await in_thread(_kernel_has_the_fix, abandon_on_cancel=True)
+            self._is_fixed = await in_thread(_kernel_has, self._symbol, abandon_on_cancel=True)
         return self._present_obstacle()
 
     def _may_touch_gpu(self) -> bool:
-        is_amdgpu = "amdgpu" in (self._dump.gpu.driver, self._verdict.driver)
-        return self._dump.type == DEVCOREDUMP and is_amdgpu and not self._is_fixed
+        return bool(self._symbol) and self._dump.type == DEVCOREDUMP and not self._is_fixed
 
     def _present_obstacle(self) -> Obstacle | None:
         if not self._may_touch_gpu():
@@ -73,7 +72,7 @@ class DumpGuard:
     async def next_change(self) -> None:
         """Returns when an obstacle may have come or gone."""
         with trio.move_on_after(_POLL_SECONDS):
-            await self._recoveries.next_news()
+            await self._recoveries.news.next()
 
     async def next_obstacle(self) -> Obstacle:
         """Watches over a read. It errs on the side of stopping, as it must not be slow."""
@@ -92,13 +91,14 @@ class DumpGuard:
                 await in_thread(self._settings.set, self._control, "on", abandon_on_cancel=True)
 
     async def aclose(self) -> None:
-        """Lets the GPU sleep again. If the daemon ends first, its settings does that."""
+        """Lets the GPU sleep again. If the daemon ends first, that is undone all the same."""
         if self._is_holding:
             with trio.move_on_after(_SETTING_SECONDS):
                 await in_thread(self._settings.restore, self._control, abandon_on_cancel=True)
 
 
-def _kernel_has_the_fix() -> bool:
+def _kernel_has(symbol: str) -> bool:
+    wanted = f" {symbol}".encode()
     with suppress(OSError), KALLSYMS.open("rb") as symbols:
-        return any(_SYMBOL_OF_THE_FIX in line for line in symbols)
+        return any(wanted in line for line in symbols)
     return False

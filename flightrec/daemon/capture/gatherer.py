@@ -1,148 +1,123 @@
-"""Gathers an incident's evidence beyond the ring, and again later if it was too slow to come."""
+"""Saves an incident's evidence beyond the ring, and asks again for what was too slow to come."""
 
-import json
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import trio
 from trio.to_thread import run_sync as in_thread
 
 from ...collect import system
+from ...collect.table import COLLECTORS, Collector, Files, When
+from ...model import codec
 from ...model.evidence import Evidence
-from ...units import SECOND, format_seconds
-from .collectors import Collectors, slowdown
+from ...model.incident import Piece, Role
+from ...store.pieces import SYSTEM
+from .collectors import slowdown
 from .context import Context
 from .folder import Folder
-from .progress import Progress
-
-SYSTEM, TASKS, PROCESS = "system.json", "tasks.json", "process.json"
-DEVICES, CLIENTS, USER_SPACE = "devices.json", "clients.json", "user-space.json"
 
 # Each later try also has longer deadlines.
 RETRY_AFTER_SECONDS = (5, 20, 60)
-_SYSTEM_SECONDS = 5
-_TASKS_SECONDS = _MESA_SECONDS = 15
-# After this long, the tasks that a hang blocked have often moved on.
-_STALE_NS = 30 * SECOND
+SYSTEM_SECONDS = 5
 
 
 class Gatherer:
-    def __init__(
-        self, context: Context, progress: Progress, folder: Folder, nursery: trio.Nursery
-    ) -> None:
-        self._context, self._progress, self._folder = context, progress, folder
-        self._nursery, self._verdict = nursery, progress.group.verdict
-        self._steps: dict[str, Callable[[Collectors], Awaitable[Evidence]]] = {
-            SYSTEM: self._system,
-            TASKS: self._tasks,
-            PROCESS: self._process,
-            DEVICES: lambda collectors: collectors.devices(context.recoveries.is_unsafe),
-            CLIENTS: lambda collectors: collectors.clients(context.recoveries.is_unsafe),
-            USER_SPACE: self._user_space,
+    def __init__(self, context: Context, folder: Folder, nursery: trio.Nursery) -> None:
+        self._collectors, self._folder, self._nursery = context.collectors, folder, nursery
+        self._progress, self._verdict = folder.progress, folder.progress.group.verdict
+        # By file. Each takes its patience, and says whether it got its answer in time.
+        self._tries: dict[str, Callable[[int], Awaitable[bool]]] = {
+            SYSTEM: self._try_system,
+            **{collector.file: partial(self._try, collector) for collector in COLLECTORS},
         }
-        self._turns: dict[str, trio.Lock] = defaultdict(trio.Lock)
+        self._turns: dict[object, trio.Lock] = defaultdict(trio.Lock)
         self._retrying: set[str] = set()
-        for name in self._steps:
-            self._retry_if_overdue(name)
+        for file in self._tries:
+            self._retry_if_overdue(file)
 
-    async def save_once(self, name: str) -> None:
-        if name not in self._progress.gathered:
-            await self.save(name)
+    async def save_findings(self) -> None:
+        """Saves what only the sources of the signals knew."""
+        if self._progress.findings != Evidence():
+            findings, self._progress.findings = self._progress.findings, Evidence()
+            number = sum(name.startswith("findings-") for name in self._folder.pieces)
+            await self._folder.add_json(Piece(f"findings-{number}.json", Role.EVIDENCE), findings)
 
-    async def save(self, name: str) -> None:
-        async with self._turns[name]:
-            await self._try(name, slowdown())
-        self._retry_if_overdue(name)
+    async def save_system(self) -> None:
+        if SYSTEM not in self._progress.gathered:
+            await self._save(SYSTEM)
 
-    async def save_process(self) -> None:
-        """Call as soon as a process is named, because it seldom outlives its hang."""
-        async with self._turns[PROCESS]:
-            if (pid := self._verdict.pid) and pid != self._progress.examined_pid:
-                await self._try(PROCESS, slowdown())
+    async def save(self, when: When) -> None:
+        """Runs the collectors of that step that are due."""
+        async with self._turns[when]:
+            pid = self._verdict.pid
+            for collector in [c for c in COLLECTORS if c.when == when and self._is_due(c)]:
+                await self._save(collector.file)
+            if when == When.PROCESS_NAMED and pid:
                 self._progress.examined_pid = pid
-        self._retry_if_overdue(PROCESS)
 
-    def _retry_if_overdue(self, name: str) -> None:
-        if not self._progress.gathered.get(name, True) and name not in self._retrying:
-            self._retrying.add(name)
-            self._nursery.start_soon(self._retry, name)
+    def _is_due(self, collector: Collector) -> bool:
+        progress, verdict = self._progress, self._verdict
+        match collector.when:
+            case When.PROCESS_NAMED:
+                return bool(verdict.pid) and verdict.pid != progress.examined_pid
+            case When.AT_ONCE:
+                return collector.file not in progress.gathered and not verdict.is_glitch
+            case When.AFTER_RESET:
+                return (
+                    collector.file not in progress.gathered or verdict.severity > progress.announced
+                )
+        return True
 
-    async def _retry(self, name: str) -> None:
+    async def _save(self, file: str) -> None:
+        async with self._turns[file]:
+            self._progress.gathered[file] = await self._tries[file](slowdown())
+        self._retry_if_overdue(file)
+
+    def _retry_if_overdue(self, file: str) -> None:
+        if not self._progress.gathered.get(file, True) and file not in self._retrying:
+            self._retrying.add(file)
+            self._nursery.start_soon(self._retry, file)
+
+    async def _retry(self, file: str) -> None:
+        gathered = self._progress.gathered
         for patience, pause in enumerate(RETRY_AFTER_SECONDS, 2):
             await trio.sleep(pause)
-            async with self._turns[name]:
-                if not self._progress.gathered[name]:
-                    await self._try(name, patience * slowdown())
-            if self._progress.gathered[name]:
+            async with self._turns[file]:
+                gathered[file] = gathered[file] or await self._tries[file](patience * slowdown())
+            if gathered[file]:
                 break
-        self._retrying.remove(name)
+        self._retrying.remove(file)
 
-    async def _try(self, name: str, patience: int) -> None:
-        collectors = self._context.collectors.with_patience(patience)
-        evidence = await self._steps[name](collectors)
-        if name != SYSTEM and (evidence != Evidence() or name in self._folder.pieces):
-            if name == USER_SPACE or (name == DEVICES and patience > 1):
-                evidence = await in_thread(self._added_to_saved, name, evidence)
-            if name in (PROCESS, USER_SPACE):
-                self._note_mesa(name, evidence)
-            await self._folder.add_json(name, "evidence", vars(evidence))
-        self._progress.gathered[name] = not collectors.is_overdue
+    async def _try_system(self, patience: int) -> bool:
+        with trio.move_on_after(seconds := SYSTEM_SECONDS * patience) as deadline:
+            description = await in_thread(system.describe, abandon_on_cancel=True)
+        if deadline.cancelled_caught:
+            self._progress.missing[SYSTEM] = f"system details: no answer within {seconds} s"
+            return False
+        self._progress.missing.pop(SYSTEM, None)
+        await self._folder.add_json(Piece(SYSTEM, Role.SYSTEM), description)
+        return True
 
-    def _added_to_saved(self, name: str, later: Evidence) -> Evidence:
-        """A compositor that has crashed since the last try is still the one that was running."""
-        with suppress(OSError, ValueError, TypeError):
-            saved = Evidence.from_json(json.loads((self._folder.directory / name).read_bytes()))
-            saved.details, saved.missing = [(label, text) for label, text in saved.details], []
+    async def _try(self, collector: Collector, patience: int) -> bool:
+        progress, file = self._progress, collector.file
+        evidence = await self._collectors.run(collector, progress.subject(patience))
+        is_in_time, evidence.is_overdue = not evidence.is_overdue, False
+        if evidence != Evidence() or file in self._folder.pieces:
+            may_be_partial = isinstance(collector.function, Files) and patience > 1
+            if collector.when == When.EACH_AFTERMATH or may_be_partial:
+                evidence = await in_thread(self._added_to_saved, file, evidence)
+            is_the_processes = collector.when == When.PROCESS_NAMED
+            progress.mesa = evidence.mesa if is_the_processes else progress.mesa or evidence.mesa
+            await self._folder.add_json(Piece(file, Role.EVIDENCE), evidence)
+        return is_in_time
+
+    def _added_to_saved(self, file: str, later: Evidence) -> Evidence:
+        """Keeps what an earlier try found, such as a compositor that has crashed since."""
+        with suppress(OSError, ValueError):
+            saved = replace(codec.read(Evidence, self._folder.directory / file), missing=[])
             saved.extend(later)
             return saved
         return later
-
-    def _note_mesa(self, name: str, evidence: Evidence) -> None:
-        if name == PROCESS:
-            self._progress.mesa = evidence.mesa
-        elif self._verdict.pid and not self._is_display_client:
-            # The compositor's version is no evidence of another process's.
-            evidence.mesa = None
-        else:
-            self._progress.mesa = self._progress.mesa or evidence.mesa
-
-    @property
-    def _is_display_client(self) -> bool:
-        return self._verdict.kind == "requested" or self._verdict.process_role == "committer"
-
-    async def _system(self, collectors: Collectors) -> Evidence:
-        """Saves the description itself, as a report has a place of its own for that."""
-        seconds, missing = _SYSTEM_SECONDS * collectors.patience, self._progress.missing
-        with trio.move_on_after(seconds) as deadline:
-            description = await in_thread(system.describe, abandon_on_cancel=True)
-        if deadline.cancelled_caught:
-            collectors.is_overdue = True
-            missing[SYSTEM] = f"system details: no answer within {seconds} s"
-        else:
-            missing.pop(SYSTEM, None)
-            await self._folder.add_json(SYSTEM, "system", description)
-        return Evidence()
-
-    async def _tasks(self, collectors: Collectors) -> Evidence:
-        evidence = await collectors.run("blocked tasks", "tasks.blocked", _TASKS_SECONDS)
-        delay = time.monotonic_ns() - self._progress.group.lead_time
-        if delay > _STALE_NS and not collectors.is_overdue:
-            later = format_seconds(delay / SECOND)
-            evidence.missing.append(f"blocked tasks at the time: they were listed {later} later")
-        return evidence
-
-    async def _process(self, collectors: Collectors) -> Evidence:
-        pid, name = self._verdict.pid, self._verdict.process
-        evidence = await collectors.run(
-            "Mesa's version", "mesa.of_process", _MESA_SECONDS, pid=pid, name=name
-        )
-        if evidence == Evidence() and not self._is_display_client:
-            who = name or f"pid {pid}"
-            evidence.missing.append(f"the Mesa version of {who}: it had exited, or uses none")
-        return evidence
-
-    async def _user_space(self, collectors: Collectors) -> Evidence:
-        client = self._verdict.pid if self._is_display_client else None
-        return await collectors.surroundings(self._context.recorder.boot_id, client)

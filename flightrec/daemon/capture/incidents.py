@@ -1,9 +1,7 @@
 """Sends each signal to the incident that it belongs to, or opens one."""
 
-import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import asdict
 
 import trio
 from trio.to_thread import run_sync as in_thread
@@ -13,13 +11,15 @@ from ...detect.grouping import Group, group_for
 from ...errors import FlightrecError
 from ...linux import crash_dumps
 from ...linux.crash_dumps import CrashDump
+from ...model import codec
+from ...model.incident import Kind
 from ...model.signals import Signal, Weight
 from ...store.incidents import Incident, Store
 from ..rate_limit import RateLimit
-from ..watch import waiting_dumps
 from .context import Context
 from .dump_copies import is_wanted
-from .progress import IN_MANIFEST, Progress
+from .folder import Folder
+from .progress import Progress
 from .steps import Capture
 
 # Each holds a copy of the ring until it is on disk.
@@ -28,7 +28,6 @@ MOST_OPEN_REQUESTS = 16
 TALLY_SECONDS = 600
 # A capture that itself kills the daemon must not do so for good.
 MOST_RESUMPTIONS = 8
-_OUTCOME_KEYS = ("outcome", "outcome_state", "seconds_to_outcome", "signal_count")
 
 
 class Incidents:
@@ -36,6 +35,7 @@ class Incidents:
         self.context, self._nursery = context, nursery
         self._storage, self._dumps = context.storage, context.dumps
         self._state, self._recoveries = context.recorder.state, context.recoveries
+        self._boot_id = context.recorder.boot_id
         # By their key.
         self._open: dict[str, Capture] = {}
         self._corroborator = Corroborator[None](crash_dumps.is_held)
@@ -59,7 +59,8 @@ class Incidents:
         listening = {
             capture.group: capture
             for capture in self._open.values()
-            if capture.is_listening and not (capture.group.is_glitch and signal.kind == "requested")
+            if capture.is_listening
+            and not (capture.group.verdict.is_glitch and signal.kind == Kind.REQUESTED)
         }
         group = group_for(signal, listening)
         is_outcome = signal.weight == Weight.FOLLOW_UP and signal.outcome
@@ -71,9 +72,10 @@ class Incidents:
             return listening[group]
         if signal.weight == Weight.FOLLOW_UP or self._is_too_frequent(signal):
             return None
-        if signal.kind == "requested" and len(listening) >= MOST_OPEN_REQUESTS:
+        if signal.kind == Kind.REQUESTED and len(listening) >= MOST_OPEN_REQUESTS:
             raise FlightrecError("too many incidents are being stored", "Try again in a moment.")
-        capture = Capture(Progress(Group(signal), uid), self.context)
+        progress = Progress(Group.of(signal), self._boot_id, uid)
+        capture = Capture(Folder(self.context, progress), self.context)
         self._start(capture)
         self._state.save()
         return capture
@@ -106,15 +108,18 @@ class Incidents:
         for progress, incident in self._of_this_boot(self._storage.store):
             if progress.key == key:
                 progress.group.add(ending)
-                verdict = asdict(progress.group.verdict)
-                facts = {name: verdict[name] for name in _OUTCOME_KEYS}
-                facts["latest_signal_time"] = progress.group.latest
-                incident.amend(facts | {IN_MANIFEST: progress.to_json()})
+                manifest, verdict = incident.manifest, progress.group.verdict
+                manifest.outcome, manifest.outcome_state = verdict.outcome, verdict.outcome_state
+                manifest.seconds_to_outcome = verdict.seconds_to_outcome
+                manifest.signal_count = verdict.signal_count
+                manifest.latest_signal_time = progress.group.latest
+                manifest.capture = codec.to_json(progress)
+                incident.save()
 
     def _is_too_frequent(self, signal: Signal) -> bool:
-        if signal.kind in ("hang", "requested"):
+        if signal.kind in (Kind.HANG, Kind.REQUESTED):
             return False
-        signature = Group(signal).verdict.signature
+        signature = Group.of(signal).verdict.signature
         if not (self._glitch_limit if signal.is_glitch else self._failure_limit).spend(signature):
             return False
         if signature not in self._repeats:
@@ -137,35 +142,30 @@ class Incidents:
         self._nursery.start_soon(self._run, capture)
 
     async def _run(self, capture: Capture) -> None:
-        # One that is cancelled stays open, for the state to hand to the next daemon.
+        # One that is cancelled stays open, for the runtime state to hand to the next daemon.
         await capture.run()
         del self._open[capture.progress.key]
         self._recoveries.end(capture.progress.key)
         self._known_dumps.update(capture.progress.dumps if capture.folder.id else ())
         if capture.folder.id:
-            await self._storage.trim(capture.folder.manifest())
+            await self._storage.trim(capture.group.verdict.severity)
             self._storage.busy.discard(capture.folder.id)
 
     def _of_this_boot(self, store: Store) -> list[tuple[Progress, Incident]]:
-        boot_id = self.context.recorder.boot_id
-        found = (i for i in store.incidents() if i.manifest["boot_id"] == boot_id)
-        return [(p, i) for i in found if (p := Progress.from_json(i.manifest.get(IN_MANIFEST)))]
+        found = store.of_boot(self._boot_id)
+        return [(p, i) for i in found if (p := Progress.from_json(i.manifest.capture))]
 
     async def resume(self) -> None:
         """Carries on where an earlier daemon of this boot left off. Call before any signal."""
-        stored = await in_thread(self._storage.store.incidents)
-        boot_id = self.context.recorder.boot_id
-        self._dumps.resume(i for i in stored if i.manifest["boot_id"] == boot_id)
+        self._dumps.resume(await in_thread(self._storage.store.of_boot, self._boot_id))
         on_disk = await in_thread(self._of_this_boot, self._storage.store)
         in_memory = await in_thread(self._of_this_boot, self._storage.in_memory)
-        noted = filter(None, map(Progress.from_json, self._state.open_captures()))
+        noted = filter(None, map(Progress.from_json, self._state.captures))
         newest = {p.key: p for p in (*(p for p, _ in in_memory + on_disk), *noted)}
         incidents, stand_ins = ({p.key: i for p, i in found} for found in (on_disk, in_memory))
         for key, progress in sorted(newest.items(), key=lambda item: item[1].group.latest):
             self._resume(progress, incidents.get(key), stand_ins.get(key))
-        self._state.open_captures = lambda: [
-            capture.progress.to_json() for capture in self._open.values()
-        ]
+        self._state.list_captures = lambda: [capture.progress for capture in self._open.values()]
         self._state.save()
 
     def _resume(
@@ -178,21 +178,14 @@ class Incidents:
             self._known_dumps.update(progress.dumps if incident else ())
             return
         progress.times_resumed += 1
-        capture = Capture(progress, self.context)
-        capture.folder.stand_in = stand_in.directory if stand_in else None
+        folder = Folder(self.context, progress)
+        folder.stand_in = stand_in.directory if stand_in else None
         if incident:
-            capture.take_over(incident)
-        self._start(capture)
+            folder.take_over(incident)
+        self._start(Capture(folder, self.context))
 
-    async def collect_unannounced_dumps(self) -> None:
-        """Gives an incident to each crash dump that the kernel holds and none accounts for."""
-        for dump, identity in await self._dumps.waiting():
-            if not self._is_accounted_for(dump, identity):
-                signal = await in_thread(waiting_dumps.signal_of, dump, time.monotonic_ns())
-                if not self._is_accounted_for(dump, identity):
-                    self.report(signal)
-
-    def _is_accounted_for(self, dump: CrashDump, identity: str) -> bool:
+    def accounts_for(self, dump: CrashDump, identity: str) -> bool:
+        """Says whether some incident has this crash dump, or will take it."""
         return (
             identity in self._dumps.owners
             or identity in self._known_dumps
@@ -202,13 +195,20 @@ class Incidents:
             )
         )
 
+    def hurry(self) -> None:
+        """Makes every capture, open or to come, wait for nothing that it can do without."""
+        self.context.stopping.set()
+        for capture in self._open.values():
+            capture.folder.changes.notify()
+
     async def finish(self) -> None:
         """Returns once all that the signals so far call for is saved, or the disk has refused."""
-        self.context.stopping.set()
-        await self.collect_unannounced_dumps()
         # A flood of signals never ends, so a capture is waited for again only if it grows worse.
         done: set[tuple[Capture, int]] = set()
-        while owed := {(capture, capture.severity()) for capture in self._open.values()} - done:
+        while (
+            owed := {(capture, capture.group.verdict.severity) for capture in self._open.values()}
+            - done
+        ):
             for capture, _ in owed:
                 with suppress(FlightrecError):
                     await capture.synced()

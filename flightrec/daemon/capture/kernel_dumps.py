@@ -6,16 +6,16 @@ Reading a dump can block in its driver for good, so children do all the reading 
 import logging
 import zlib
 from collections.abc import Callable, Iterable
-from subprocess import DEVNULL, PIPE
 
 import trio
 
 from ...durable import Draft
 from ...linux import crash_dumps
 from ...linux.crash_dumps import DEVCOREDUMP, NO_ERROR_STATE, CrashDump
+from ...model.incident import Role
 from ...store.incidents import Incident
 from ...units import MIB, format_size
-from ..children import child, read_all
+from .. import children
 
 # Other collectors, such as a distribution's, get this long to take their own copy.
 RELEASE_AFTER_SECONDS = 60
@@ -30,11 +30,9 @@ async def identify(dump: CrashDump) -> str | None:
     if dump.type == DEVCOREDUMP:
         return dump.path.parent.name if dump.path.exists() else None
     # i915 has one file for every hang, and begins each dump with its time.
-    head = b""
-    with trio.move_on_after(STALL_SECONDS):
-        async with child(["head", "-c", "4096", str(dump.path)], stdout=PIPE, stderr=DEVNULL) as p:
-            head = await read_all(p.stdout)
-    if not head or head.lower().startswith(NO_ERROR_STATE):
+    async with children.started(["head", "-c", "4096", str(dump.path)]) as child:
+        head = child.stdout if await children.finish(child, STALL_SECONDS) else b""
+    if not head or head.startswith(NO_ERROR_STATE):
         return None
     return f"{dump.gpu.device}-{zlib.crc32(head):08x}"
 
@@ -44,21 +42,13 @@ async def copy(dump: CrashDump, draft: Draft, room: int) -> str | None:
     limit = min(LARGEST_DUMP, max(room, 0))
     command = ["head", "-c", str(limit), str(dump.path)]
     # Through a pipe, so that the reading ends with the daemon that watches over it.
-    async with child(command, stdout=PIPE, stderr=PIPE) as process:
-        assert process.stdout
-        while True:
-            with trio.move_on_after(STALL_SECONDS) as patience:
-                if not (data := await process.stdout.receive_some()):
-                    await process.wait()
-                    break
-            if patience.cancelled_caught:
-                return f"the driver gave nothing more for {STALL_SECONDS} s"
+    async with children.started(command) as child:
+        while data := await children.next_output(child, STALL_SECONDS):
             await trio.to_thread.run_sync(_append, draft, data)
-        if process.returncode:
-            complaint = (await read_all(process.stderr)).decode(errors="replace").strip()
-            return (
-                complaint.rpartition(": ")[2] or f"the copy ended with status {process.returncode}"
-            )
+    if data is None:
+        return f"the driver gave nothing more for {STALL_SECONDS} s"
+    if child.failure:
+        return child.failure
     if draft.size() >= LARGEST_DUMP:
         return f"it is larger than {format_size(LARGEST_DUMP)}"
     if draft.size() >= limit:
@@ -66,7 +56,7 @@ async def copy(dump: CrashDump, draft: Draft, room: int) -> str | None:
     return None if draft.size() else "it was empty"
 
 
-def _append(draft: Draft, data: bytes | bytearray) -> None:
+def _append(draft: Draft, data: bytes) -> None:
     draft.file.write(data)
     draft.file.flush()
 
@@ -81,9 +71,9 @@ class KernelDumps:
     def resume(self, incidents: Iterable[Incident]) -> None:
         """Picks up from an earlier daemon of this boot, given the incidents that it stored."""
         for incident in incidents:
-            for piece in incident.pieces("crash-dump"):
-                if piece["whole"]:
-                    self.owners[piece["identity"]] = incident.id
+            for piece in incident.manifest.pieces_of(Role.CRASH_DUMP):
+                if piece.is_whole:
+                    self.owners[piece.identity] = incident.id
         self._nursery.start_soon(self._release_copied, set(self.owners))
 
     async def _release_copied(self, copied: set[str]) -> None:
@@ -111,9 +101,11 @@ async def _release(dump: CrashDump, identity: str) -> None:
         if await identify(dump) != identity:
             return
         command = ["dd", "if=/dev/zero", f"of={dump.path}", "bs=1", "count=1", "conv=nocreat"]
-        with trio.fail_after(STALL_SECONDS):
-            async with child([*command, "status=none"]) as process:
-                if await process.wait() == 0:
-                    log.info("released the kernel's copy of %s", identity)
-    except (OSError, trio.TooSlowError) as error:
-        log.warning("cannot release %s: %s", dump.path, error or "no answer")
+        async with children.started([*command, "status=none"]) as child:
+            failure = child.failure if await children.finish(child, STALL_SECONDS) else "no answer"
+    except OSError as error:
+        failure = error.strerror
+    if failure:
+        log.warning("cannot release %s: %s", dump.path, failure)
+    else:
+        log.info("released the kernel's copy of %s", identity)

@@ -1,32 +1,34 @@
-"""How far a capture has got, in a form from which the next daemon can carry on."""
+"""Holds how far a capture has got, in a form from which the next daemon can carry on."""
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from ...detect.grouping import Group
-from ...model import Json
-from ...model.evidence import Evidence
-from ...store import clocks
-
-# Where a manifest has this. Only daemons of the same boot read it.
-IN_MANIFEST = "capture"
+from ...linux import clock
+from ...model import codec
+from ...model.evidence import Evidence, Subject
+from ...model.incident import Kind, Manifest, Piece, ProcessRole
+from ...units import SECOND
 
 
 @dataclass
 class Progress:
     group: Group
+    boot_id: str
     # Who asked for the incident.
     uid: int | None = None
     # Names the capture before it has a directory, and so an ID.
     key: str = field(default_factory=lambda: os.urandom(8).hex())
     to_wall_time: int = field(default_factory=lambda: time.time_ns() - time.monotonic_ns())
-    # For how long the boot had been asleep, which the monotonic clock leaves out.
-    slept: int = field(default_factory=clocks.slept)
+    slept: int = field(default_factory=clock.slept)
     is_stored: bool = False
+    is_complete: bool = False
     is_open: bool = True
     times_resumed: int = 0
-    # The worth that the incident had when it was last announced.
+    # The severity that the incident had when it was last announced.
     announced: int = -1
     # What the source of a signal knew, until it is saved.
     findings: Evidence = field(default_factory=Evidence)
@@ -34,25 +36,48 @@ class Progress:
     missing: dict[str, str] = field(default_factory=dict)
     # The identities of the crash dumps that are this incident's, copied or not.
     dumps: list[str] = field(default_factory=list)
-    # For each file of evidence that has been tried, whether its collectors answered in time.
+    # For each file of evidence that has been tried, whether its collector answered in time.
     gathered: dict[str, bool] = field(default_factory=dict)
     # The pid whose Mesa was looked for, and the version that the incident is filed under.
     examined_pid: int | None = None
     mesa: str | None = None
-    # The stuck job's key, and its owner's pid and start time.
-    stuck_job: list[int] | None = None
-    stuck_owner: list[int] | None = None
-
-    def to_json(self) -> Json:
-        return vars(self) | {"group": self.group.to_json(), "findings": vars(self.findings)}
+    # The stuck job's key, and whether a snapshot has seen that its owner is gone.
+    stuck_job: tuple[int, int] | None = None
+    has_stuck_owner_exited: bool = False
 
     @classmethod
-    def from_json(cls, saved: Json | None) -> "Progress | None":
+    def from_json(cls, saved: object) -> "Progress | None":
         """Gives None for what another release saved, or what is damaged."""
-        fields = dict(saved or {})
-        try:
-            fields["group"] = Group.from_json(fields["group"])
-            fields["findings"] = Evidence.from_json(fields["findings"])
-            return cls(**fields)
-        except (KeyError, TypeError, ValueError):
-            return None
+        with suppress(ValueError):
+            return codec.decode(cls, saved)
+        return None
+
+    def subject(self, patience: int) -> Subject:
+        verdict = self.group.verdict
+        is_client = verdict.kind == Kind.REQUESTED or verdict.process_role == ProcessRole.COMMITTER
+        who = verdict.pid, verdict.process, is_client
+        return Subject(self.boot_id, *who, self.group.lead.time, patience=patience)
+
+    def manifest(self, pieces: list[Piece]) -> Manifest:
+        """Describes the incident as it stands, in a copy that later signals do not change."""
+        group, verdict = self.group, self.group.verdict
+        is_gone = bool(verdict.pid) and not os.path.exists(f"/proc/{verdict.pid}")
+        is_gone |= verdict.process_role == ProcessRole.INFERRED and self.has_stuck_owner_exited
+        return Manifest(
+            **vars(verdict),
+            time=datetime.fromtimestamp((group.start + self.to_wall_time) / SECOND).astimezone(),
+            boot_id=self.boot_id,
+            monotonic_time=group.start,
+            slept=self.slept,
+            latest_signal_time=group.latest,
+            lead_signal_time=group.lead.time,
+            kernel=os.uname().release,
+            mesa=self.mesa,
+            uid=self.uid,
+            has_process_exited=is_gone and verdict.kind != Kind.REQUESTED,
+            stuck_job=self.stuck_job,
+            pieces=pieces,
+            missing=list(self.missing.values()),
+            is_complete=self.is_complete,
+            capture=codec.to_json(self),
+        )

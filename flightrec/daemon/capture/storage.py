@@ -10,7 +10,7 @@ from trio.to_thread import run_sync as in_thread
 
 from ...config import Config
 from ...errors import FlightrecError
-from ...model import Json
+from ...model.incident import Severity
 from ...store.incidents import Store
 from ...store.retention import Retention
 
@@ -55,18 +55,18 @@ class Storage:
         root = Path(f"/proc/1/root{self.store.root}")
         return os.path.exists(root) and not _is_read_only(root)
 
-    async def make_room(self, size: int, manifest: Json) -> None:
+    async def make_room(self, size: int, severity: Severity) -> None:
         try:
             # Without the lock, so that no ring waits for a removal that it does not need.
             await in_thread(self.retention.require_room, size)
         except OSError:
             async with self._removing:
                 try:
-                    await in_thread(self.retention.make_room, size, manifest, set(self.busy))
+                    await in_thread(self.retention.make_room, size, severity, set(self.busy))
                 except FlightrecError as error:
                     log.warning("cannot remove old incidents: %s", error)
 
-    async def trim(self, newcomer: Json | None = None) -> None:
+    async def trim(self, newcomer: Severity | None = None) -> None:
         async with self._removing:
             try:
                 await in_thread(self.retention.trim, newcomer, set(self.busy))

@@ -4,16 +4,15 @@ import logging
 
 from trio.to_thread import run_sync as in_thread
 
-from ...collect.previous_boot import SHUT_DOWN
+from ...collect.table import PREVIOUS_BOOT
 from ...errors import FlightrecError
+from ...model.evidence import Subject
+from ...model.incident import Kind
 from ...store import unclean_end
 from ...store.boots import BootRecord
 from ...store.incidents import Store
 from ...units import SECOND
 from .context import Context
-
-# journalctl is asked three times, each with a deadline of its own.
-_LAST_WORDS_SECONDS = 70
 
 log = logging.getLogger(__name__)
 
@@ -28,20 +27,17 @@ async def settle(context: Context) -> None:
                 # The power went before the daemon had recorded anything.
                 await in_thread(record.remove)
                 continue
-            remains = await context.collectors.run(
-                "that boot's journal and pstore",
-                "previous_boot.of_boot",
-                _LAST_WORDS_SECONDS,
-                boot_id=record.id,
-                began=await in_thread(record.began) / SECOND,
-            )
-            if any(label == SHUT_DOWN for label, _ in remains.verdict):
+            subject = Subject(record.id, boot_began=await in_thread(record.began) / SECOND)
+            remains = await context.collectors.run(PREVIOUS_BOOT, subject)
+            if remains.has_shut_down:
                 await in_thread(record.end)
                 continue
-            incident = await in_thread(unclean_end.store_ending, storage.store, record, remains)
+            incident = await in_thread(
+                unclean_end.store_ending, storage.store, record, PREVIOUS_BOOT.file, remains
+            )
             log.warning("an earlier boot ended without a shutdown: see incident %s", incident.id)
-            if incident.manifest["kind"] == "unclean":
-                context.announcer.announce(incident.directory, incident.manifest)
+            if incident.manifest.kind == Kind.UNCLEAN:
+                context.announcer.announce(incident)
         await in_thread(storage.store.forget_old_boots)
     except OSError as error:
         storage.failed(error)
@@ -51,5 +47,4 @@ async def settle(context: Context) -> None:
 
 
 def _holds_nothing(store: Store, record: BootRecord) -> bool:
-    boots = (incident.manifest["boot_id"] for incident in store.incidents())
-    return not record.start() and not record.has_evidence() and record.id not in boots
+    return not record.start() and not record.has_evidence() and not store.of_boot(record.id)

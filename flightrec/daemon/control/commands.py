@@ -7,24 +7,27 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, replace
-from subprocess import DEVNULL, PIPE
-from typing import BinaryIO, TypeVar
+from dataclasses import dataclass, replace
+from subprocess import DEVNULL
+from typing import BinaryIO
 
 import trio
 
+from ...children import PACKAGE_PARENT, module_command
 from ...client import REPORT_PATIENCE_SECONDS, checked_text
 from ...errors import FlightrecError
 from ...mask import parse_mask
-from ...model import Entry, Json
+from ...model import Entry, Json, codec
+from ...model.incident import Kind
 from ...model.signals import Signal, Weight
+from ...model.status import Status
 from ...report.query import Query
 from ...units import parse_seconds
+from .. import children
 from ..capture import present
 from ..capture.checkpoints import Checkpoints
 from ..capture.incidents import Incidents
 from ..capture.steps import Capture
-from ..children import PACKAGE_PARENT, child, module_command, read_all
 from ..rate_limit import RateLimit
 from ..recorder import Recorder
 from . import access
@@ -34,25 +37,41 @@ from .server import Send
 
 MOST_REPORTS_PER_USER = 4
 
-_T = TypeVar("_T")
-
 log = logging.getLogger(__name__)
 
 
-def _optional(request: Json, key: str, kind: type[_T]) -> _T | None:
-    value = request.get(key)
-    if value is not None and type(value) is not kind:
-        raise FlightrecError(f"the request's {key!r} is wrong", f"Give a JSON {kind.__name__}.")
-    return value
+@dataclass(frozen=True)
+class Request:
+    """All the keys that a client's line of JSON can have."""
+
+    command: str | None = None
+    text: str | None = None
+    wait: bool = False
+    mask: str | None = None
+    # The line has this as "for".
+    duration: str | None = None
+    id: str | None = None
+    json: bool = False
+    summary: bool = False
+    all: bool = False
+    now: bool = False
+    since: str | None = None
+    boot: int | None = None
+    no_redact: bool = False
+    interval: float = 1
+
+    @classmethod
+    def of(cls, line: Json) -> "Request":
+        given = {"duration" if key == "for" else key: v for key, v in line.items() if v is not None}
+        request, bad = codec.salvage(cls, given)
+        if bad:
+            key = "for" if bad[0] == "duration" else bad[0]
+            raise FlightrecError(f"the request's {key!r} is wrong", "Give it the right JSON type.")
+        return request
 
 
-def _seconds(request: Json, key: str) -> float | None:
-    text = _optional(request, key, str)
+def _seconds(text: str | None) -> float | None:
     return None if text is None else parse_seconds(text)
-
-
-def _text(request: Json) -> str:
-    return checked_text(_optional(request, "text", str) or "")
 
 
 class Commands:
@@ -60,12 +79,12 @@ class Commands:
         self,
         recorder: Recorder,
         incidents: Incidents,
-        boot: Checkpoints,
+        checkpoints: Checkpoints,
         nursery: trio.Nursery,
     ) -> None:
         self._recorder, self._incidents = recorder, incidents
         self._storage = incidents.context.storage
-        self._boot, self._nursery = boot, nursery
+        self._checkpoints, self._nursery = checkpoints, nursery
         self._workers: Counter[tuple[str, int]] = Counter()
         self._limits = {
             "status": RateLimit(burst=50, seconds_each=0.1),
@@ -74,28 +93,31 @@ class Commands:
         }
         self._drop_notices = RateLimit(burst=1, seconds_each=60)
 
-    async def handle(self, request: Json | Message, peer: Peer, send: Send) -> Json:
-        if isinstance(request, Message):
-            await self._take(request, replace(peer, name=request.name or peer.name))
+    async def handle(self, line: Json | Message, peer: Peer, send: Send) -> object:
+        """Carries out a request, and returns the result to reply with."""
+        if isinstance(line, Message):
+            await self._take(line, replace(peer, name=line.name or peer.name))
             return {}
-        command = _optional(request, "command", str)
+        request = Request.of(line)
+        command = request.command
         await self._spend(command, peer)
         match command:
             case "status":
                 return self._recorder.status()
             case "mark":
-                self._note("mark", _text(request), time.monotonic_ns(), peer)
+                self._note("mark", checked_text(request.text or ""), time.monotonic_ns(), peer)
                 return {}
             case "trigger":
-                wait = _optional(request, "wait", bool)
-                note = self._note("trigger", _text(request), time.monotonic_ns(), peer)
+                note = self._note(
+                    "trigger", checked_text(request.text or ""), time.monotonic_ns(), peer
+                )
                 capture = self._trigger(note, peer)
-                return {"id": await (capture.synced() if wait else capture.stored())}
+                return {"id": await (capture.synced() if request.wait else capture.stored())}
             case "mask":
                 return await self._mask(request, peer)
             case "checkpoint":
                 await access.require_administrator(peer, "ask for a checkpoint")
-                if failure := await self._boot.checkpoint():
+                if failure := await self._checkpoints.checkpoint():
                     raise failure
                 return {}
             case "rm":
@@ -136,42 +158,47 @@ class Commands:
 
     def _trigger(self, note: Entry, peer: Peer) -> Capture:
         signal = Signal(
-            note.time, "requested", Weight.CAUSE, note.text, process=peer.name, pid=peer.pid or None
+            note.time,
+            Kind.REQUESTED,
+            Weight.CAUSE,
+            note.text,
+            process=peer.name,
+            pid=peer.pid or None,
         )
         capture = self._incidents.report(signal, peer.uid)
         assert capture
         return capture
 
-    async def _mask(self, request: Json, peer: Peer) -> Json:
+    async def _mask(self, request: Request, peer: Peer) -> Status:
         await access.require_administrator(peer, "change the mask")
-        mask = parse_mask(_optional(request, "mask", str) or "")
-        self._recorder.set_mask(mask, _seconds(request, "for"), self._nursery)
+        mask = parse_mask(request.mask or "")
+        self._recorder.set_mask(mask, _seconds(request.duration), self._nursery)
         return self._recorder.status()
 
-    async def _remove(self, request: Json, peer: Peer) -> Json:
+    async def _remove(self, request: Request, peer: Peer) -> object:
         await access.require_administrator(peer, "remove incidents")
-        incident_id = _optional(request, "id", str) or ""
+        incident_id = request.id or ""
         await trio.to_thread.run_sync(self._storage.store.remove, incident_id)
         return {}
 
-    async def _report(self, command: str, request: Json, peer: Peer, send: Send) -> Json:
+    async def _report(self, command: str, request: Request, peer: Peer, send: Send) -> object:
         await access.require_reader(peer)
         query = Query(
             command=command,
-            id=_optional(request, "id", str),
-            json=bool(request.get("json")),
-            summary=bool(request.get("summary")),
-            all=bool(request.get("all")),
-            now=command == "dump" and bool(request.get("now")),
-            since=_seconds(request, "since"),
-            boot=_optional(request, "boot", int),
-            redact=not request.get("no_redact"),
+            id=request.id,
+            json=request.json,
+            summary=request.summary,
+            all=request.all,
+            now=command == "dump" and request.now,
+            since=_seconds(request.since),
+            boot=request.boot,
+            redact=not request.no_redact,
             raw_dumps=await access.is_administrator(peer),
         )
         if not query.redact:
             await access.require_administrator(peer, "use --no-redact")
         stores = (str(store.root) for store in (self._storage.store, self._storage.in_memory))
-        command_line = module_command("report.worker", *stores, json.dumps(asdict(query)))
+        command_line = module_command("report.worker", *stores, codec.dumps(query))
         with self._counted("reports", peer), ExitStack() as stack:
             stdin: BinaryIO | int = DEVNULL
             if query.command == "dump" and not query.boot:
@@ -179,26 +206,26 @@ class Commands:
             reply = json.loads((await _relay(command_line, send, stdin=stdin)).splitlines()[-1])
         if "error" in reply:
             raise FlightrecError(**reply["error"])
-        return dict(reply["result"])
+        return reply["result"]
 
-    async def _top(self, request: Json, peer: Peer, send: Send) -> Json:
+    async def _top(self, request: Request, peer: Peer, send: Send) -> object:
         await access.require_reader(peer)
-        if request.get("no_redact"):
+        if request.no_redact:
             await access.require_administrator(peer, "use --no-redact")
-        interval = request.get("interval", 1)
-        if type(interval) not in (int, float) or not 0.1 <= interval <= 60:
+        interval = request.interval
+        if not 0.1 <= interval <= 60:
             raise FlightrecError("the request's 'interval' is wrong", "Give 0.1 to 60 seconds.")
         activity = self._recorder.activity
         tables, status = activity.tables, activity.status()
         arguments = {
             "tables": tables,
             "interval": interval,
-            "redact": not request.get("no_redact"),
-            "notes": status["gaps"] + status["limits"],
+            "redact": not request.no_redact,
+            "notes": status.gaps + status.limits,
         }
         with self._counted("views", peer):
             command_line = module_command("top.sampler", json.dumps(arguments))
-            await _relay(command_line, send, stdin=DEVNULL, pass_fds=[tables] if tables else [])
+            await _relay(command_line, send, pass_fds=[tables] if tables else [])
         return {}
 
     @contextmanager
@@ -216,22 +243,17 @@ class Commands:
 
 async def _relay(command: list[str], send: Send, **options: object) -> str:
     """Sends what a child prints, and returns its standard error."""
-    async with child(command, cwd=PACKAGE_PARENT, stdout=PIPE, stderr=PIPE, **options) as worker:
+    async with children.started(command, cwd=PACKAGE_PARENT, **options) as worker:
         # The daemon's priority is for saving evidence, and not for whatever a user asks.
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, worker.pid, 0)
-        while data := await _next_output(worker):
+        while data := await children.next_output(worker, REPORT_PATIENCE_SECONDS / 2):
             await send(data)
-        complaints = (await read_all(worker.stderr)).decode(errors="replace")
-        status = await worker.wait()
-    if status:
-        log.error("%s ended with status %d:\n%s", command[2], status, complaints)
+    if data is None:
+        raise FlightrecError(
+            "the report stalled", "Check that the state directory's disk responds."
+        )
+    if worker.status:
+        log.error("%s ended with status %d:\n%s", command[2], worker.status, worker.complaints)
         raise FlightrecError("the report broke off", "See: journalctl -u flightrec")
-    return complaints
-
-
-async def _next_output(worker: trio.Process) -> bytes:
-    assert worker.stdout
-    with trio.move_on_after(REPORT_PATIENCE_SECONDS / 2):
-        return bytes(await worker.stdout.receive_some())
-    raise FlightrecError("the report stalled", "Check that the state directory's disk responds.")
+    return worker.complaints

@@ -7,10 +7,8 @@ import time
 from typing import NamedTuple
 
 from ...client import FR1_MAGIC, MAX_TEXT_CHARACTERS
-from ...units import SECOND
+from ..runtime_state import OLDEST_MARK_NS
 
-# The watchdog ends a daemon that leaves its socket unread for longer.
-OLDEST_NS = 60 * SECOND
 _NAME_BYTES = 15
 _FIELDS = 5
 
@@ -35,7 +33,7 @@ def parse(data: bytes) -> Message | None:
         return None
     now = time.monotonic_ns()
     # The sender may have no clock, or that of another time namespace, or may lie.
-    is_plausible = max(now - OLDEST_NS, 0) < int(sent) <= now
+    is_plausible = max(now - OLDEST_MARK_NS, 0) < int(sent) <= now
     return Message(
         command.decode(),
         int(sent) if is_plausible else now,

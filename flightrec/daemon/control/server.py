@@ -12,7 +12,7 @@ from pathlib import Path
 import trio
 
 from ...errors import FlightrecError
-from ...model import Json
+from ...model import Json, codec
 from ..listeners import cannot_listen
 from . import fr1
 from .access import Peer, credentials
@@ -29,7 +29,7 @@ MOST_CONNECTIONS = 256
 _BACKLOG = 4096
 
 Send = Callable[[bytes], Awaitable[None]]
-Handler = Callable[[Json | fr1.Message, Peer, Send], Awaitable[Json]]
+Handler = Callable[[Json | fr1.Message, Peer, Send], Awaitable[object]]
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +125,7 @@ async def _answer(connection: Connection, peer: Peer, handle: Handler) -> bytes:
 
     try:
         result = await handle(await _receive(connection), peer, send)
-        reply = json.dumps({"result": result}).encode() + b"\n"
+        reply = codec.dumps({"result": result}).encode() + b"\n"
     except FlightrecError as error:
         reply = _error_line(error)
     except trio.BrokenResourceError:

@@ -1,20 +1,21 @@
 """Notices a commit that does not complete, of which the kernel may say nothing at all."""
 
+import math
 import time
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
-from ...detect.drivers import usual_name
+from ...drivers import usual_name
 from ...ebpf.commits import Commit, Commits
 from ...ebpf.stuck import StuckCommit
 from ...linux import gpus
 from ...model.evidence import Evidence
+from ...model.incident import COMMIT_STALLED, Kind, ProcessRole
 from ...model.outcomes import recovered
 from ...model.signals import Signal, Weight
+from ...model.system import Gpu
 from ...units import SECOND
-from ..capture.incidents import Incidents
-from ..runtime_state import RuntimeState
+from . import Source, Watch
 
 STALL_NS = 5 * SECOND
 # A commit must be seen twice, this far apart, by a daemon that was awake in between.
@@ -27,18 +28,27 @@ _MST_WAITS = ("drm_dp_mst_wait_tx_reply", "drm_dp_check_act_status")
 PROC = Path("/proc")
 
 
-class StallWatch:
-    def __init__(self, commits: Commits, incidents: Incidents, state: RuntimeState) -> None:
-        self._commits, self._incidents, self._state = commits, incidents, state
-        self._reported = state.stuck_commits
+class StallWatch(Source):
+    def __init__(self, watch: Watch) -> None:
+        super().__init__(watch)
+        self._state, self._ebpf = watch.recorder.state, watch.recorder.backends.ebpf
+        self._reported = self._state.stuck_commits
         self._first_seen: dict[Commit, int] = {}
         # The commits that an earlier daemon reported, and that the probes no longer track.
-        stuck = {Commit(**fields) for _, fields in state.freezes}
-        self._untracked = stuck - set(commits.pending()) if stuck else stuck
+        self._untracked = set(self._state.freezes.values())
+        if self._untracked and self._ebpf:
+            self._untracked -= set(self._commits.pending())
         self._waits_for_mst: set[Commit] = set()
 
-    def check(self, overslept: float) -> float:
+    @property
+    def _commits(self) -> Commits:
+        assert self._ebpf
+        return self._ebpf.commits
+
+    def tick(self, overslept: float) -> float:
         """Returns the seconds until a commit that is under way will count as stuck."""
+        if not self._ebpf:
+            return math.inf
         now = time.monotonic_ns()
         pending = sorted(self._commits.pending(), key=lambda commit: commit.since)
         # Tasks are frozen for sleep, and a commit that spans one needs a moment after it.
@@ -60,7 +70,7 @@ class StallWatch:
             # The probes are gone if DRM has just been unloaded, and so is the commit.
             with suppress(OSError):
                 self._confirm(commit, pending, now)
-        return min(waits, default=float("inf"))
+        return min(waits, default=math.inf)
 
     def _confirm(self, commit: Commit, pending: list[Commit], now: int) -> None:
         if not self._commits.is_alive(commit):
@@ -75,33 +85,32 @@ class StallWatch:
         manner = "blocking" if commit.is_blocking else "non-blocking"
         signal = Signal(
             now,
-            "display",
+            Kind.DISPLAY,
             Weight.CAUSE,
             f"a {manner} atomic commit has not completed for {(now - commit.since) / SECOND:.1f} s",
-            "commit-stalled",
+            COMMIT_STALLED,
             driver=usual_name(gpu.driver) if gpu else None,
             device=gpu.device if gpu else None,
             process=_process_name(commit),
             pid=commit.pid,
-            process_role="committer",
+            process_role=ProcessRole.COMMITTER,
         )
-        evidence = Evidence(verdict=[("Waits on", wait) for wait in stuck.waits()])
+        evidence = Evidence(waits_on=list(stuck.waits()))
         if commit in self._waits_for_mst:
-            evidence.verdict.append(("Waits on", "perhaps an MST hub, which was slow to answer"))
+            evidence.waits_on.append("perhaps an MST hub, which was slow to answer")
         evidence.entries.append(commit.as_entry(f"this {manner} commit is the one that stalls"))
-        if capture := self._incidents.report(signal):
-            capture.include(evidence)
-            self._state.freezes.append((capture.progress.key, asdict(commit)))
+        if capture := self.incidents.report(signal):
+            capture.progress.findings.extend(evidence)
+            self._state.freezes[capture.progress.key] = commit
 
     def _note_ends(self, pending: list[Commit], now: int) -> None:
         self._reported[:] = [c.since for c in pending if c.since in self._reported]
-        for freeze in list(self._state.freezes):
-            key, commit = freeze[0], Commit(**freeze[1])
+        for key, commit in list(self._state.freezes.items()):
             if commit not in pending and not self._is_untracked(commit):
-                self._state.freezes.remove(freeze)
+                del self._state.freezes[key]
                 text = "the stalled commit has completed"
-                ending = Signal(now, "display", Weight.FOLLOW_UP, text, outcome=_COMPLETED)
-                self._incidents.conclude(key, ending)
+                ending = Signal(now, Kind.DISPLAY, Weight.FOLLOW_UP, text, outcome=_COMPLETED)
+                self.incidents.conclude(key, ending)
                 self._state.remark(text)
 
     def _is_untracked(self, commit: Commit) -> bool:
@@ -117,7 +126,7 @@ def _is_mst_awaited(commit: Commit) -> bool:
     return any((gpus.attribute(place) or "").startswith(_MST_WAITS) for place in places)
 
 
-def _gpu(card: str | None) -> gpus.Gpu | None:
+def _gpu(card: str | None) -> Gpu | None:
     candidates = [gpu for gpu in gpus.all_gpus() if card in (None, gpu.card)]
     return candidates[0] if len(candidates) == 1 else None
 
@@ -125,3 +134,6 @@ def _gpu(card: str | None) -> gpus.Gpu | None:
 def _process_name(commit: Commit) -> str:
     """Compositors commit from a thread with a name of its own."""
     return gpus.attribute(Path(f"/proc/{commit.pid}/comm")) or commit.name
+
+
+SOURCE = StallWatch

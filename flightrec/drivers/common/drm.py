@@ -1,4 +1,4 @@
-"""Lines of the DRM core and of the power management core, whichever driver they are about."""
+"""Holds the rules for lines of the DRM core and the power management core, for any driver."""
 
 from ...model.outcomes import dead, recovered
 from .rule import CAUSE, OBJECTS, REACTION, Rule, display, refused_suspend
@@ -25,15 +25,9 @@ DRM_RULES = (
 
 # Any device can log these, so they count only under the name of a GPU's driver.
 SLEEP_RULES = (
-    refused_suspend(
-        r"PM: failed to (suspend|freeze|quiesce|hibernate|poweroff)[\w ]*: error",
-    ),
-    refused_suspend(
-        r"PM: (device )?not prepared for power transition",
-    ),
-    refused_suspend(
-        r"PM: dpm_run_callback\(\): \w+_(suspend|freeze|poweroff)",
-    ),
+    refused_suspend(r"PM: failed to (suspend|freeze|quiesce|hibernate|poweroff)[\w ]*: error"),
+    refused_suspend(r"PM: (device )?not prepared for power transition"),
+    refused_suspend(r"PM: dpm_run_callback\(\): \w+_(suspend|freeze|poweroff)"),
     Rule(
         r"PM: failed to (resume|thaw|restore|recover)[\w ]*: error",
         REACTION,

@@ -1,8 +1,9 @@
-"""i915/display/, which xe shares."""
+"""Holds what i915 and xe share. The rules follow i915/display/."""
 
+from .driver import DebugFile, Needs
 from .rule import CAUSE, OBJECTS, display, glitch
 
-RULES = (
+DISPLAY_RULES = (
     glitch("CPU pipe [A-Z] FIFO underrun", failure="fifo-underrun", unprefixed=True),
     glitch(
         "(uncleared )?fifo underrun on pipe [A-Z]|pipe [A-Z] underrun$",
@@ -37,4 +38,19 @@ RULES = (
         "link-failed",
         unprefixed=True,
     ),
+)
+
+GUARDED_MESSAGES = "CRTC state, infoframe, DP rate and watermark dumps"
+UNDERRUN_TRACEPOINTS = "*/intel_*_fifo_underrun"
+# 6.1 has gt alone. Where xe keeps its GTs under tileN, gtN is a link to each.
+GTS = ("gt/uc", "gt0/uc", "gt1/uc", "gt2/uc", "gt3/uc")
+# The number counts panels across all cards.
+_PANELS = ("eDP-1", "eDP-2", "eDP-3", "eDP-4")
+DEBUGFS = (
+    DebugFile("display capabilities", "intel_display_caps"),
+    DebugFile("DMC status", "i915_dmc_info", Needs.AWAKE),
+    DebugFile("PSR status", "i915_psr_status", Needs.AWAKE, directories=_PANELS),
+    DebugFile("HuC status", "huc_info", Needs.AWAKE | Needs.NO_RESET, directories=GTS),
+    # A discrete card's is fetched from its flash chip again, through registers, with no lock.
+    DebugFile("VBT", "i915_vbt", Needs.AWAKE | Needs.NO_RESET | Needs.INTEGRATED, "binary"),
 )

@@ -1,12 +1,24 @@
-"""What a rule is."""
+"""Defines a rule, which makes a signal of one of the kernel's own lines about a failure.
+
+Rules decide when to save a report, and when a GPU is safe to read. So reworded text can cost a
+report or some evidence, and errs towards leaving the GPU alone.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ...model import SUSPEND_FAILED
+from ...model.incident import SUSPEND_FAILED, Kind
 from ...model.outcomes import Outcome, State
 from ...model.signals import Certainty, Weight
+
+# A line that a rule matches has one of these, or of its driver's keywords. `inspect` passes over
+# the other lines of a log, which are most of them.
+KEYWORDS = (
+    *"error fail fatal fault hang hung illegal killed lost lockup notification offending".split(),
+    *"process recover reset respon returns stalled stuck time underrun wedged".split(),
+    *("link train", "pm: "),
+)
 
 # A task's name is at most 15 bytes of anything; an undecodable one shows as four characters.
 PROCESS = r"(?P<process>(?s:.{0,60}))"
@@ -23,7 +35,7 @@ OBJECTS = r"(\[[A-Z]+:\d+:[^\]]*\](\[[^\]]*\])* )?"
 
 @dataclass(frozen=True)
 class Rule:
-    """`pattern` must match from the start of the message, after the kernel's prefixes.
+    """A pattern for one message, which must match from its start, after the kernel's prefixes.
 
     Anchoring keeps a process name, which its owner chooses, from posing as a hang line.
     `failure` and `outcome` may use the pattern's groups in braces.
@@ -33,7 +45,7 @@ class Rule:
     weight: Weight
     failure: str = ""
     outcome: Outcome | None = None
-    kind: str = "hang"
+    kind: Kind = Kind.HANG
     # Some kernel prints this without naming the driver, and no other driver says the same.
     # It must then take more than a process name's 15 bytes to match.
     unprefixed: bool = False
@@ -47,9 +59,9 @@ class Rule:
     device_name: Callable[[str], str] = str
 
 
-fault = partial(Rule, kind="fault")
-display = partial(Rule, kind="display")
-glitch = partial(Rule, weight=Weight.CAUSE, kind="display", is_glitch=True)
+fault = partial(Rule, kind=Kind.FAULT)
+display = partial(Rule, kind=Kind.DISPLAY)
+glitch = partial(Rule, weight=Weight.CAUSE, kind=Kind.DISPLAY, is_glitch=True)
 # The machine stays awake, and its screen comes back.
 refused_suspend = partial(
     glitch,

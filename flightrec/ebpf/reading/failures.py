@@ -4,22 +4,26 @@ import errno
 import os
 from typing import BinaryIO
 
-from ...model import Entry, Json
+from ...model import Entry
+from ...model.snapshot import FailedCommit, Span
 from ...units import counted
 from .. import layout
 from ..layout import LEAD_UP_BYTES, MAX_RECORD_BYTES
 from .ring import laps
 
 
-def copy(commits: layout.Commits, ring_bytes: int, out: BinaryIO, times: range) -> list[Json]:
+def copy(
+    commits: layout.Commits, ring_bytes: int, out: BinaryIO, times: range
+) -> list[FailedCommit]:
     """Those that failed in `times`. Each index is also a ring's, for the ring's reader."""
-    indexes = []
+    indexes: list[FailedCommit] = []
     for slot in (failure for bank in commits.banks for failure in bank.failures):
         time = slot.time
         failure = layout.Failure.from_buffer_copy(slot) if time in times else None
         if not failure or slot.time != time:
             continue
-        spans, data = [], memoryview(failure.lead_up)
+        spans: list[Span] = []
+        data = memoryview(failure.lead_up)
         tail = max(failure.head - LEAD_UP_BYTES, 0)
         for start, end in laps(tail, failure.head, ring_bytes):
             part, data = (
@@ -43,7 +47,7 @@ def copy(commits: layout.Commits, ring_bytes: int, out: BinaryIO, times: range) 
     return sorted(indexes, key=lambda index: index["time"])
 
 
-def entry(index: Json) -> Entry:
+def entry(index: FailedCommit) -> Entry:
     number = index["error"]
     text = f"atomic commit failed: {errno.errorcode.get(number, number)}, {os.strerror(number)}"
     if index["later"]:

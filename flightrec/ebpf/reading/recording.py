@@ -3,15 +3,16 @@
 import functools
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 
-from ...model import Entry, Json
+from ...model import Entry
+from ...model.snapshot import EbpfIndex, FailedCommit, RingIndex
 from ..layout import RECORD_HEADER
 from . import failures
 from .records import Decoder
-from .ring import CopiedRing, heads_in, time_at
+from .ring import CopiedRing, heads_in, own_index, time_at
 from .values import Context
 
 # CPUs stamp a record before they claim its place, so neighbours can be out of order.
@@ -20,8 +21,8 @@ _BY_TIME = itemgetter(0)
 
 
 class EbpfRecording:
-    def __init__(self, data: memoryview, index: Json, after: Json | None) -> None:
-        secret = index["secret"]
+    def __init__(self, data: memoryview, index: EbpfIndex, earlier: Sequence[RingIndex]) -> None:
+        secret, after = index["secret"], own_index(earlier)
         heads = heads_in(after, secret)
         self._data = data
         self._rings = {
@@ -49,7 +50,7 @@ class EbpfRecording:
             if ring.overwritten and not (name == "routine" and index.get("rare_only"))
         ]
 
-    def _take_lead_ups(self, failed: list[Json], secret: int, since: int) -> list[int]:
+    def _take_lead_ups(self, failed: list[FailedCommit], secret: int, since: int) -> list[int]:
         """The routine records that count as rare, each once, and no longer as routine."""
         by_position: dict[int, int] = {}
         for failure in failed:

@@ -5,15 +5,13 @@ A position counts the bytes ever written to a ring; bpf/rings.h is the writer.
 
 import struct
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import BinaryIO
 
-from ...model import Json
+from ...model.snapshot import EbpfIndex, RingCopy, RingIndex, Span
 from ..layout import MAX_RECORD_BYTES, RECORD_HEADER
-
-FORMAT = "ebpf-1"
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _TIME = struct.Struct("<8xQ")
@@ -24,9 +22,13 @@ def time_at(data: memoryview, offset: int) -> int:
     return time
 
 
-def heads_in(index: Json | None, secret: int) -> dict[str, int]:
-    """Where an earlier snapshot ended, if it was of the rings that have this secret."""
-    if not index or index.get("secret") != secret:
+def own_index(indexes: Sequence[RingIndex]) -> EbpfIndex | None:
+    return next((index for index in indexes if index["format"] == "ebpf-1"), None)
+
+
+def heads_in(index: EbpfIndex | None, secret: int) -> dict[str, int]:
+    """Gives where an earlier snapshot ended, if it was of the rings that have this secret."""
+    if not index or index["secret"] != secret:
         return {}
     return {name: ring["head"] for name, ring in index["rings"].items()}
 
@@ -80,9 +82,9 @@ class LiveRing:
             offset = first % self.size
             yield first, last, self.memory[offset : offset + last - first + MAX_RECORD_BYTES]
 
-    def copy(self, out: BinaryIO, since: int) -> Json:
+    def copy(self, out: BinaryIO, since: int) -> RingCopy:
         head = self.head()
-        spans = []
+        spans: list[Span] = []
         for start, end, memory in self._laps(max(since, head - self.size), head):
             spans.append({"start": start, "end": end, "at": out.tell(), "bytes": len(memory)})
             out.write(memory)
@@ -103,7 +105,7 @@ class LiveRing:
 class CopiedRing:
     """Where in `data` the whole records at or after position `since` are."""
 
-    def __init__(self, data: memoryview, index: Json, secret: int, since: int) -> None:
+    def __init__(self, data: memoryview, index: RingCopy, secret: int, since: int) -> None:
         self.offsets = array("Q")
         self.torn = 0
         self._spans = index["spans"]
@@ -125,4 +127,4 @@ class CopiedRing:
 
     def position_at(self, offset: int) -> int:
         span = next(span for span in reversed(self._spans) if span["at"] <= offset)
-        return int(span["start"] + offset - span["at"])
+        return span["start"] + offset - span["at"]

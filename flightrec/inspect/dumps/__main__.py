@@ -5,7 +5,6 @@ runs apart, with limits and without capabilities, which iga64 inherits.
 """
 
 import io
-import json
 import resource
 import sys
 from contextlib import suppress
@@ -13,29 +12,31 @@ from pathlib import Path
 
 from ...errors import FlightrecError
 from ...linux.syscalls import drop_capabilities
-from ...model import Json
+from ...model import codec
 from ...text import labelled, process_text
 from ...units import GIB
 from . import structured, wording
 from .analysis import analyse
 from .files import HEAD_BYTES, DumpFile
+from .summary import Summary
 
 MOST_BYTES = GIB
 MOST_CPU_SECONDS = 60
 
 
-def summary(file: io.BufferedIOBase) -> Json:
+def summary(file: io.BufferedIOBase) -> Summary:
     dump_file = DumpFile.recognise(file.read(HEAD_BYTES), file, "it")
-    if not dump_file or not (finding := next(dump_file.findings(), None)):
-        return {"failure": "flightrec does not know its format"}
-    analysis = analyse(finding.dump)
+    if not dump_file or not (found := next(dump_file.dumps(), None)):
+        return Summary(failure="flightrec does not know its format")
+    analysis = analyse(found.dump)
     dump = analysis.dump
     process = process_text(dump.process, dump.pid)
     verdict = [("Signal", dump.signal), ("Process", process or "not named")]
     text = labelled([*verdict, *wording.rows(analysis)]) + wording.sections(analysis)
     headlines = [dump.signal + (f"; names {process}" if process else "")]
     headlines += map(wording.headline, analysis.hangs)
-    return {"incident": structured.incident(analysis), "headlines": headlines, "text": text}
+    incident, command_line = structured.finding(analysis).to_json(), dump.details.get("cmdline")
+    return Summary(None, headlines, text, incident, str(command_line) if command_line else None)
 
 
 if __name__ == "__main__":
@@ -49,7 +50,7 @@ if __name__ == "__main__":
     try:
         result = summary(io.BufferedReader(io.FileIO(sys.stdin.fileno())))
     except FlightrecError as error:
-        result = {"failure": error.cause}
+        result = Summary(failure=error.cause)
     except MemoryError:
-        result = {"failure": "it took too much memory"}
-    print(json.dumps(result))
+        result = Summary(failure="it took too much memory")
+    print(codec.dumps(result))

@@ -9,13 +9,16 @@ import tarfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from importlib import import_module
 from typing import IO, Any
 
 from ...errors import FlightrecError
-from ...model import Json
+from ...model import codec
+from ...model.incident import Kind, Manifest
 from ...units import GIB, MIB, format_size
-from . import amdgpu, i915, msm, recognition, xe
+from ..findings import Finding
+from . import recognition
 from .contents import Contents
 from .model import Dump
 
@@ -26,7 +29,6 @@ LARGEST_ARCHIVE = GIB
 _MOST_MEMBERS = 1000
 _BLOCK_BYTES = 512
 
-_PARSERS = {"i915": i915.parse, "xe": xe.parse, "amdgpu": amdgpu.parse, "msm": msm.parse}
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -51,7 +53,7 @@ class Resumed(io.RawIOBase):
 
 
 @dataclass
-class Finding:
+class PlacedDump:
     dump: Dump
     line: int
     # In an archive.
@@ -63,10 +65,10 @@ class DumpFile:
     name: str
     _stream: IO[bytes]
     _is_archive: bool
-    # These two are filled as findings() goes: the first bytes of a plain file, which may hold
+    # These two are filled as dumps() goes: the first bytes of a plain file, which may hold
     # a log as well, and what an exported archive's report says of its incident.
     head: bytes = b""
-    reported: Json = field(default_factory=dict)
+    reported: Finding | None = None
 
     @classmethod
     def recognise(cls, head: bytes, rest: io.BufferedIOBase, name: str) -> "DumpFile | None":
@@ -84,7 +86,7 @@ class DumpFile:
         stream = io.BufferedReader(Resumed(head, rest))
         return cls(name, unpack(stream) if unpack else stream, is_archive)
 
-    def findings(self) -> Iterator[Finding]:
+    def dumps(self) -> Iterator[PlacedDump]:
         contents = Contents()
         if not self._is_archive:
             yield from self._parsed(self._stream, None, contents)
@@ -110,7 +112,9 @@ class DumpFile:
                 f"the archive {self.name} is damaged: {error}", "Export or download it again."
             ) from None
 
-    def _parsed(self, file: IO[bytes], member: str | None, contents: Contents) -> Iterator[Finding]:
+    def _parsed(
+        self, file: IO[bytes], member: str | None, contents: Contents
+    ) -> Iterator[PlacedDump]:
         text, damage = _read_what_there_is(file, LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
             raise self._too_large(f"{format_size(LARGEST_FILE)} in one file")
@@ -120,10 +124,10 @@ class DumpFile:
         text = recognition.cleaned(text)
         self.head = b"" if member else text[:HEAD_BYTES]
         for found in recognition.dumps_in(text, self.name):
-            dump = _PARSERS[found.driver](found.text, contents)
+            dump = import_module(f".{found.driver}", __package__).parse(found.text, contents)
             if damage:
                 dump.gaps.append(f"the packed file is damaged: {damage}")
-            yield Finding(dump, found.line, member)
+            yield PlacedDump(dump, found.line, member)
 
     def _too_large(self, limit: str) -> FlightrecError:
         return FlightrecError(
@@ -143,8 +147,13 @@ def _read_what_there_is(file: Any, limit: int) -> tuple[bytes, str | None]:
     return data.getvalue(), None
 
 
-def _reported(file: IO[bytes]) -> Json:
+def _reported(file: IO[bytes]) -> Finding | None:
+    """Reads the incident of an exported report, which anyone may have written."""
     # The first line has all but the boots.
     with suppress(ValueError, KeyError, TypeError, RecursionError):
-        return dict(json.loads(file.readline(16 * MIB) + b"]}")["incident"])
-    return {}
+        incident = dict(json.loads(file.readline(16 * MIB) + b"]}")["incident"])
+        # A report shows the verdict under the keys that a manifest stores it under.
+        verdict, _ = codec.salvage(Manifest, incident)
+        if verdict.kind != Kind.UNKNOWN:
+            return Finding(verdict, None, str(incident.get("time")))
+    return None

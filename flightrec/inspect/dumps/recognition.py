@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from ... import drivers
 from ...errors import FlightrecError
 
 MOST_DUMPS = 64
@@ -22,19 +23,6 @@ _CLOSERS = {
 }
 _OPENER = re.compile(rb"(%b)(?:\w{0,12}[ \t]*\n[> \t]*)?\Z" % b"|".join(map(re.escape, _CLOSERS)))
 _BEFORE = rb"(?:(?![> \t]).{0,200}[`\]>])?"
-_LINE = rb"[^\n]{0,400}\n"
-# Words that a dump has in its first lines, and those lines. A search for the words is far quicker.
-_OPENINGS = {
-    b"Xe Device Coredump": ("xe", rb"\*{4} Xe Device Coredump \*{4}"),
-    b"AMDGPU Device Coredump": ("amdgpu", rb"\*{4} AMDGPU Device Coredump \*{4}"),
-    b"module: msm": ("msm", rb"(?:---\s*\n\1)?kernel: " + _LINE + rb"\1module: msm"),
-    b"GPU HANG: ": ("i915", rb"GPU HANG: " + _LINE + rb"\1(?:Kernel|Time|PCI ID): "),
-    b"Time: ": (
-        "i915",
-        rb"(?:GPU HANG: %b\1)?(?:Kernel: %b\1)?(?:Driver: %b\1)?Time: \d+ s \d+ us"
-        % ((_LINE,) * 3),
-    ),
-}
 _REACH = 2048
 _STRIDE = 1 << 14
 _MOST_CANDIDATES = 2000
@@ -92,7 +80,9 @@ def dumps_in(text: bytes, name: str) -> Iterator[Found]:
 def _openings(text: bytes) -> dict[int, _Opening]:
     """By where each one's line begins."""
     found = {}
-    for words, (driver, lines) in _OPENINGS.items():
+    known = drivers.known().items()
+    # A search for the words is far quicker than one for the lines.
+    for driver, words, lines in ((name, *o) for name, d in known for o in d.dump_openings.items()):
         pattern = re.compile(b"^(%b)(%b)(%b)" % (_MARGIN, _BEFORE, lines), re.MULTILINE)
         for at in islice(_places(text, words), _MOST_CANDIDATES):
             for match in pattern.finditer(text, max(at - _REACH, 0), at + _REACH):

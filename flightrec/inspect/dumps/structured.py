@@ -5,26 +5,24 @@ from dataclasses import asdict
 from ...intel.devices import generation_name
 from ...intel.structured import command_json, state_json
 from ...model import Json
+from ...model.incident import Kind, Verdict
+from ..findings import Finding
 from .analysis import Analysis, Identity
 from .hang import Hang
 
 
-def incident(analysis: Analysis, line: int | None = None) -> Json:
-    """With the keys of an incident in a log, and `dump`."""
+def finding(analysis: Analysis, line: int | None = None) -> Finding:
     dump = analysis.dump
-    return {
-        **{key: getattr(dump, key) for key in ("kind", "driver", "device", "process", "pid")},
-        "signature": "/".join(filter(None, (dump.driver, dump.kind, dump.failure))),
-        "signal": dump.signal,
-        "outcome": None,
-        "outcome_state": "unknown",
-        "uncertain": False,
-        "count": 1,
-        "glitch": False,
-        "line": line,
-        "stamp": dump.stamp,
-        "dump": _dump(analysis),
-    }
+    verdict = Verdict(
+        kind=Kind(dump.kind),
+        signature="/".join(filter(None, (dump.driver, dump.kind, dump.failure))),
+        signal=dump.signal,
+        driver=dump.driver,
+        device=dump.device,
+        process=dump.process,
+        pid=dump.pid,
+    )
+    return Finding(verdict, line, dump.stamp, _dump(analysis))
 
 
 def _dump(analysis: Analysis) -> Json:

@@ -1,6 +1,6 @@
 """Groups a log's signals as the daemon would have, in bounded memory."""
 
-import json
+import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -9,32 +9,32 @@ from itertools import groupby, islice, pairwise
 from ...detect.corroboration import Corroborator
 from ...detect.grouping import QUIET_NS, Group, group_for
 from ...errors import FlightrecError
-from ...model import Json
 from ...model.signals import Weight
+from ..findings import Finding
 from .reader import Sighting
 
 # Signals that are out of order by more than this many are not put right.
 _SORTED_AT_A_TIME = 10_000
 _MOST_OPEN = 32
-_KEYS = (
-    *("kind", "driver", "device", "process", "pid", "signature", "signal"),
-    *("outcome", "outcome_state", "count", "uncertain"),
-)
 
 
-def incidents_in(sightings: Iterable[Sighting]) -> Iterator[Json]:
-    """Oldest first. All the input is read before the first is given."""
+def incidents_in(sightings: Iterable[Sighting]) -> Iterator[Finding]:
+    """Yields the incidents, oldest first, once all the input has been read."""
     try:
         # A database with no name stays in memory while it is small, and then spills to a file.
         with closing(sqlite3.connect("")) as spool:
-            spool.execute("CREATE TABLE incident (start REAL, line INTEGER, json TEXT)")
+            spool.execute("CREATE TABLE incident (start REAL, line INTEGER, finding BLOB)")
             rows = (
-                (float(group.start), first.line, json.dumps(_described(group, first)))
+                (
+                    float(group.start),
+                    first.line,
+                    pickle.dumps(Finding(group.verdict, first.line, first.stamp)),
+                )
                 for group, first in _groups(_in_context(_in_order(iter(sightings))))
             )
             spool.executemany("INSERT INTO incident VALUES (?, ?, ?)", rows)
-            for (text,) in spool.execute("SELECT json FROM incident ORDER BY start, line"):
-                yield json.loads(text)
+            for (finding,) in spool.execute("SELECT finding FROM incident ORDER BY start, line"):
+                yield pickle.loads(finding)
     except sqlite3.OperationalError as error:
         raise FlightrecError(
             f"cannot keep this many incidents in a temporary file: {error}",
@@ -75,7 +75,7 @@ def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:
             group.add(signal)
             opened[group] = opened.pop(group)
         elif signal.weight != Weight.FOLLOW_UP:
-            group = Group(signal)
+            group = Group.of(signal)
             opened[group] = sighting
             if early and early.signal.time == signal.time and group.accepts(early.signal):
                 group.add(early.signal)
@@ -86,8 +86,3 @@ def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:
             quietest = next(iter(opened))
             yield quietest, opened.pop(quietest)
     yield from opened.items()
-
-
-def _described(group: Group, first: Sighting) -> Json:
-    facts = {key: getattr(group.verdict, key) for key in _KEYS}
-    return facts | {"glitch": group.is_glitch, "line": first.line, "stamp": first.stamp}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ... import drivers
 from ...detect import log_lines
+from ...drivers.common.rule import KEYWORDS
 from ...linux.kernel_log import DEBUG, LEVELS
 from ...model.signals import Signal
 from . import headers, recognition
@@ -18,7 +19,8 @@ from .headers import Header
 from .passages import Passage, passages
 
 _LANDMARKS = ("linux version", "boot ", "flightrec report", "== ", "```", '{"notice', '{"current')
-_KEYWORDS = [word.encode() for word in (*drivers.KEYWORDS, *_LANDMARKS)]
+_DRIVERS_KEYWORDS = [word for driver in drivers.known().values() for word in driver.keywords]
+_KEYWORDS = [word.encode() for word in (*KEYWORDS, *_DRIVERS_KEYWORDS, *_LANDMARKS)]
 _NEW_BOOT = re.compile(r'-- (Boot \w+|Reboot) --|== Timeline.* ==$|\{"current": ')
 _REPORT_BEGINS = ("flightrec report: ", '{"notice": ')
 _REPORT_ENDS = ("== End of report ==", "```")

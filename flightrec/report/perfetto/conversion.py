@@ -4,14 +4,14 @@ import errno
 from typing import BinaryIO
 
 from ...activity.model import Owner
-from ...model import Json
 from ...units import SECOND, counted
+from ..json_keys import Frame, Job, Process, TimelineEntry, TracedReport
 from .writer import Slice, TraceWriter, Track
 
 _TIMELINE = Track("timeline")
 
 
-def write_trace(report: Json, out: BinaryIO) -> None:
+def write_trace(report: TracedReport, out: BinaryIO) -> None:
     # Each boot has a clock of its own, so a trace can hold only one.
     boot, writer = report["boots"][-1], TraceWriter(out)
     # Earlier releases recorded neither.
@@ -19,7 +19,8 @@ def write_trace(report: Json, out: BinaryIO) -> None:
     until = boot.get("recorded_until") or 0
 
     firsts = [entry["time"] for entry in boot["timeline"][:1]]
-    missing = [f"missing: {what}" for what in (report["incident"] or {}).get("missing", [])]
+    incident = report["incident"]
+    missing = [f"missing: {what}" for what in (incident["missing"] if incident else ())]
     left_out = [
         f"left out by redaction: {counted(count, 'log line')} ({subsystem})"
         for subsystem, count in boot.get("left_out", {}).items()
@@ -32,18 +33,18 @@ def write_trace(report: Json, out: BinaryIO) -> None:
         _write_frame(writer, frame)
 
 
-def _write_timeline(writer: TraceWriter, entries: list[Json], notice: str) -> None:
+def _write_timeline(writer: TraceWriter, entries: list[TimelineEntry], notice: str) -> None:
     tracks = {
         source: Track(source, _TIMELINE, description=notice if source == "ring" else None)
         for source in {entry["source"] for entry in entries}
     }
     # None goes on a client's track: the pid of a ring message may be a bystander's.
     for entry in entries:
-        annotations: Json = {key: entry.get(key) for key in ("pid", "process", "level")}
+        annotations = {key: entry.get(key) for key in ("pid", "process", "level")}
         writer.instant(tracks[entry["source"]], _ns(entry["time"]), entry["text"], annotations)
 
 
-def _write_jobs(writer: TraceWriter, jobs: list[Json], until: int) -> None:
+def _write_jobs(writer: TraceWriter, jobs: list[Job], until: int) -> None:
     show_starts = {(job["device"], job["ring"]) for job in jobs if job["started"] is not None}
     for job in jobs:
         device, ring = job["device"], job["ring"]
@@ -53,10 +54,10 @@ def _write_jobs(writer: TraceWriter, jobs: list[Json], until: int) -> None:
             writer.slice(Track(f"{device} {ring}", client), span)
 
 
-def _job_slice(job: Json, until: int, *, ring_shows_starts: bool) -> Slice:
+def _job_slice(job: Job, until: int, *, ring_shows_starts: bool) -> Slice:
     queued, started, completed, retired = (
-        None if job[stage] is None else _ns(job[stage])
-        for stage in ("queued", "started", "completed", "retired")
+        None if time is None else _ns(time)
+        for time in (job["queued"], job["started"], job["completed"], job["retired"])
     )
     is_unfinished = completed is None and retired is None
     start = queued or started or completed or retired or until
@@ -69,7 +70,7 @@ def _job_slice(job: Json, until: int, *, ring_shows_starts: bool) -> Slice:
     elif ring_shows_starts and completed is None:
         parts = [Slice("waiting", start, end)]
     annotations = {
-        **{key: job[key] for key in ("seqno", "context", "process", "pid")},
+        **{key: job.get(key) for key in ("seqno", "context", "process", "pid")},
         "error": errno.errorcode.get(job["error"], job["error"]) or None,
         "retired_ns": retired,
         "unfinished": is_unfinished or None,
@@ -78,9 +79,9 @@ def _job_slice(job: Json, until: int, *, ring_shows_starts: bool) -> Slice:
     return Slice(name, start, end, annotations, parts)
 
 
-def _write_frame(writer: TraceWriter, frame: Json) -> None:
+def _write_frame(writer: TraceWriter, frame: Frame) -> None:
     crtc, flipped = Track(f"{frame['card']} CRTC {frame['crtc']}"), _ns(frame["flipped"])
-    annotations = {key: frame[key] for key in ("sequence", "missed_vblanks", "process", "pid")}
+    annotations = {key: frame.get(key) for key in ("sequence", "missed_vblanks", "process", "pid")}
     if frame["committed"] is None:
         writer.instant(Track("flips", crtc), flipped, "flip", annotations)
     else:
@@ -93,13 +94,13 @@ def _write_frame(writer: TraceWriter, frame: Json) -> None:
     writer.counter(Track("missed vblanks", crtc, unit="vblanks"), flipped, frame["missed_vblanks"])
 
 
-def _client(work: Json) -> Track | None:
+def _client(work: Process) -> Track | None:
     """The driver has none, since Perfetto takes pid 0 for the idle task."""
     return Track(work["process"] or "", pid=work["pid"]) if work["pid"] else None
 
 
-def _owner(work: Json) -> str:
-    return "unknown" if work["pid"] is None else str(Owner(work["pid"], work["process"]))
+def _owner(work: Process) -> str:
+    return "unknown" if work["pid"] is None else str(Owner(work["pid"], work["process"] or ""))
 
 
 def _ns(seconds: float) -> int:

@@ -1,0 +1,5 @@
+"""Describes ast, the driver of ASPEED's server displays."""
+
+from .common.driver import Driver, Fdinfo
+
+DRIVER = Driver("ast", fdinfo=Fdinfo.EMPTY)

@@ -1,0 +1,5 @@
+"""Describes bochs, the driver of QEMU's standard VGA."""
+
+from .common.driver import Driver, Fdinfo
+
+DRIVER = Driver("bochs-drm", fdinfo=Fdinfo.EMPTY)

@@ -1,0 +1,97 @@
+"""Defines all that flightrec can know of one GPU driver. The defaults are the cautious ones."""
+
+from dataclasses import dataclass, field
+from enum import Enum, Flag, auto
+from typing import Literal, NamedTuple
+
+from .rule import Rule
+
+
+def freedesktop(project: str) -> str:
+    return f"https://gitlab.freedesktop.org/{project}/-/issues"
+
+
+class Needs(Flag):
+    """What must hold before a file in debugfs is read."""
+
+    NOTHING = 0
+    # The read takes a runtime PM reference, which would wake the GPU.
+    AWAKE = auto()
+    # It touches the GPU without such a reference, so the GPU must not fall asleep meanwhile.
+    KEPT_AWAKE = auto()
+    NO_RESET = auto()
+    # The GPU is Intel's integrated one.
+    INTEGRATED = auto()
+    # Later kernels have a fault in it that no feature reveals.
+    LINUX_6_12_OR_OLDER = auto()
+    SAFE_STATE_HOOKS = auto()
+
+
+class DebugFile(NamedTuple):
+    """A file in debugfs whose show function has been read in the kernel's source."""
+
+    title: str
+    name: str
+    needs: Needs = Needs.NOTHING
+    form: Literal["text", "binary"] = "text"
+    # Where to look for it, below the card's directory.
+    directories: tuple[str, ...] = ("",)
+    # Files in the device's sysfs directory, to read if this one is out of reach.
+    in_sysfs: tuple[str, ...] = ()
+
+
+class Fdinfo(Enum):
+    """What reading a client's fdinfo does."""
+
+    # As xe's, which resumes the GPU, takes forcewake and reads registers.
+    TOUCHES_GPU = auto()
+    # It gives the driver's own bookkeeping.
+    HARMLESS = auto()
+    # Up to Linux 7.3 it has no figures, so none are said to be missing.
+    EMPTY = auto()
+
+
+@dataclass(frozen=True)
+class Driver:
+    name: str
+    # What its other parts and modules are called, in sysfs and in the kernel log.
+    aliases: tuple[str, ...] = ()
+    # The alias that binds the GPU proper, where another device of the chip owns the DRM card.
+    gpu_part: str | None = None
+    # Whether one failure is logged under the names of several devices of a machine's one chip.
+    is_one_chip: bool = False
+    # Buses under whose name DRM logs for it.
+    buses: tuple[str, ...] = ()
+    # Modules whose parameters matter, beside its own.
+    other_modules: tuple[str, ...] = ()
+
+    rules: tuple[Rule, ...] = ()
+    # For lines that have none of rule.KEYWORDS: a word of each, in lower case.
+    keywords: tuple[str, ...] = ()
+
+    debugfs: tuple[DebugFile, ...] = ()
+    # False if the hooks that DRM's `state` file calls can oops, or are not in the kernel's source.
+    has_safe_state_hooks: bool = True
+    # Files outside debugfs to read if they exist, by title.
+    other_files: dict[str, str] = field(default_factory=dict)
+    fdinfo: Fdinfo = Fdinfo.TOUCHES_GPU
+    # Whether its jobs are followed through probes of its own, and not drm_sched's.
+    has_own_scheduler: bool = False
+
+    # Blind spots: what it prints only if drm_debug_enabled(), through pr_debug(), and out of reach.
+    guarded_messages: str | None = None
+    pr_debug_messages: str | None = None
+    unreachable_messages: str | None = None
+    # Its stock tracepoints for jobs and frames, as patterns under events/ in tracefs.
+    tracepoints: tuple[str, ...] = ()
+
+    # If inspect/dumps/ has a reader of its name: words in a dump's first lines, and a pattern for
+    # those lines, in which \1 is the margin of a quotation.
+    dump_openings: dict[bytes, bytes] = field(default_factory=dict)
+    # If reading its devcoredump touches the GPU: a symbol of the kernels in which that was fixed.
+    harmless_dump_symbol: str | None = None
+
+    # Where its bugs go, as the kernel's MAINTAINERS file says.
+    tracker: str = "dri-devel@lists.freedesktop.org"
+    # Another tracker and when that is the right one, for a driver that Mesa does not serve.
+    other_tracker: tuple[str, str] | None = None

@@ -1,0 +1,5 @@
+"""Describes mgag200, the driver of Matrox's server displays."""
+
+from .common.driver import Driver, Fdinfo
+
+DRIVER = Driver("mgag200", fdinfo=Fdinfo.EMPTY)

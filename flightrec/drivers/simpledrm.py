@@ -1,0 +1,5 @@
+"""Describes simpledrm, the driver of the firmware's framebuffer."""
+
+from .common.driver import Driver, Fdinfo
+
+DRIVER = Driver("simple-framebuffer", fdinfo=Fdinfo.EMPTY)

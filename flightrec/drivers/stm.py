@@ -1,0 +1,5 @@
+"""Describes stm, the driver of ST's displays."""
+
+from .common.driver import Driver
+
+DRIVER = Driver("stm32-display", has_safe_state_hooks=False)

@@ -1,0 +1,68 @@
+"""Defines an incident that `inspect` has found in a file, and prints it as text or JSON."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ..detect.titles import DOUBT, title_of
+from ..model import Json, Row
+from ..model.incident import Kind, Verdict
+from ..text import labelled, printable, process_text
+
+
+@dataclass
+class Finding:
+    verdict: Verdict
+    # The number of its first line, and that line's time as the file gives it.
+    line: int | None
+    stamp: str | None
+    # For a crash dump: the JSON of all that it says.
+    dump: Json | None = None
+
+    def to_json(self) -> Json:
+        verdict = self.verdict
+        return {
+            "kind": verdict.kind,
+            "driver": verdict.driver,
+            "device": verdict.device,
+            "process": verdict.process,
+            "pid": verdict.pid,
+            "signature": verdict.signature,
+            "signal": verdict.signal,
+            "outcome": verdict.outcome,
+            "outcome_state": verdict.outcome_state,
+            "count": verdict.count,
+            "uncertain": verdict.is_uncertain,
+            "glitch": verdict.is_glitch,
+            "line": self.line,
+            "stamp": self.stamp,
+            **({"dump": self.dump} if self.dump else {}),
+        }
+
+    def to_text(self) -> str:
+        verdict, what = self.verdict, title_of(self.verdict)
+        where = f" on {verdict.device}" if verdict.device else ""
+        driver = f" ({verdict.driver})" if verdict.driver else ""
+        times = f", {verdict.count:,} times" if verdict.count > 1 else ""
+        title = what[0].upper() + what[1:] + where + driver + times
+        return f"{printable(title)}\n{labelled(self._rows())}"
+
+    def _rows(self) -> Iterator[Row]:
+        verdict, line = self.verdict, f"line {self.line}" if self.line else None
+        yield "Begins", ", at ".join(filter(None, (line, self.stamp)))
+        yield "Signal", verdict.signal or "none"
+        if verdict.is_uncertain:
+            yield "Doubt", DOUBT
+        yield "Process", process_text(verdict.process, verdict.pid) or "not named by the kernel"
+        if verdict.outcome or (verdict.kind == Kind.HANG and not self.dump):
+            yield "Outcome", verdict.outcome or "unknown: the log has none"
+        yield "Signature", verdict.signature or "none"
+
+
+def as_json(findings: Iterable[Finding]) -> Iterator[str]:
+    # Nothing is printed until the file is known to be a log.
+    before = opening = '{"incidents": ['
+    for finding in findings:
+        yield f"{before}\n{json.dumps(finding.to_json())}"
+        before = ","
+    yield opening + "]}\n" if before == opening else "\n]}\n"

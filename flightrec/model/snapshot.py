@@ -1,0 +1,109 @@
+"""Defines the JSON at the end of a snapshot, which says where everything is in its bytes."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NotRequired, TypedDict
+
+from . import Entry
+from .evidence import Evidence
+from .status import Status
+
+
+class Extent(TypedDict):
+    """A run of the snapshot's bytes."""
+
+    at: int
+    bytes: int
+
+
+class Span(Extent):
+    """A run that was copied from these positions of an eBPF ring."""
+
+    start: int
+    end: int
+
+
+class RingCopy(TypedDict):
+    head: int
+    tail: int
+    spans: list[Span]
+
+
+class FailedCommit(RingCopy):
+    """A commit that failed, with a copy of the routine messages that led up to it."""
+
+    time: int
+    pid: int
+    name: str
+    error: int
+    later: int
+
+
+class EbpfIndex(TypedDict):
+    format: Literal["ebpf-1"]
+    time: int
+    secret: int
+    rings: dict[str, RingCopy]
+    failed_commits: NotRequired[list[FailedCommit]]
+    sites: Extent
+    gfp_names: list[tuple[int, str]]
+    rare_only: NotRequired[bool]
+
+
+class TracefsIndex(Extent):
+    format: Literal["tracefs-1"]
+    id: int
+    until: int
+    cut_short: bool
+    complete_since: int | None
+    clock: list[list[int]]
+
+
+class LogRing(Extent):
+    # The sequence number of the last record that was pushed out.
+    lost_until: int
+
+
+class KmsgIndex(TypedDict):
+    format: Literal["kmsg-1"]
+    spans: list[list[int]]
+    rings: dict[str, LogRing]
+    clock: list[list[int]]
+
+
+RingIndex = EbpfIndex | TracefsIndex | KmsgIndex
+
+
+class ActivityIndex(TypedDict):
+    format: Literal["activity-1"]
+    time: int
+    since: int
+    jobs_ended: int
+    flips: int
+    dropped: dict[str, int]
+    # Where each table begins and ends.
+    open_jobs: tuple[int, int]
+    ended_jobs: tuple[int, int]
+    frames: tuple[int, int]
+    buffers: tuple[int, int]
+    # The pid and start time of each process that had gone.
+    exited: NotRequired[list[tuple[int, int]]]
+
+
+@dataclass(frozen=True)
+class SnapshotInfo:
+    boot_id: str = ""
+    time: int = 0
+    wall_time: int = 0
+    # None if it is lost.
+    status: Status | None = None
+    # Marks, and the daemon's own remarks.
+    notes: list[Entry] = field(default_factory=list)
+    # Offsets from the kernel log's clock; see linux/clock.py.
+    log_clock: list[tuple[int, int]] = field(default_factory=list)
+    log_clock_is_exact: bool = True
+    rings: list[RingIndex] = field(default_factory=list)
+    activity: ActivityIndex | None = None
+    # Where the kernel log's records begin and end, if they have no file of their own.
+    log: tuple[int, int] = (0, 0)
+    # Only in a snapshot of the present. An incident keeps its evidence in files.
+    evidence: Evidence | None = None

@@ -1,0 +1,81 @@
+"""Writes down the stored form of every record. docs/reference/formats.md describes the files.
+
+Every release must read what every earlier one stored, so a key here never changes, whatever its
+field comes to be called. A TypedDict is stored under its own keys, which never change either.
+
+    key         is always there
+    key?        is always written, but an earlier release did not write it
+    key~        is left out when its field has the default
+    key=field   is stored from a field of another name
+"""
+
+from collections.abc import Callable
+
+from . import Json
+from .evidence import Evidence
+from .incident import Manifest, Piece
+from .outcomes import State
+from .snapshot import SnapshotInfo
+from .status import ActivityStatus, History, Losses, PassedOver, Problem, Status
+from .system import Gpu, Identifiers, System
+
+INCIDENT_VERSION = SNAPSHOT_VERSION = 1
+# The formats within a snapshot, each with its version.
+INDEX_FORMATS = ("ebpf-1", "tracefs-1", "kmsg-1", "activity-1")
+
+KEYS: dict[type, str] = {
+    Manifest: """
+        time boot_id monotonic_time slept? latest_signal_time? lead_signal_time? alive_until~
+        kind signature signal driver device process pid process_role?
+        process_exited=has_process_exited outcome outcome_state? seconds_to_outcome
+        signal_count count? repeats~ glitch?=is_glitch uncertain?=is_uncertain
+        kernel mesa? uid stuck_job? pieces missing complete=is_complete capture~""",
+    Piece: "name role bytes~=size crc32~ inode~ snapshot~ type~=dump_type identity~ whole~=is_whole",
+    System: """
+        kernel taint~ machine~ bios~ module_options~ distribution host_name~ private~=identifiers
+        command_line drm_debug gpus connectors""",
+    Gpu: "device driver card? pci_id?",
+    Identifiers: "hosts? domains? shares? devices? ssids? users? homes? serials? uuids?",
+    Evidence: """
+        verdict=waits_on details sections files mesa entries late_log missing clients?
+        overdue~=is_overdue shut_down~=has_shut_down""",
+    SnapshotInfo: """
+        boot_id time wall_time status notes log_clock log_clock_is_exact rings log?
+        evidence~ activity~""",
+    # `flightrec status --json` shows these too.
+    Status: """
+        state problems version backend size mask full=is_full categories mask_reverts_in gpus
+        history losses blind_spots notes activity~ passed_over""",
+    Problem: "cause remedy",
+    PassedOver: "backend cause remedy",
+    History: "complete_seconds rare_seconds missed_start_up overruns",
+    Losses: "missed unrecorded notes",
+    ActivityStatus: "watching gaps limits dropped",
+}
+
+
+def _read_manifest(stored: Json) -> Json:
+    # The first releases stored only the words of an outcome, so for them the words must decide.
+    has_recovered = str(stored.get("outcome")).startswith("recovered")
+    return {"outcome_state": State.RECOVERED if has_recovered else State.UNKNOWN} | stored
+
+
+def _read_evidence(stored: Json) -> Json:
+    return stored | {"verdict": [text for _label, text in stored["verdict"]]}
+
+
+def _write_evidence(fields: Json) -> Json:
+    return fields | {"verdict": [("Waits on", text) for text in fields["verdict"]]}
+
+
+def _read_snapshot_info(stored: Json) -> Json:
+    return {k: v for k, v in stored.items() if v != {} or k not in ("evidence", "activity")}
+
+
+# For the stored forms that differ from their records by more than names.
+ON_READING: dict[type, Callable[[Json], Json]] = {
+    Manifest: _read_manifest,
+    Evidence: _read_evidence,
+    SnapshotInfo: _read_snapshot_info,
+}
+ON_WRITING: dict[type, Callable[[Json], Json]] = {Evidence: _write_evidence}

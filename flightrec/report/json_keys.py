@@ -1,0 +1,133 @@
+"""Types the JSON that a report has for jobs, frames, buffers and timelines. Times are seconds."""
+
+from typing import NotRequired, TypedDict
+
+from ..model.evidence import Client
+
+
+class Process(TypedDict):
+    # Both are None if it is older than the recording.
+    process: str | None
+    pid: int | None
+    exited: NotRequired[bool]
+
+
+class Job(Process):
+    device: str
+    ring: str
+    context: int
+    seqno: int
+    queued: float
+    started: float | None
+    completed: float | None
+    retired: float | None
+    error: int
+
+
+class TimedJob(Job):
+    """A job as it stood at one moment."""
+
+    age: float
+    ran_for: float | None
+    oldest: NotRequired[bool]
+
+
+class Queue(TypedDict):
+    device: str
+    ring: str
+    jobs: list[TimedJob]
+
+
+class Frame(Process):
+    card: str
+    crtc: int
+    committed: float | None
+    flipped: float
+    sequence: int | None
+    interval: float | None
+    missed_vblanks: int
+
+
+class Crtc(Process):
+    card: str
+    crtc: int
+    frames: int
+    first_flip: float
+    last_flip: float
+    refresh_rate: float | None
+    frame_rate: float | None
+    # By percentile.
+    interval: dict[str, float] | None
+    commit_to_flip: dict[str, float] | None
+    missed_vblanks: int
+    vblanks_counted: bool
+
+
+class LastUser(Process):
+    use: str | None
+    time: float
+
+
+class Buffer(TypedDict):
+    card: str | None
+    bytes: int
+    created: float | None
+    last_user: LastUser | None
+    shared_with: list[Process]
+    more_sharers: bool
+    foreign: bool
+
+
+class Owner(Process):
+    bytes: int
+    buffers: list[Buffer]
+
+
+class View(TypedDict):
+    """The jobs, frames and buffers as they stood at one moment."""
+
+    # "incident", "now" or "shutdown".
+    of: str
+    time: float
+    since: float | None
+    watching: list[str]
+    gaps: list[str]
+    limits: list[str]
+    dropped: dict[str, int | None]
+    stuck_job: TimedJob | None
+    queues: list[Queue]
+    completed: list[TimedJob]
+    crtcs: list[Crtc]
+    owners: list[Owner]
+    clients: list[Client]
+
+
+class TimelineEntry(TypedDict):
+    time: float
+    source: str
+    text: str
+    pid: NotRequired[int]
+    process: NotRequired[str]
+    level: NotRequired[str]
+
+
+class TracedBoot(TypedDict):
+    timeline: list[TimelineEntry]
+    # A daemon that has not been restarted since an upgrade may give none of these.
+    jobs: NotRequired[list[Job]]
+    frames: NotRequired[list[Frame]]
+    recorded_until: NotRequired[float | None]
+    left_out: NotRequired[dict[str, int]]
+
+
+class TracedIncident(TypedDict):
+    missing: list[str]
+
+
+class TracedReport(TypedDict):
+    """As much of a report as a Perfetto trace is made from."""
+
+    notice: str
+    notes: list[str]
+    incident: TracedIncident | None
+    boots: list[TracedBoot]
