@@ -32,7 +32,7 @@ enum { false, true };
 #define __always_inline inline __attribute__((always_inline))
 #define CONFIG_BPF_SYSCALL 1
 #define KERNEL_VERSION(major, minor, patch) ((major) << 16 | (minor) << 8 | (patch))
-#define LINUX_VERSION_CODE KERNEL_VERSION(5, 15, 0)
+#define LINUX_VERSION_CODE KERNEL_VERSION(6, 1, 0)
 """
 HEADERS = (
     "asm/page.h",

@@ -43,7 +43,7 @@ def explain(error: OSError | RejectedError) -> FlightrecError:
     if isinstance(error, RejectedError):
         return FlightrecError(
             f"the kernel's verifier refused the probes: {error}",
-            f"They need Linux 5.15 or later. If this is one: {_REPORT_IT}",
+            f"They need Linux 6.1 or later. If this is one: {_REPORT_IT}",
         )
     if error.errno in (errno.EPERM, errno.EACCES):
         return FlightrecError(

@@ -59,11 +59,9 @@ class Entry(IntEnum):
 
     DEVICE_DEBUG = 0
     DEBUG = 1
-    OLD_DEVICE_DEBUG = 2
-    OLD_DEBUG = 3
-    PRINTER = 4
-    OLD_PRINTER = 5
-    DEVICE_PRINTK = 6
+    PRINTER = 2
+    OLD_PRINTER = 3
+    DEVICE_PRINTK = 4
 
 
 class Call(IntEnum):

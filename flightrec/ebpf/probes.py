@@ -16,8 +16,6 @@ from .layout import CAST_FUNCTION, SCRATCH_BYTES, WORDS_STRUCTURE, Call, Entry, 
 ENTRY_POINTS = {
     "__drm_dev_dbg": Entry.DEVICE_DEBUG,
     "___drm_dbg": Entry.DEBUG,
-    "drm_dev_dbg": Entry.OLD_DEVICE_DEBUG,
-    "__drm_dbg": Entry.OLD_DEBUG,
     "drm_dev_printk": Entry.DEVICE_PRINTK,
     "__drm_printfn_dbg": Entry.PRINTER,
     "__drm_printfn_debug": Entry.OLD_PRINTER,

@@ -249,21 +249,6 @@ def test_skipped_calls_are_counted_where_the_kernel_counts_them(guest):
         assert 0 < missed <= sent
 
 
-@pytest.mark.kernels("6.12", "6.12-arm64")
-def test_the_entry_points_of_linux_5(guest):
-    guest.run(f"insmod {MODULES}/fr_old_names.ko")
-    try:
-        guest.fresh_daemon()
-        guest.run("echo 1 > /sys/module/fr_old_names/parameters/speak")
-    finally:
-        guest.run("rmmod fr_old_names")
-
-    assert [line for line in ring_of(guest) if "] old " in line] == [
-        "[drm:speak [fr_old_names]] old device 1 2 3 4 5 6",
-        "[drm:speak [fr_old_names]] old plain 1 2 3 4 5 6",
-    ]
-
-
 @pytest.mark.kernels("6.12")
 def test_without_btf_messages_are_recorded_and_the_loss_is_named(guest):
     guest.run("mount -t tmpfs none /sys/kernel/btf")

@@ -87,7 +87,7 @@ static __always_inline void begin_call(struct scratch *s, void *regs, const int 
 		s->format = ARGUMENT(regs, n);					\
 	else if (n >= named && n < ARGUMENT_REGISTERS)				\
 		s->arguments[n - named + 1] = ARGUMENT(regs, n)
-	TAKE(1); TAKE(2); TAKE(3); TAKE(4); TAKE(5); TAKE(6); TAKE(7);
+	TAKE(2); TAKE(3); TAKE(4); TAKE(5); TAKE(6); TAKE(7);
 #undef TAKE
 }
 

@@ -69,10 +69,6 @@ static __always_inline struct scratch *begin_message(void *regs, u64 entry)
 	switch (entry) {
 	case ENTRY_DEBUG: /* (descriptor, category, format, ...) */
 		return is_wanted(ARGUMENT(regs, 1)) ? direct_call(regs, 0, 3) : NULL;
-	case ENTRY_OLD_DEVICE_DEBUG: /* (device, category mask, format, ...) */
-		return STATE->mask & ARGUMENT(regs, 1) ? direct_call(regs, ARGUMENT(regs, 0), 3) : NULL;
-	case ENTRY_OLD_DEBUG: /* (category mask, format, ...) */
-		return STATE->mask & ARGUMENT(regs, 0) ? direct_call(regs, 0, 2) : NULL;
 	case ENTRY_PRINTER: /* (printer, va_format) */
 		return printer_call(regs, true);
 	case ENTRY_OLD_PRINTER: /* The same, with no category. */
