@@ -6,6 +6,7 @@ snapshot format (docs/formats.md).
 
 import ctypes
 import struct
+from collections.abc import Mapping
 from ctypes import c_char, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import Enum, IntEnum
 
@@ -207,32 +208,22 @@ class Commits(ctypes.Structure):
     )
 
 
+def constants_in(module: Mapping[str, object]) -> dict[str, int]:
+    """Name a module's upper-case integers and enum members for C: Map.STATE is MAP_STATE."""
+    constants: dict[str, int] = {}
+    for name, value in module.items():
+        if isinstance(value, int) and name.isupper():
+            constants[name] = value
+        elif isinstance(value, type) and issubclass(value, Enum):
+            constants |= {f"{name.upper()}_{member.name}": member.value for member in value}
+    return constants
+
+
 def c_constants() -> dict[str, int]:
-    constants = {
-        "MAX_ARGUMENTS": MAX_ARGUMENTS,
-        "MAX_STRING_BYTES": MAX_STRING_BYTES,
-        "MAX_RECORD_BYTES": MAX_RECORD_BYTES,
-        "SITE_ALIGNMENT": SITE_ALIGNMENT,
-        "SITE_ARENA_BYTES": SITE_ARENA_BYTES,
-        "INDEX_ENTRIES": INDEX_ENTRIES,
-        "PARSER_STATES": PARSER_STATES,
-        "SCRATCH_BYTES": SCRATCH_BYTES,
-        "WIDTH_FROM_ARGUMENT": WIDTH_FROM_ARGUMENT,
-        "PENDING_SLOTS": PENDING_SLOTS,
-        "THREAD_SLOTS": THREAD_SLOTS,
-        "FAILURE_SLOTS": FAILURE_SLOTS,
-        "LEAD_UP_BYTES": LEAD_UP_BYTES,
-        "WINDOW_BYTES": WINDOW_BYTES,
-        "OFFSETS_BYTES": OFFSETS_BYTES,
-        "STATE_DEVICE_AT": STATE_DEVICE_AT,
+    return constants_in(globals()) | {
         "COMMITS_BYTES": ctypes.sizeof(Commits),
-        "CAST_PLACEHOLDER": CAST_PLACEHOLDER,
         "RECORD_HEADER_BYTES": RECORD_HEADER.size,
         "SITE_HEADER_BYTES": SITE_HEADER.size,
         "SETTINGS_BYTES": ctypes.sizeof(Settings),
         "STATE_BYTES": ctypes.sizeof(State),
     }
-    for enumeration in (Map, Stage, Entry, Call, Kind, Value, Site):
-        prefix = enumeration.__name__.upper()
-        constants |= {f"{prefix}_{member.name}": member.value for member in enumeration}
-    return constants

@@ -7,6 +7,8 @@ a new format (docs/formats.md).
 from ctypes import Structure, c_char, c_uint8, c_uint16, c_uint32, c_uint64, sizeof
 from enum import IntEnum
 
+from .layout import constants_in
+
 # An address can be in any slot of the set that it hashes to.
 JOB_SLOTS, JOB_WAYS = 2048, 8
 BUFFER_SLOTS, BUFFER_WAYS = 32768, 16
@@ -97,9 +99,7 @@ OFFSETS = {
     "virtio": f"""{_TASK} {_FENCE} virtio_gpu_device.ddev virtio_gpu_device.fence_drv
         virtio_gpu_fence_driver.current_fence_id drm_device.dev""",
 }
-ALL_OFFSETS = sorted(
-    {member_name for offsets in OFFSETS.values() for member_name in offsets.split()}
-)
+ALL_OFFSETS = sorted({name for names in OFFSETS.values() for name in names.split()})
 
 
 class Owner(Structure):
@@ -170,22 +170,10 @@ class Tables(Structure):
 
 
 def c_constants() -> dict[str, int]:
-    constants = {
-        "JOB_SLOTS": JOB_SLOTS,
-        "JOB_WAYS": JOB_WAYS,
-        "BUFFER_SLOTS": BUFFER_SLOTS,
-        "BUFFER_WAYS": BUFFER_WAYS,
-        "ENDED_JOBS": ENDED_JOBS,
-        "FRAMES": FRAMES,
-        "NO_CARD": NO_CARD,
-        "PEEK_BYTES": PEEK_BYTES,
+    return constants_in(globals()) | {
         "NOTES_BYTES": Header.offsets.offset - Header.since.offset,
         "OFFSET_COUNT": len(ALL_OFFSETS),
         "WORKING_AT": Tables.working.offset,
         "TABLES_BYTES": sizeof(Tables),
+        **{f"OFFSET_{name.replace('.', '__')}": index for index, name in enumerate(ALL_OFFSETS)},
     }
-    constants |= {f"OFFSET_{s.replace('.', '__')}": index for index, s in enumerate(ALL_OFFSETS)}
-    for enumeration in (Hook, Maintenance, Family, Use, Is):
-        prefix = enumeration.__name__.upper()
-        constants |= {f"{prefix}_{member.name}": member.value for member in enumeration}
-    return constants

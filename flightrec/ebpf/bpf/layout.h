@@ -39,8 +39,6 @@ struct site {
 	char text[];
 };
 
-#define MAX_SITE_BYTES 1024
-
 struct state {
 	u64 mask;
 	/* Part of every address hash: changing it forgets what the addresses meant. */
