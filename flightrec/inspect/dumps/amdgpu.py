@@ -1,8 +1,8 @@
 """amdgpu's devcoredump, as amdgpu_dev_coredump.c writes it, and amdgpu_device.c did before."""
 
 import re
+from typing import TypedDict
 
-from ...model import Json
 from ...model.signals import culprit
 from . import devcoredump as read
 from .contents import Contents
@@ -22,6 +22,36 @@ _POSITIONS = rb"\nRptr: %s Wptr: %s RB mask: ([0-9a-f]{1,8}) *\n" % (read.HEX, r
 _IB = rb"\nIB #\d{1,4} " + read.HEX + rb" (\d{1,10}) dw(?=\n)"
 _RINGS = "Ring buffer information"
 _FAULT = "Page fault observed"
+
+
+class _Fault(TypedDict):
+    address: int | None
+    hub: str | None
+    status: int
+
+
+class _Ring(TypedDict):
+    name: str
+    read: int
+    write: int
+    size: int | None
+
+
+class _IndirectBuffer(TypedDict):
+    address: int
+    size: int
+
+
+class _Details(TypedDict):
+    ring: str | None
+    fault: _Fault | None
+    firmware: dict[str, str]
+    rings: list[_Ring]
+    ibs: list[_IndirectBuffer]
+    thread: str | None
+    family: int | None
+    ip_versions: dict[str, str]
+    vram_lost: bool | None
 
 
 def parse(text: bytes, contents: Contents) -> Dump:
@@ -55,7 +85,7 @@ def parse(text: bytes, contents: Contents) -> Dump:
         dump.failure, dump.signal = f"{ring_kind[0]}-ring-timeout", f"ring {ring} timeout"
     elif not dump.gaps or b"\nIP Dump\n" in text:
         dump.failure, dump.signal = "gpu-reset", "GPU reset"
-    dump.details = {
+    details: _Details = {
         "ring": ring,
         "fault": _fault(head),
         "firmware": _firmware(head),
@@ -66,7 +96,7 @@ def parse(text: bytes, contents: Contents) -> Dump:
         "ip_versions": _pairs(_IP_VERSION, head),
         "vram_lost": _is_vram_lost(text, is_whole=not dump.gaps),
     }
-    dump.rows = _rows(dump.details)
+    dump.details, dump.rows = details, _rows(details)
     return dump
 
 
@@ -88,7 +118,7 @@ def _firmware(head: bytes) -> dict[str, str]:
     return loaded | ({"VBIOS": vbios} if vbios else {})
 
 
-def _fault(head: bytes) -> Json | None:
+def _fault(head: bytes) -> _Fault | None:
     """The kernel prints these lines even if there was no fault, and then the status is 0."""
     status = read.number(head, "Protection fault status register")
     if not status:
@@ -112,10 +142,10 @@ def _word_count(block: bytes) -> int:
     return block.count(b"\n0x", 0, max(block.rfind(b"\n"), 0))
 
 
-def _rings_and_ibs(text: bytes) -> tuple[list[Json], list[Json], list[str]]:
+def _rings_and_ibs(text: bytes) -> tuple[list[_Ring], list[_IndirectBuffer], list[str]]:
     """Also returns the names of those that are not all there."""
-    rings: list[Json] = []
-    ibs: list[Json] = []
+    rings: list[_Ring] = []
+    ibs: list[_IndirectBuffer] = []
     broken = []
     for match, block in read.blocks(rb"\nring name: (\S{1,40}) *(?=\n)", text, "rings"):
         name, top = read.decoded(match[1]), block[:400]
@@ -136,7 +166,7 @@ def _rings_and_ibs(text: bytes) -> tuple[list[Json], list[Json], list[str]]:
     return rings, ibs, broken
 
 
-def _fault_text(fault: Json) -> str:
+def _fault_text(fault: _Fault) -> str:
     where = "" if fault["address"] is None else f" at {fault['address']:#x}"
     # The kernel never clears it.
     return (
@@ -145,7 +175,7 @@ def _fault_text(fault: Json) -> str:
     )
 
 
-def _rows(details: Json) -> list[tuple[str, str]]:
+def _rows(details: _Details) -> list[tuple[str, str]]:
     timed_out, fault = details["ring"], details["fault"]
     rings = {timed_out: ["timed out"]} if timed_out else {}
     for ring in details["rings"]:
@@ -156,7 +186,7 @@ def _rows(details: Json) -> list[tuple[str, str]]:
     return read.rows(
         *(("Ring", f"{name}: {', '.join(facts)}") for name, facts in rings.items()),
         ("IBs", ", ".join(ibs)),
-        ("Fault", fault and _fault_text(fault)),
+        ("Fault", _fault_text(fault) if fault else None),
         ("VRAM", "lost in the reset" if details["vram_lost"] else None),
         ("IP", read.versions(details["ip_versions"])),
         ("Firmware", read.versions(details["firmware"])),

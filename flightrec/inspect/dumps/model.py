@@ -1,8 +1,7 @@
 """What a crash dump holds, whichever driver wrote it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-
-from ...model import Json
 
 
 @dataclass
@@ -73,4 +72,4 @@ class Dump:
     # What else this driver says: rows for people, with labels of up to 10 characters, and the
     # same for programs.
     rows: list[tuple[str, str]] = field(default_factory=list)
-    details: Json = field(default_factory=dict)
+    details: Mapping[str, object] = field(default_factory=dict)

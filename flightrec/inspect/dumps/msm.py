@@ -1,9 +1,9 @@
 """msm's devcoredumps: the GPU's, from adreno_gpu.c and a6xx_gpu_state.c, and the display's."""
 
 import re
+from typing import TypedDict
 
 from ...drivers.common.rule import TASK_AND_COMMAND
-from ...model import Json
 from . import devcoredump as read
 from .contents import MOST_BUFFERS, Contents
 from .model import Buffer, Dump
@@ -16,6 +16,41 @@ _ALWAYS = ("ringbuffer", "registers")
 _SINCE_A6XX = ("registers-gmu", "indexed-registers", "shader-blocks", "clusters", "debugbus")
 _GMU_BUFFERS = {"gmu-log": "GMU log", "gmu-hfi": "GMU HFI", "gmu-debug": "GMU debug"}
 _FENCES = 1 << 32
+
+
+class _Fault(TypedDict):
+    address: int | None
+    direction: str | None
+    type: str | None
+    source: str | None
+
+
+class _Ring(TypedDict):
+    name: str
+    read: int | None
+    write: int | None
+    address: int | None
+    last_fence: int | None
+    retired_fence: int | None
+    pending: int | None
+
+
+class _Details(TypedDict):
+    ring: str | None
+    fault: _Fault | None
+    firmware: dict[str, str]
+    rings: list[_Ring]
+
+
+class _DisplayDetails(_Details):
+    blocks: list[str]
+
+
+class _GpuDetails(_Details):
+    comm: str | None
+    cmdline: str | None
+    revision: str | None
+    rbbm_status: int | None
 
 
 def parse(text: bytes, contents: Contents) -> Dump:
@@ -41,7 +76,7 @@ def _add_display(dump: Dump, text: bytes) -> None:
     blocks = [name for name in names if name != "dpu drm state"]
     dump.kind, dump.signal = "display", "dpu devcoredump"
     dump.gaps = read.missing_sections(["dpu drm state"] if blocks == names else [])
-    dump.details = {"ring": None, "fault": None, "firmware": {}, "rings": [], "blocks": blocks}
+    dump.details = _DisplayDetails(ring=None, fault=None, firmware={}, rings=[], blocks=blocks)
     dump.rows = read.rows(("Display", f"a snapshot of {len(blocks)} blocks of registers"))
 
 
@@ -66,16 +101,16 @@ def _add_gpu(dump: Dump, text: bytes, comm: str | None, contents: Contents) -> N
     elif "ringbuffer" in sections or b"\nrbbm-status:" in header:
         dump.failure = "lockup"
         dump.signal = f"GPU lockup on ring {behind}" if behind else "GPU lockup"
-    dump.details = {
-        "ring": behind,
-        "fault": fault,
-        "firmware": {},
-        "rings": rings,
-        "comm": comm,
-        "cmdline": command,
-        "revision": revision,
-        "rbbm_status": read.number(header, "rbbm-status"),
-    }
+    dump.details = _GpuDetails(
+        ring=behind,
+        fault=fault,
+        firmware={},
+        rings=rings,
+        comm=comm,
+        cmdline=command,
+        revision=revision,
+        rbbm_status=read.number(header, "rbbm-status"),
+    )
     dump.rows = read.rows(
         ("GPU", revision and _gpu_text(revision)),
         ("Command", command),
@@ -85,7 +120,7 @@ def _add_gpu(dump: Dump, text: bytes, comm: str | None, contents: Contents) -> N
     )
 
 
-def _fault(section: bytes) -> Json:
+def _fault(section: bytes) -> _Fault:
     fields = dict(re.findall(r"- (\w{1,10})=(.{1,40})\n", read.decoded(section)))
     address = re.match("[0-9a-f]{1,16}", fields.get("iova", ""))
     return {
@@ -98,9 +133,8 @@ def _fault(section: bytes) -> Json:
 
 def _add_rings_and_buffers(
     dump: Dump, sections: dict[str, bytes], contents: Contents
-) -> list[Json]:
-    rings, broken = [], []
-    entries = []
+) -> list[_Ring]:
+    rings, broken, entries = [], [], []
     for match, entry in read.blocks(
         rb"\n *- id: (\d{1,4})(?=\n)", sections.get("ringbuffer", b""), "rings"
     ):
@@ -128,7 +162,7 @@ def _add_rings_and_buffers(
     return rings
 
 
-def _ring(name: str, entry: bytes) -> Json:
+def _ring(name: str, entry: bytes) -> _Ring:
     last, retired = read.number(entry, "last-fence"), read.number(entry, "retired-fence")
     # Fences wrap, and recovery can retire one more than was submitted.
     pending = None if last is None or retired is None else (last - retired) % _FENCES
@@ -149,13 +183,13 @@ def _gpu_text(revision: str) -> str:
     return f"Adreno, chip id {chip.strip('()')}" if number == "0" else f"Adreno {revision}"
 
 
-def _fault_text(fault: Json) -> str:
+def _fault_text(fault: _Fault) -> str:
     where = "" if fault["address"] is None else f" at {fault['address']:#x}"
     facts = (f"{key} {fault[key]}" for key in ("direction", "type", "source") if fault[key])
     return ", ".join((f"page fault{where}", *facts))
 
 
-def _ring_text(ring: Json) -> str:
+def _ring_text(ring: _Ring) -> str:
     facts = [f"{key} {ring[key]:#x}" for key in ("read", "write") if ring[key] is not None]
     if ring["pending"] is not None:
         state = f"{ring['pending']} behind" if ring["pending"] else "idle"
