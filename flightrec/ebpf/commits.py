@@ -78,9 +78,8 @@ class Commits:
     def is_alive(self, commit: Commit) -> bool:
         """The kernel can skip the probe at a commit's end, so this asks the state itself."""
         references = self.number(commit.state, 4)
-        return (
-            references > 0 and self.number(commit.state + layout.STATE_DEVICE_AT) == commit.device
-        )
+        device_at = commit.state + layout.STATE_DEVICE_AT
+        return references > 0 and self.number(device_at) == commit.device
 
     def forget(self, commit: Commit) -> None:
         for slot in self.shared.pending:

@@ -117,9 +117,8 @@ class Probes:
                 return loader.load(loader.KPROBE, f"fr_{name}", programs[name], maps, cast)
 
             for stage in Stage:
-                loader.set_program(
-                    maps[Map.STAGES], stage, _closed_by(stack, load(stage.name.lower()))
-                )
+                program = _closed_by(stack, load(stage.name.lower()))
+                loader.set_program(maps[Map.STAGES], stage, program)
             self._fds.add(_PROGRAM, load("on_message"))
 
     def detach(self) -> None:

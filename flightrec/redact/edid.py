@@ -82,7 +82,7 @@ class EdidStream:
             hidden.update(self._follow(piece, done, begin, window))
             self._block, self._blind, done = window[header:start], 0, begin
             header = window.find(HEADER, header + len(HEADER))
-        if self._block is None and len(piece) >= 16 and _begins_base(piece[:8], damage=3):
+        if self._block is None and len(piece) >= 16 and _begins_base(piece[:8]):
             self._block = b""
         return hidden.union(self._follow(piece, done, len(piece), window))
 
@@ -90,7 +90,7 @@ class EdidStream:
         while at < end and self._block is not None:
             known = len(self._block)
             block = self._block + piece[at : min(end, at + BLOCK - known)]
-            if block[0] not in _EXTENSIONS and not _begins_base(block[:8], damage=3):
+            if block[0] not in _EXTENSIONS and not _begins_base(block[:8]):
                 self._block = None
                 break
             yield from (at + n - known for n in _private_in_block(block) if known <= n < len(block))
@@ -110,10 +110,10 @@ class EdidStream:
             yield from (n - start for n in _spans(_STRAY_TEXT, window) if at <= n - start < end)
 
 
-def _begins_base(first: bytes, damage: int) -> bool:
+def _begins_base(first: bytes) -> bool:
     """The kernel dumps an EDID because it is damaged, and often in the header."""
     wrong = sum(a != b for a, b in zip(first, HEADER, strict=False))
-    return wrong <= (damage if len(first) == len(HEADER) else 0)
+    return wrong <= (3 if len(first) == len(HEADER) else 0)
 
 
 def _spans(pattern: re.Pattern[bytes], data: bytes, start: int = 0) -> Iterator[int]:

@@ -72,9 +72,8 @@ class Payloads:
             start, data = aux.start(3), bytes.fromhex(aux[3])
             address = int(aux[1], 16)
             port = self._source(line[: aux.start()])
-            if (address, len(data)) == (GUID.start, len(GUID)) and not self._continues_edid(
-                port, address
-            ):
+            is_guid = address == GUID.start and len(data) == len(GUID)
+            if is_guid and not self._continues_edid(port, address):
                 return self._without_guid(text, start, data)
             hidden = self._private_in_aux(port, address, aux[2] == "->", data)
         elif " aux " in line and (trace := _NOUVEAU.search(line)):
@@ -148,9 +147,8 @@ class Payloads:
 
     def _continues_edid(self, port: str, address: int) -> bool:
         """Whether an EDID is under way and goes on at this address."""
-        return (
-            port in self._runs and self._runs[port][0] == address and self._runs[port][1].is_placed
-        )
+        run = self._runs.get(port)
+        return run is not None and run[0] == address and run[1].is_placed
 
     def _private_in_i2c(self, port: str, is_read: bool, data: bytes) -> set[int]:
         stream = self._stream((port, EDID_I2C_ADDRESS), Doubt.EVERYTHING)

@@ -37,9 +37,8 @@ _DEVICE_NAMES = (
     r"|\S{1,40} 000[356]:[\w:.]{14,18}: .{0,64} HID v"
     r"|\((?:II|\*\*)\) (?:config/udev: (?:Adding input|removing) device |XINPUT: |Using input d)"
 )
-_SUBSYSTEMS = {name: form for name, (_, form) in _UNRELATED.items()} | {
-    "device names": _DEVICE_NAMES
-}
+_SUBSYSTEMS = {name: form for name, (_, form) in _UNRELATED.items()}
+_SUBSYSTEMS["device names"] = _DEVICE_NAMES
 _ANY = re.compile(rf"{LINE_START}(?:{'|'.join(f'({form})' for form in _SUBSYSTEMS.values())})")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from ..activity.frames import percentile
 from ..activity.model import Owner
-from ..units import SECOND
+from ..units import SECOND, counted
 from .sample import Batch, Flip, Memory, Sample
 
 MILLISECOND = SECOND // 1000
@@ -36,7 +36,7 @@ class Screen(NamedTuple):
     def missed(self) -> str:
         count = sum(flip.missed_vblanks for flip in self.flips)
         about = "" if all(flip.is_counted for flip in self.flips) else "about "
-        return f"{about}{count:,} missed vblank{'' if count == 1 else 's'}"
+        return about + counted(count, "missed vblank")
 
 
 class Lane(NamedTuple):
@@ -136,9 +136,8 @@ def _backlog(batches: list[Batch], now: int) -> str:
     if not unfinished:
         return ""
     oldest = min(unfinished, key=lambda batch: batch.queued)
-    return (
-        f"{len(unfinished):,} unfinished, oldest {duration(now - oldest.queued)} ({oldest.owner})"
-    )
+    age = duration(now - oldest.queued)
+    return f"{len(unfinished):,} unfinished, oldest {age} ({oldest.owner})"
 
 
 def _spread(times: Iterable[int | None]) -> Spread | None:

@@ -22,18 +22,11 @@ class Zoom(NamedTuple):
     lane_span: int
 
 
+_SPAN_SECONDS = (1, 2, 5, 10, 20, 30, 60, 60)
+_LANE_SPAN_MILLISECONDS = (10, 40, 100, 200, 1000, 4000, 20_000, 60_000)
 ZOOMS = [
     Zoom(seconds * SECOND, milliseconds * MILLISECOND)
-    for seconds, milliseconds in (
-        (1, 10),
-        (2, 40),
-        (5, 100),
-        (10, 200),
-        (20, 1000),
-        (30, 4000),
-        (60, 20_000),
-        (60, 60_000),
-    )
+    for seconds, milliseconds in zip(_SPAN_SECONDS, _LANE_SPAN_MILLISECONDS, strict=True)
 ]
 USUAL_ZOOM = 3
 

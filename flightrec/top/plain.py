@@ -1,7 +1,7 @@
 """Samples as plain text, for a pipe or a log."""
 
+import itertools
 from collections.abc import Iterator
-from itertools import count as forever
 
 from ..text import labelled
 from ..units import SECOND, counted, format_size
@@ -13,7 +13,7 @@ from .selection import Selection
 
 def show(feed: Feed, selection: Selection, interval: float, count: int | None) -> None:
     said: list[str] = []
-    for index in range(count) if count else forever():
+    for index in range(count) if count else itertools.count():
         sample = selection.apply(feed.next())
         if not index:
             # It comes with a minute of history.

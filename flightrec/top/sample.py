@@ -78,16 +78,18 @@ def encode(sample: Sample) -> bytes:
 
 def decode(line: bytes) -> Sample:
     """Any process can choose its name, so all text is made harmless here, on its way in."""
-    sent = Sample(**json.loads(line))
-    return sent._replace(
-        flips=[Flip(harmless(crtc), *rest) for crtc, *rest in _rows(sent.flips)],
+    sent: Any = Sample(**json.loads(line))  # Its records are still JSON's lists.
+    return Sample(
+        sent.since,
+        sent.time,
+        flips=[Flip(harmless(crtc), *rest) for crtc, *rest in sent.flips],
         finished=_batches(sent.finished),
         unfinished=_batches(sent.unfinished),
         loads=sent.loads
-        and [Load(o and _owner(*o), harmless(name), busy) for o, name, busy in _rows(sent.loads)],
+        and [Load(o and _owner(*o), harmless(name), busy) for o, name, busy in sent.loads],
         memory=[
             Memory(owner and _owner(*owner), buffers, size, _with_harmless_keys(regions))
-            for owner, buffers, size, regions in _rows(sent.memory)
+            for owner, buffers, size, regions in sent.memory
         ],
         notes=[harmless(note) for note in sent.notes],
         dropped=_with_harmless_keys(sent.dropped),
@@ -103,11 +105,6 @@ def harmless(text: str) -> str:
 @lru_cache(1024)
 def _owner(pid: int, name: str, born: int) -> Owner:
     return Owner(pid, harmless(name), born)
-
-
-def _rows(decoded: Any) -> list[list[Any]]:
-    """JSON has turned each tuple into a list."""
-    return list(decoded)
 
 
 def _batches(decoded: Any) -> list[Batch]:

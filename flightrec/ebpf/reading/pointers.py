@@ -63,7 +63,7 @@ def render_pointer(suffix: str, spec: Spec, argument: Argument, context: Context
     if letter in "sS":
         return spec.string(symbol(argument.decode("latin-1"), context))
     if letter == "G":
-        return _gfp_flags(int.from_bytes(argument, "little"), context)
+        return _gfp_flags(_little(argument), context)
     return _POINTEES[letter](suffix, spec, argument)
 
 

@@ -57,9 +57,8 @@ def analyse(dump: Dump, genxml: Path | None = None) -> Analysis:
 
 def _definitions(analysis: Analysis, genxml: Path | None) -> Definitions:
     if analysis.generation is None:
-        analysis.notes.append(
-            "Commands are raw dwords: the dump names no GPU that flightrec knows."
-        )
+        why = "the dump names no GPU that flightrec knows."
+        analysis.notes.append(f"Commands are raw dwords: {why}")
         return Definitions.none(_ASSUMED_GENERATION)
     try:
         return load(analysis.generation, genxml)

@@ -1,13 +1,13 @@
 """Where an Intel engine stopped: the command, the draw before it, and that draw's state."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
 from ...intel.definitions import Definitions
 from ...intel.memory import ADDRESS_MASK, Memory, Region
-from ...intel.model import Command, Notice, State, Structure
+from ...intel.model import Command, State, Structure
 from ...intel.state import DISPATCHES, DRAWS, Context
 from ...intel.walk import Raw, Walk
 from .model import Buffer, Engine
@@ -117,20 +117,20 @@ class _BatchReader:
                     self._consider(raw, state, is_latest=raw == draw)
             is_past |= raw == current
 
-    def _commands(self, starts: list[int], notices: list[str] | None = None) -> Iterable[Raw]:
+    def _commands(self, starts: list[int], notices: list[str] | None = None) -> Iterator[Raw]:
         for start in starts:
             for item in _walk(self._engine, self._definitions, self._memory).commands(start):
                 if isinstance(item, Raw):
                     yield item
                 elif notices is not None and len(notices) < AFTER:
-                    notices.append(_sentence(item))
+                    notices.append(f"At {item.address:#x}, {item.text}.")
 
     def _find_current(self, starts: list[int]) -> tuple[Raw | None, Raw | None]:
         """Returns the current command, and the last draw that had been issued."""
         hang, acthd = self._hang, self._engine.registers.get("ACTHD", -1) & ADDRESS_MASK
         latest: deque[Raw] = deque(maxlen=BEFORE + _LOOK_BACK)
         draws: deque[Raw] = deque(maxlen=_LOOK_BACK + 1)
-        commands = iter(self._commands(starts, hang.notes))
+        commands = self._commands(starts, hang.notes)
         for raw in commands:
             latest.append(raw)
             if raw.name in DRAWS + DISPATCHES:
@@ -140,10 +140,7 @@ class _BatchReader:
                 index = window.index(current := _executing(self._engine, window))
                 ahead = window[index + 1 :]
                 window += islice(commands, AFTER)
-                hang.current = current.decoded()
-                hang.around = [
-                    r.decoded() for r in window[max(index - BEFORE, 0) : index + AFTER + 1]
-                ]
+                _set_current(hang, window, index)
                 return current, next((d for d in reversed(draws) if d not in ahead), None)
         hang.batch_end = [raw.decoded() for raw in list(latest)[-BEFORE:]]
         return None, draws[-1] if draws else None
@@ -212,12 +209,12 @@ def _read_ring(hang: Hang, definitions: Definitions, ring: Buffer) -> None:
     runs = (list(walk.straight(start, head + 4)) for start in starts)
     run = max(runs, key=lambda run: sum(1 if raw.name else -1 for raw in run))
     if run:
-        index = run.index(current := _executing(hang.engine, run))
+        index = run.index(_executing(hang.engine, run))
         end = run[-1].address + len(run[-1].data)
         run += islice(walk.straight(end, ring.address + ring.size), AFTER)
-        hang.current = current.decoded()
-        hang.around = [raw.decoded() for raw in run[max(index - BEFORE, 0) : index + AFTER + 1]]
+        _set_current(hang, run, index)
 
 
-def _sentence(notice: Notice) -> str:
-    return f"At {notice.address:#x}, {notice.text}."
+def _set_current(hang: Hang, commands: list[Raw], index: int) -> None:
+    hang.current = commands[index].decoded()
+    hang.around = [raw.decoded() for raw in commands[max(index - BEFORE, 0) : index + AFTER + 1]]

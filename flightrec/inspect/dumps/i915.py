@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ...detect.log_lines import signal_in
 from .contents import Contents
+from .devcoredump import rows, versions
 from .i915_lines import Lines
 from .i915_names import KINDS, engine_name, present_name
 from .model import Dump, Engine
@@ -107,6 +108,7 @@ def _describe(dump: Dump, lines: Lines) -> None:
     # It keeps its value after the fault has been cleared.
     if faults and (address := lines.registers.get("FAULT_TLB_DATA")):
         faults["FAULT_TLB_DATA"] = address
+    fault_registers = {name: f"{value:#010x}" for name, value in faults.items()}
     resets = fields.get("Reset count", "")
     reset_count = int(resets) if re.fullmatch("[0-9]{1,10}", resets) else None
     dump.details = {
@@ -114,12 +116,11 @@ def _describe(dump: Dump, lines: Lines) -> None:
         "reset_count": reset_count,
         "firmware": firmware,
         "guc_capture": fields.get("Coverage"),
-        "fault_registers": {name: f"{value:#010x}" for name, value in faults.items()},
+        "fault_registers": fault_registers,
     }
-    rows = {
-        "Platform": fields.get("Platform"),
-        "Resets": f"{reset_count} before this dump" if reset_count else None,
-        "Firmware": ", ".join(f"{name} {version}" for name, version in firmware.items()),
-        "Faults": ", ".join(f"{name} {value:#010x}" for name, value in faults.items()),
-    }
-    dump.rows = [(label, value) for label, value in rows.items() if value]
+    dump.rows = rows(
+        ("Platform", fields.get("Platform")),
+        ("Resets", f"{reset_count} before this dump" if reset_count else None),
+        ("Firmware", versions(firmware)),
+        ("Faults", versions(fault_registers)),
+    )

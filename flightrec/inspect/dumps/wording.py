@@ -65,13 +65,12 @@ def _busy(engine: Engine, analysis: Analysis) -> Iterator[str]:
         name, bracket, index = register.partition("[")
         value = engine.registers[register]
         if units is None and value not in (0, 0xFFFFFFFF):
-            instances[name, f"{value:#010x}, whose bits have no known names"].append(
-                bracket + index
-            )
-        elif units and not value:
-            instances[name, "all zero, as from a unit that is off"].append(bracket + index)
+            text = f"{value:#010x}, whose bits have no known names"
         elif units:
-            instances[name, ", ".join(units)].append(bracket + index)
+            text = ", ".join(units) if value else "all zero, as from a unit that is off"
+        else:
+            continue
+        instances[name, text].append(bracket + index)
     for (name, text), indexes in instances.items():
         yield f"{name}{' '.join(indexes)}: {text}"
 
@@ -123,11 +122,8 @@ def _requests(requests: list[Request]) -> Iterator[str]:
     for request in requests[:_MOST_REQUESTS]:
         owner = process_text(request.process, request.pid)
         state = {True: "complete", False: "unfinished", None: ""}[request.is_complete]
-        facts = (
-            owner or "owner not named",
-            request.emitted and f"emitted {request.emitted}",
-            state,
-        )
+        emitted = request.emitted and f"emitted {request.emitted}"
+        facts = (owner or "owner not named", emitted, state)
         yield f"{request.place:8} seqno {request.seqno}  {'; '.join(filter(None, facts))}"
     if (more := len(requests) - _MOST_REQUESTS) > 0:
         yield f"and {counted(more, 'more request')}, which --json has"

@@ -7,16 +7,10 @@ from dataclasses import dataclass
 from ...model.signals import culprit
 from . import devcoredump as read
 from .contents import MOST_BUFFERS, Contents
+from .i915_names import KIND_OF_ENGINE
 from .model import Buffer, Dump, Engine, Request
 
 _FAILURES = {"Timedout job": "job-timeout", "Schedule disable failed": "guc-unresponsive"}
-_ENGINE_KINDS = {
-    "rcs": "render",
-    "bcs": "blitter",
-    "vcs": "video",
-    "vecs": "video enhancement",
-    "ccs": "compute",
-}
 _BLOB_NAMES = {
     "HWSP": "HW Status",
     "HWCTX": "HW context",
@@ -149,7 +143,7 @@ def _missing(text: bytes, kernel: str | None, blobs: list[_Blob]) -> list[str]:
 
 
 def _engine(name: str, registers: dict[str, int]) -> Engine:
-    return Engine(name, _ENGINE_KINDS.get(name.rstrip("0123456789"), "other"), registers=registers)
+    return Engine(name, KIND_OF_ENGINE.get(name.rstrip("0123456789"), "other"), registers=registers)
 
 
 def _registers(block: bytes) -> dict[str, int]:
