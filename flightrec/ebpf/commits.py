@@ -1,4 +1,4 @@
-"""The commits that are under way, as bpf/commits.h tracks them."""
+"""Reads the atomic commits in flight, which bpf/commits.h tracks."""
 
 import json
 import mmap
@@ -11,7 +11,7 @@ from ..model import Entry
 from . import layout, loader
 from .descriptors import Descriptors
 
-# Read of a commit that is stuck. Linux 7.3 calls the first one drm_atomic_commit.
+# The members that stuck.py reads. Linux 7.3 calls the first structure drm_atomic_commit.
 _MEMBERS = {
     "drm_atomic_state": ("planes", "crtcs"),
     "__drm_planes_state": ("ptr", "new_state"),
@@ -29,7 +29,7 @@ _MEMBERS = {
 _RENAMED = {"drm_atomic_state": "drm_atomic_commit"}
 SIGNALLED = "DMA_FENCE_FLAG_SIGNALED_BIT"
 BTF_NAMES = {*_MEMBERS, *_RENAMED.values(), "dma_fence_flag_bits"}
-# The descriptor of the program that fills the window.
+# Names the descriptor of the program that copies kernel memory into the map's `window`.
 LOOK = "look"
 
 
@@ -39,7 +39,7 @@ class Commit:
     state: int
     device: int
     pid: int
-    # Of the thread, which is all that is left if the process has exited.
+    # The thread's name, which is all that is left if the process has exited.
     name: str
     is_blocking: bool
 
@@ -54,7 +54,7 @@ class Commits:
         self.shared = layout.Commits.from_buffer(memory)
 
     def start(self, found: btf.Found) -> None:
-        """Call before attaching. What BTF says is kept in the map, to outlast a restart."""
+        """Clear the slots before the probes attach. Offsets go in the map, to outlast a restart."""
         for slot in self.shared.pending:
             slot.since = slot.state = 0
         known = {SIGNALLED: found.constants.get(SIGNALLED)}
@@ -65,7 +65,7 @@ class Commits:
         self.shared.offsets = json.dumps({k: v for k, v in known.items() if v is not None}).encode()
 
     def offsets(self) -> dict[str, int]:
-        """The offset of each "structure.member", and the size of each "structure"."""
+        """Return the offset of each "structure.member" and the size of each "structure"."""
         return dict(json.loads(self.shared.offsets or b"{}"))
 
     def pending(self) -> Iterator[Commit]:
@@ -76,7 +76,7 @@ class Commits:
                 yield Commit(since, slot.state, slot.device, slot.pid, name, blocks)
 
     def is_alive(self, commit: Commit) -> bool:
-        """The kernel can skip the probe at a commit's end, so this asks the state itself."""
+        """Check the atomic state itself, since the kernel can skip the probe at a commit's end."""
         references = self.number(commit.state, 4)
         device_at = commit.state + layout.STATE_DEVICE_AT
         return references > 0 and self.number(device_at) == commit.device
@@ -87,7 +87,7 @@ class Commits:
                 slot.since = slot.state = 0
 
     def number(self, address: int, size: int = 8) -> int:
-        """From the kernel's memory, and 0 where that cannot be read."""
+        """Read an integer from kernel memory, or return 0 if it cannot be read."""
         return int.from_bytes(self._peek(address, size)[:size], "little")
 
     def string(self, address: int) -> str:

@@ -1,4 +1,4 @@
-"""What the BPF program and Python must agree on. The C side is bpf/layout.h.
+"""Defines the maps and constants that the BPF programs share with Python, as bpf/layout.h does.
 
 Snapshots store records and sites as they are in memory, so a change to either is a new
 snapshot format (docs/formats.md).
@@ -34,7 +34,7 @@ CAST_FUNCTION, WORDS_STRUCTURE = "bpf_rdonly_cast", "sysinfo"
 
 # Checksum, site, length, time, pid.
 RECORD_HEADER = struct.Struct("<IHHQI")
-# After the pace: text length, argument count, flags, then each argument's width and kind.
+# A call site, after its rate counters: text length, argument count, flags, then each argument's width and kind.
 SITE_HEADER = struct.Struct(f"<24xHBB{2 * (MAX_ARGUMENTS + 2)}x{MAX_ARGUMENTS + 2}s")
 
 
@@ -49,24 +49,25 @@ class Map(IntEnum):
 
 
 class Stage(IntEnum):
-    """The programs that on_message continues in."""
+    """A stage is a program that on_message continues in, by a tail call."""
 
     LEARN = 0
     APPEND = 1
 
 
 class Entry(IntEnum):
-    """The signatures of DRM's debug functions."""
+    """An entry is the signature of a DRM debug function, and is its kprobe's cookie."""
 
     DEVICE_DEBUG = 0
     DEBUG = 1
     PRINTER = 2
-    OLD_PRINTER = 3
+    # Linux 6.1's drm_debug_printer(), which has no category.
+    PLAIN_PRINTER = 3
     DEVICE_PRINTK = 4
 
 
 class Call(IntEnum):
-    """The functions that a commit passes through."""
+    """A call is a function that an atomic commit passes through, and is its kprobe's cookie."""
 
     IOCTL = 0
     BLOCKING = 1
@@ -75,7 +76,7 @@ class Call(IntEnum):
 
 
 class Kind(IntEnum):
-    """How an argument is stored. INT and LONG are also their sizes, in units of 4 bytes."""
+    """A kind says how an argument is stored. INT and LONG are also sizes, in units of 4 bytes."""
 
     INT = 1
     LONG = 2
@@ -89,7 +90,7 @@ class Kind(IntEnum):
 
 
 class Value(Enum):
-    """Stands in place of a length byte when no bytes follow."""
+    """These codes take the place of an argument's length byte when no bytes follow."""
 
     DEFERRED = 251
     UNSUPPORTED = 252
@@ -99,7 +100,7 @@ class Value(Enum):
 
 
 class Site(IntEnum):
-    """Flags of a call site."""
+    """These are the flags of a call site."""
 
     PREFIXED = 1
     UNTAGGED = 2
@@ -156,7 +157,7 @@ class State(ctypes.Structure):
         ("site_bytes", c_uint64),
         ("unrecorded", c_uint64),
         ("secret", c_uint64),
-        # The daemon's own notes, kept here so that they last exactly as long as the rings.
+        # The daemon's own fields, kept here so that they last exactly as long as the rings.
         ("recording_since", c_uint64),
         ("drm_inode", c_uint64),
         ("newest_card_inode", c_uint64),

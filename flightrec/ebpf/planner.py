@@ -1,4 +1,4 @@
-"""The state machine with which the BPF program learns how to store a format's arguments.
+"""Builds the state machine that the BPF program parses a format with, to store its arguments.
 
 For each character the program looks up one step and applies it without a branch:
 
@@ -89,6 +89,6 @@ def _step(state: str, character: str) -> Step:
 
 
 def steps() -> list[Step]:
-    """The table, indexed by state * 128 + character."""
+    """Return the table of steps, indexed by state * 128 + character."""
     assert len(STATES) <= PARSER_STATES
     return [_step(state, chr(code)) for state in STATES for code in range(128)]

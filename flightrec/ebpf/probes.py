@@ -18,7 +18,7 @@ ENTRY_POINTS = {
     "___drm_dbg": Entry.DEBUG,
     "drm_dev_printk": Entry.DEVICE_PRINTK,
     "__drm_printfn_dbg": Entry.PRINTER,
-    "__drm_printfn_debug": Entry.OLD_PRINTER,
+    "__drm_printfn_debug": Entry.PLAIN_PRINTER,
 }
 # The descriptor's name, the function's, which call it is, and whether the probe is at its return.
 # Ends are attached before beginnings, so that no commit is seen to begin and not to end.
@@ -34,8 +34,8 @@ _COMMIT_PROBES = (
 )
 _COMMIT_LINKS = {name for name, *_ in _COMMIT_PROBES}
 _PROGRAM, _STAGES = "program", "stages"
-# Where the one printer without a category keeps its prefix, after three pointers.
-_OLD_PRINTER_PREFIX = 24
+# Linux 6.1's struct drm_printer has its prefix after three pointers.
+_PLAIN_PRINTER_PREFIX = 24
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Probes:
 
     @property
     def sees_printers(self) -> bool:
-        printers = (Entry.PRINTER, Entry.OLD_PRINTER)
+        printers = (Entry.PRINTER, Entry.PLAIN_PRINTER)
         return any(ENTRY_POINTS[function] in printers for function in self.attached)
 
     @property
@@ -131,7 +131,7 @@ class Probes:
 
 
 def _closed_by(stack: ExitStack, fd: int) -> int:
-    """For what the kernel holds by itself once a program or a link refers to it."""
+    """Close `fd` with `stack`. The kernel keeps the object once a program or link refers to it."""
     stack.callback(os.close, fd)
     return fd
 
@@ -144,7 +144,7 @@ def read_btf() -> btf.Found:
 
 def _settings(found: btf.Found, rare_bytes: int, routine_bytes: int) -> layout.Settings:
     offsets = {setting: found.offsets.get(member, 0) for setting, member in layout.OFFSETS.items()}
-    offsets["printer_prefix"] = offsets["printer_prefix"] or _OLD_PRINTER_PREFIX
+    offsets["printer_prefix"] = offsets["printer_prefix"] or _PLAIN_PRINTER_PREFIX
     # Without CONFIG_OF the structure exists and printf does not follow it.
     if not Path("/sys/firmware/devicetree").exists():
         offsets["node_full_name"] = 0
@@ -159,7 +159,7 @@ def _settings(found: btf.Found, rare_bytes: int, routine_bytes: int) -> layout.S
 
 
 def watch_module_loads(code: bytes, state: int) -> int | None:
-    """Returns the attachment, or None on a kernel without modules."""
+    """Attach to the module_load tracepoint. Return the link, or None without module support."""
     program = loader.load(loader.RAW_TRACEPOINT, "fr_module_load", code, {Map.STATE: state})
     try:
         return loader.attach_tracepoint(program, "module_load")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from .commits import SIGNALLED, Commit, Commits
 
 # DRM keeps sets of planes and of CRTCs in 32 bits.
-_MOST_OBJECTS = 32
+_MOST_PLANES_OR_CRTCS = 32
 
 
 class StuckCommit:
@@ -66,12 +66,12 @@ class StuckCommit:
             yield f"fence {context}:{number} for {name}, unsignalled ({owner or 'owner unknown'})"
 
     def _entries(self, array: str, counter: str) -> Iterator[int]:
-        """The addresses of those entries of one of the state's arrays that the commit touches."""
+        """Yield the address of each CRTC or plane entry that the commit touches."""
         structure = f"__drm_{array}_state"
         configuration = self._commit.device + self._offsets["drm_device.mode_config"]
         count = self._read(configuration, f"drm_mode_config.{counter}", 4)
         first = self._read(self._commit.state, f"drm_atomic_state.{array}")
-        for index in range(min(count, _MOST_OBJECTS)):
+        for index in range(min(count, _MOST_PLANES_OR_CRTCS)):
             entry = first + index * self._offsets[structure]
             if self._read(entry, f"{structure}.ptr"):
                 yield entry

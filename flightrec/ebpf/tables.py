@@ -1,4 +1,4 @@
-"""The tables of jobs, frames and buffers. The C side is bpf/tables.h.
+"""Defines the tables of jobs, frames and buffers, as bpf/tables.h does.
 
 Snapshots store jobs, frames and buffers as they are in memory, so a change to one of those is
 a new format (docs/formats.md).
@@ -20,7 +20,7 @@ _WORKING_BYTES = 96 * 1024
 
 
 class Hook(IntEnum):
-    """Which function a probe is on."""
+    """A hook says which kernel function a probe is on, and is the kprobe's cookie."""
 
     CREATE = 0
     HANDLE = 1
@@ -42,7 +42,7 @@ class Hook(IntEnum):
 
 
 class Maintenance(IntEnum):
-    """What the daemon can ask the `maintenance` program to do."""
+    """The daemon can ask the `maintenance` program for these actions."""
 
     SWEEP = 0
     ADOPT = 1
@@ -62,8 +62,8 @@ class Use(IntEnum):
     SUBMISSION = 4
 
 
-class Is(IntEnum):
-    """Flags of a buffer."""
+class Flag(IntEnum):
+    """These are the flags of a buffer."""
 
     OLD = 1
     FOREIGN = 2
@@ -141,11 +141,11 @@ class Buffer(Structure):
 
 
 class Header(Structure):
-    """The only part that the daemon keeps mapped."""
+    """The header is the only part of the tables that the daemon keeps mapped."""
 
     _fields_ = (
         *((name, c_uint64) for name in ("jobs_ended", "flips", "jobs_dropped", "buffers_dropped")),
-        # The daemon's own notes, kept here so that they last exactly as long as the tables.
+        # The daemon's own fields, kept here so that they last exactly as long as the tables.
         ("since", c_uint64),
         ("has_existing_buffers", c_uint64),
         ("module_inodes", c_uint64 * len(OFFSETS)),
@@ -164,7 +164,7 @@ class Tables(Structure):
         ("frames", Frame * FRAMES),
         ("buffer_objects", c_uint64 * BUFFER_SLOTS),
         ("buffers", Buffer * BUFFER_SLOTS),
-        # What only the probes read.
+        # Only the probes read this.
         ("working", c_uint8 * _WORKING_BYTES),
     )
 

@@ -77,7 +77,7 @@ static __always_inline u64 open_va_list(struct scratch *s, u64 *list)
 
 #endif
 
-/* Begins with a call's variable arguments, which follow `named` ordinary ones. */
+/* Starts reading a call's variable arguments, which follow `named` ordinary ones. */
 static __always_inline void begin_call(struct scratch *s, void *regs, const int named)
 {
 	enter_frame(s, regs, ARGUMENT_REGISTERS - named);
@@ -91,7 +91,7 @@ static __always_inline void begin_call(struct scratch *s, void *regs, const int 
 #undef TAKE
 }
 
-/* Begins with a struct va_format, which is { const char *format; va_list *list; }. */
+/* Starts reading a struct va_format, which is { const char *format; va_list *list; }. */
 static __always_inline bool begin_va_format(struct scratch *s, u64 va_format)
 {
 	if (bpf_probe_read_kernel(s->word, 16, (void *)va_format))

@@ -9,8 +9,8 @@
 #define MAX_NODE_DEPTH 8
 #define MAX_NODE_PROPERTIES 24
 
-/* Where the next value goes, or NULL if the record is full. */
-static __always_inline u8 *room(struct scratch *s)
+/* Returns where the next value goes, or NULL if the record is full. */
+static __always_inline u8 *next_value(struct scratch *s)
 {
 	u64 length = s->length;
 
@@ -25,7 +25,7 @@ static __always_inline u64 put_status(u8 *out, u8 status)
 	return 1;
 }
 
-/* NULL, the first page and error numbers, which printf refuses to follow. */
+/* printf refuses to follow NULL, the first page and error numbers. */
 static __always_inline bool is_invalid(u64 pointer)
 {
 	return pointer + 4095 < 4095 + 4096;
@@ -160,7 +160,7 @@ static __always_inline bool append_arguments(struct scratch *s, struct site *sit
 #pragma nounroll
 	for (u64 n = 1; n <= MAX_ARGUMENTS && n <= *(volatile u8 *)&site->argument_count; n++) {
 		u64 kind = site->kinds[n], value = s->arguments[n];
-		u8 *out = room(s);
+		u8 *out = next_value(s);
 
 		if (!out)
 			return false;
@@ -179,14 +179,14 @@ static __always_inline bool append_arguments(struct scratch *s, struct site *sit
 
 static __always_inline bool append_string(struct scratch *s, u64 pointer)
 {
-	u8 *out = room(s);
+	u8 *out = next_value(s);
 
 	if (out)
 		s->length += put_string(out, pointer);
 	return out;
 }
 
-/* The node's first compatible string, then its name and its ancestors', then NULL. */
+/* Appends a device tree node: its first compatible string, its name, its ancestors', and NULL. */
 static __always_inline bool append_node(struct scratch *s, u64 node)
 {
 	const u64 compatib = 0x62697461706d6f63;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Live GEM objects, each known by its address. */
+/* Tracks live GEM objects, keyed by address. */
 #pragma once
 #include "arch.h"
 #include "tables.h"
@@ -14,7 +14,7 @@
 
 static __always_inline u64 buffer_slot(u64 object)
 {
-	return object ? find_slot(TABLES->buffer_objects, object, BUFFER_SLOTS, BUFFER_WAYS) : NOWHERE;
+	return object ? find_slot(TABLES->buffer_objects, object, BUFFER_SLOTS, BUFFER_WAYS) : NO_SLOT;
 }
 
 static __always_inline struct buffer *find_buffer(u64 object)
@@ -24,7 +24,7 @@ static __always_inline struct buffer *find_buffer(u64 object)
 	return slot < BUFFER_SLOTS ? &TABLES->buffers[slot] : NULL;
 }
 
-/* It is the driver's own until the thread that made it gives it a handle. */
+/* A new buffer counts as the driver's until the thread that made it gives it a handle. */
 static __always_inline void add_buffer(u64 object, u64 device, u64 size, u8 flags)
 {
 	u64 slot = claim_slot(TABLES->buffer_objects, object, BUFFER_SLOTS, BUFFER_WAYS);
@@ -41,7 +41,7 @@ static __always_inline void add_buffer(u64 object, u64 device, u64 size, u8 flag
 	buffer->size = size;
 	buffer->card = card_of(device);
 	buffer->flags = flags;
-	buffer->maker_thread = flags & IS_OLD ? 0 : bpf_get_current_pid_tgid();
+	buffer->maker_thread = flags & FLAG_OLD ? 0 : bpf_get_current_pid_tgid();
 	PUBLISH(buffer->created, bpf_ktime_get_ns());
 }
 
@@ -53,12 +53,12 @@ static __always_inline void forget_buffer(u64 slot)
 	}
 }
 
-/* For an object that the daemon has come upon, and that may have been freed since. */
+/* Adds an object that is older than the probes. It may have been freed since the daemon found it. */
 static __always_inline void adopt_buffer(u64 object, u64 device)
 {
 	if (WORD(object, drm_gem_object, dev) == device &&
 	    (s32)INT(object, drm_gem_object, refcount) > 0 && !find_buffer(object))
-		add_buffer(object, device, WORD(object, drm_gem_object, size), IS_OLD);
+		add_buffer(object, device, WORD(object, drm_gem_object, size), FLAG_OLD);
 }
 
 static __always_inline struct buffer *original_of(struct buffer *buffer)
@@ -77,10 +77,10 @@ static __always_inline void note_sharer(struct buffer *buffer, const struct owne
 {
 	struct owner *first = &buffer->sharers[0], *latest = &buffer->sharers[1];
 
-	if (is_same(sharer, &buffer->creator) || is_same(sharer, first) || is_same(sharer, latest))
+	if (same_owner(sharer, &buffer->creator) || same_owner(sharer, first) || same_owner(sharer, latest))
 		return;
 	if (latest->pid)
-		buffer->flags |= IS_WIDELY_SHARED;
+		buffer->flags |= FLAG_WIDELY_SHARED;
 	if (first->pid)
 		*latest = *sharer;
 	else
@@ -106,12 +106,12 @@ static __always_inline bool note_handle(struct buffer *buffer, u64 object, u64 f
 
 	if (origin != object && find_buffer(origin)) {
 		buffer->origin = origin;
-		buffer->flags |= IS_ALIAS;
+		buffer->flags |= FLAG_ALIAS;
 		return true;
 	}
 	buffer->creator = *holder;
 	if (dma_buf)
-		buffer->flags |= IS_FOREIGN;
+		buffer->flags |= FLAG_FOREIGN;
 	return false;
 }
 
@@ -152,7 +152,7 @@ static __always_inline void follow_buffer(void *regs, u64 hook)
 
 	if (!buffer) {
 		add_buffer(object, WORD(object, drm_gem_object, dev), WORD(object, drm_gem_object, size),
-			   IS_OLD);
+			   FLAG_OLD);
 		buffer = find_buffer(object);
 	}
 	if (!buffer || (hook == HOOK_HANDLE && !note_handle(buffer, object, first, &owner)))

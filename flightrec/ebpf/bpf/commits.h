@@ -155,7 +155,7 @@ static __always_inline void enter_call(void *regs, u64 call)
 		begin_commit(state, call == CALL_BLOCKING);
 }
 
-/* For the daemon, which runs this by itself to look into a commit that is stuck. */
+/* Copies kernel memory, or for 0 bytes a symbol's name, so the daemon can inspect a stuck commit. */
 static __always_inline long fill_window(u64 address, u64 bytes)
 {
 	if (!bytes)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Frames, from the commit to the flip. Every atomic driver takes a commit up with
+/* Tracks frames from the commit to the flip. Every atomic driver applies a commit with
  * drm_atomic_helper_swap_state(), and ends each CRTC's part by sending an event, whether or not
  * user space asked for one. */
 #pragma once
@@ -34,7 +34,7 @@ static __always_inline void note_scan_out(u64 state, u32 planes, const struct fl
 	u64 entries = WORD(state, drm_atomic_state, planes);
 
 #pragma nounroll
-	for (u32 i = 0; i < MOST_PLANES && planes; i++, planes = disguised(planes >> 1, entries)) {
+	for (u32 i = 0; i < MOST_PLANES && planes; i++, planes = untracked(planes >> 1, entries)) {
 		if (!(planes & 1))
 			continue;
 
@@ -52,7 +52,7 @@ static __always_inline void note_scan_out(u64 state, u32 planes, const struct fl
 	}
 }
 
-static __always_inline void take_up_commit(u64 state)
+static __always_inline void note_swap(u64 state)
 {
 	u64 device = FETCH(u64, state + STATE_DEVICE_AT), entry = WORD(state, drm_atomic_state, crtcs);
 	u32 count = INT(device + AT(drm_device, mode_config), drm_mode_config, num_crtc);
@@ -140,7 +140,7 @@ static __always_inline void follow_frame(void *regs, u64 hook)
 	if (hook == HOOK_COMMIT)
 		*begun_of(subject) = (struct begun){ subject, bpf_ktime_get_ns() };
 	else if (hook == HOOK_SWAP)
-		take_up_commit(subject);
+		note_swap(subject);
 	else
 		note_flip(subject, ARGUMENT(regs, 1), ARGUMENT(regs, 2));
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Jobs, from the submitting task to their end. Each is known by its fence.
+/* Tracks GPU jobs from submission to their end, keyed by fence.
  *
  * A tracepoint in a module would keep that from unloading, so only the built-in dma_fence_signaled
  * is one. It brings every completion, and unlike a kprobe is not skipped in an interrupt. */
@@ -9,10 +9,10 @@
 
 static __always_inline u64 job_slot(u64 fence)
 {
-	return fence ? find_slot(TABLES->job_fences, fence, JOB_SLOTS, JOB_WAYS) : NOWHERE;
+	return fence ? find_slot(TABLES->job_fences, fence, JOB_SLOTS, JOB_WAYS) : NO_SLOT;
 }
 
-static __always_inline void keep_ended(struct job *job)
+static __always_inline void log_ended_job(struct job *job)
 {
 	u64 position = fetch_and_add(&TABLES->jobs_ended, 1);
 	struct job *kept = &TABLES->ended_jobs[position % ENDED_JOBS];
@@ -25,14 +25,14 @@ static __always_inline void keep_ended(struct job *job)
 
 static __always_inline void close_job(u64 slot)
 {
-	keep_ended(&TABLES->open_jobs[slot]);
+	log_ended_job(&TABLES->open_jobs[slot]);
 	PUBLISH(TABLES->job_fences[slot], 0);
 }
 
 /* In a full set, a job that is over gives way: its retirement may have been missed. */
 static __always_inline u64 take_over_slot(u64 fence)
 {
-	u64 first = first_slot(fence, JOB_SLOTS, JOB_WAYS), found = NOWHERE;
+	u64 first = first_slot(fence, JOB_SLOTS, JOB_WAYS), found = NO_SLOT;
 
 #pragma unroll
 	for (u64 way = 0; way < JOB_WAYS; way++) {
@@ -43,9 +43,9 @@ static __always_inline u64 take_over_slot(u64 fence)
 			break;
 		}
 	}
-	found = disguised(found, fence);
+	found = untracked(found, fence);
 	if (found < JOB_SLOTS) {
-		keep_ended(&TABLES->open_jobs[found]);
+		log_ended_job(&TABLES->open_jobs[found]);
 		TABLES->job_fences[found] = fence;
 	}
 	return found;
@@ -57,7 +57,7 @@ static __always_inline void note_timeline(const struct job *job)
 
 	if (timeline->context != job->context)
 		timeline->is_shared = false;
-	else if (!is_same(&timeline->owner, &job->owner))
+	else if (!same_owner(&timeline->owner, &job->owner))
 		timeline->is_shared = true;
 	timeline->context = job->context;
 	timeline->seqno = job->seqno;
@@ -70,8 +70,8 @@ static __always_inline void open_job(struct job *job, u64 fence, u64 device)
 {
 	u64 slot = claim_slot(TABLES->job_fences, fence, JOB_SLOTS, JOB_WAYS);
 
-	if (slot == NOWHERE)
-		slot = disguised(take_over_slot(fence), fence);
+	if (slot == NO_SLOT)
+		slot = untracked(take_over_slot(fence), fence);
 	OPAQUE(slot);
 	if (slot >= JOB_SLOTS) {
 		__sync_fetch_and_add(&TABLES->jobs_dropped, 1);
@@ -81,7 +81,7 @@ static __always_inline void open_job(struct job *job, u64 fence, u64 device)
 	struct job *open = &TABLES->open_jobs[slot];
 
 	if (open->number && open->completed)
-		keep_ended(open);
+		log_ended_job(open);
 	job->context = WORD(fence, dma_fence, context);
 	bpf_probe_read_kernel_str(job->device, sizeof(job->device), (void *)FETCH(u64, device));
 	*open = *job;

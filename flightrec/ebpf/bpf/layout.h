@@ -22,7 +22,7 @@ struct settings {
 	struct step steps[PARSER_STATES * 128];
 };
 
-/* What a call site always says, stored once. Only `pace` changes afterwards. */
+/* The constant part of a call site's messages, stored once. Only `pace` changes afterwards. */
 struct site {
 	struct pace {
 		u64 window_start;
@@ -52,14 +52,14 @@ struct state {
 	u8 sites[SITE_ARENA_BYTES + MAX_SITE_BYTES];
 };
 
-/* A slot is claimed through `state`, and is complete once it has `since`. */
+/* A commit in flight. A slot is claimed through `state`, and is complete once it has `since`. */
 struct pending {
 	u64 state, since, device;
 	u32 pid, blocked_thread;
 	char name[16];
 };
 
-/* Complete while it has a time. */
+/* A failed commit. The slot is valid while `time` is set. */
 struct failure {
 	u64 time, head;
 	u32 pid, error;
@@ -147,9 +147,9 @@ static __always_inline u64 fetch_and_add(u64 *counter, u64 value)
 	return value;
 }
 
-#define GOLDEN 0x9e3779b97f4a7c15ULL
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
-/* The word at a kernel address, or 0 if it cannot be read. */
+/* Returns the word at a kernel address, or 0 if it cannot be read. */
 static __always_inline u64 peek(struct scratch *s, u64 address)
 {
 	bpf_probe_read_kernel(s->word, 8, (void *)address);

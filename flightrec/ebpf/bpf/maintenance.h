@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* What the daemon runs by itself. Each returns 0 if it worked. */
+/* Operations that the daemon runs on demand, with BPF_PROG_RUN. Each returns 0 if it worked. */
 #pragma once
 #include "buffers.h"
 

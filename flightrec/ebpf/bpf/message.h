@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* From the registers at an entry point to a finished record. */
+/* Builds a record from the registers of a call to one of DRM's debug functions. */
 #pragma once
 #include "layout.h"
 #include "arch.h"
@@ -57,7 +57,7 @@ static __always_inline struct scratch *printer_call(void *regs, const bool has_c
 	return NULL;
 }
 
-/* Returns NULL if the message is not wanted. */
+/* Reads the call's arguments. Returns NULL if the mask excludes the message. */
 static __always_inline struct scratch *begin_message(void *regs, u64 entry)
 {
 	struct scratch *s;
@@ -71,7 +71,7 @@ static __always_inline struct scratch *begin_message(void *regs, u64 entry)
 		return is_wanted(ARGUMENT(regs, 1)) ? direct_call(regs, 0, 3) : NULL;
 	case ENTRY_PRINTER: /* (printer, va_format) */
 		return printer_call(regs, true);
-	case ENTRY_OLD_PRINTER: /* The same, with no category. */
+	case ENTRY_PLAIN_PRINTER: /* The same, with no category. */
 		return STATE->mask ? printer_call(regs, false) : NULL;
 	case ENTRY_DEVICE_PRINTK: /* (device, level, format, ...); errors are the kernel log's. */
 		s = STATE->mask ? direct_call(regs, ARGUMENT(regs, 0), 3) : NULL;
@@ -80,7 +80,7 @@ static __always_inline struct scratch *begin_message(void *regs, u64 entry)
 	return NULL;
 }
 
-/* Does not return, unless the stage is missing. */
+/* Tail-calls a stage. Returns only if the stage is missing. */
 static __always_inline void go_to_stage(void *regs, u32 stage)
 {
 	long (*const tail_call)(void *, void *, u32) = (void *)BPF_FUNC_tail_call;
@@ -88,10 +88,10 @@ static __always_inline void go_to_stage(void *regs, u32 stage)
 	tail_call(regs, MAP(MAP_STAGES), stage);
 }
 
-/* Goes on with the nested format that `s` has begun. */
+/* Continues with the nested format (%pV) that is set up in `s`. */
 static __always_inline void go_to_format(void *regs, struct scratch *s)
 {
-	u64 site = recall(STATE->by_address, address_hash(s));
+	u64 site = index_find(STATE->by_address, address_hash(s));
 
 	s->site = site;
 	if (site)
@@ -130,7 +130,7 @@ static __always_inline bool append_segment(struct scratch *s)
 	if (is_node_segment(s))
 		return append_node(s, s->deferred_pointer[s->segment % MAX_SEGMENTS]);
 
-	u8 *out = room(s);
+	u8 *out = next_value(s);
 
 	if (!out || !s->site)
 		return false;
@@ -150,7 +150,7 @@ static __always_inline void finish_segment(void *regs, struct scratch *s, bool i
 		else if (begin_va_format(s, s->deferred_pointer[s->segment % MAX_SEGMENTS]))
 			go_to_format(regs, s);
 	}
-	commit(s);
+	write_record(s);
 }
 
 static __always_inline void append_stage(void *regs)
@@ -175,7 +175,7 @@ static __always_inline void start_stage(void *regs, u64 entry)
 	s->length = RECORD_HEADER_BYTES;
 	s->segment = s->deferred_count = 0;
 
-	u64 site = recall(STATE->by_address, address_hash(s));
+	u64 site = index_find(STATE->by_address, address_hash(s));
 
 	if (site)
 		finish_segment(regs, s, append_message(s, site));
@@ -185,5 +185,5 @@ static __always_inline void start_stage(void *regs, u64 entry)
 
 static __always_inline void forget_addresses(void)
 {
-	STATE->generation = bpf_ktime_get_ns() * GOLDEN;
+	STATE->generation = bpf_ktime_get_ns() * GOLDEN_RATIO;
 }

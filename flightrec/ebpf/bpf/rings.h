@@ -3,9 +3,9 @@
 #pragma once
 #include "layout.h"
 
-/* A tick is 2^30 ns, about a second. Each tick in which a site speaks adds to its
+/* A tick is 2^30 ns, about a second. Each tick in which a site logs adds to its
  * `busy` score, and each one in which it is silent takes a point off. A site is routine
- * after ten busy ticks in a row, or if it keeps speaking more than once in ten. */
+ * after ten busy ticks in a row, or if it keeps logging more than once in ten. */
 #define TICK_SHIFT 30
 #define BUSY_PER_TICK 10
 #define BUSY_ROUTINE 100
@@ -48,7 +48,7 @@ static __always_inline bool is_rare(struct pace *pace, u64 time, u64 size)
  * secret, so that a string from user space cannot pose as a record.
  *
  * A record is never split: one that passes the ring's end runs into slack behind it. */
-static __always_inline void commit(struct scratch *s)
+static __always_inline void write_record(struct scratch *s)
 {
 	u64 length = s->length, time = bpf_ktime_get_ns(), position, offset;
 
@@ -86,5 +86,5 @@ static __always_inline void commit(struct scratch *s)
 	for (u64 i = 11; i < MAX_RECORD_BYTES / 8 && i * 8 < s->length; i++)
 		COPY(i);
 copied:
-	*(volatile u32 *)out = sum_of_sums * GOLDEN >> 32;
+	*(volatile u32 *)out = sum_of_sums * GOLDEN_RATIO >> 32;
 }

@@ -18,7 +18,7 @@ static __always_inline volatile u64 *bucket_of(u64 *index, u64 hash)
 	return &index[(hash >> 48) % (INDEX_ENTRIES / 4) * 4];
 }
 
-static __always_inline u64 recall(u64 *index, u64 hash)
+static __always_inline u64 index_find(u64 *index, u64 hash)
 {
 	volatile u64 *bucket = bucket_of(index, hash);
 
@@ -34,7 +34,7 @@ static __always_inline u64 recall(u64 *index, u64 hash)
 
 /* Evicts at random, which soon parts two busy sites that share a bucket. The exchange
  * is a barrier: whoever finds the number finds the site complete. */
-static __always_inline void remember(u64 *index, u64 hash, u64 site)
+static __always_inline void index_add(u64 *index, u64 hash, u64 site)
 {
 	volatile u64 *entry = &bucket_of(index, hash)[bpf_get_prandom_u32() % 4];
 
@@ -43,7 +43,7 @@ static __always_inline void remember(u64 *index, u64 hash, u64 site)
 
 static __always_inline u64 mix(u64 hash, u64 word)
 {
-	hash = (hash ^ word) * GOLDEN;
+	hash = (hash ^ word) * GOLDEN_RATIO;
 	return hash ^ hash >> 32;
 }
 
@@ -72,7 +72,7 @@ static __always_inline void copy_name(struct scratch *s, u64 owner)
 		  MAX_NAME_BYTES);
 }
 
-/* Whose name dev_printk() puts before the device's. */
+/* Returns the driver, bus or class whose name dev_printk() puts before the device's. */
 static __always_inline u64 owner_of(struct scratch *s)
 {
 	if (!SETTINGS->device_driver)
@@ -157,7 +157,7 @@ static __always_inline u64 store_site(struct scratch *s)
 	for (u64 i = 0; i < MAX_SITE_BYTES / 8 && i * 8 < *(volatile u64 *)s->word; i++)
 		hash = mix(hash, s->draft.words[i]);
 
-	u64 number = recall(STATE->by_content, hash);
+	u64 number = index_find(STATE->by_content, hash);
 
 	if (number)
 		return number;
@@ -169,13 +169,13 @@ static __always_inline u64 store_site(struct scratch *s)
 	if (offset >= SITE_ARENA_BYTES)
 		return 0;
 	bpf_probe_read_kernel(&STATE->sites[offset], size, &s->draft);
-	remember(STATE->by_content, hash, offset / SITE_ALIGNMENT);
+	index_add(STATE->by_content, hash, offset / SITE_ALIGNMENT);
 	return offset / SITE_ALIGNMENT;
 }
 
 static __always_inline u64 address_hash(struct scratch *s)
 {
-	return mix(mix(STATE->generation + s->device, s->caller), s->format) * GOLDEN;
+	return mix(mix(STATE->generation + s->device, s->caller), s->format) * GOLDEN_RATIO;
 }
 
 /* Returns a number for the device, caller and format in `s`, or 0 if there can be none. */
@@ -187,7 +187,7 @@ static __always_inline u64 learn_site(struct scratch *s)
 
 	u64 number = store_site(s);
 
-	remember(STATE->by_address, address_hash(s), number);
+	index_add(STATE->by_address, address_hash(s), number);
 	return number;
 }
 

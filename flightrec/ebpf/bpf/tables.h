@@ -8,7 +8,7 @@ struct owner {
 	char name[16];
 };
 
-/* A job or a frame counts once it has `number`, which in a ring is its position plus one. That
+/* A job or frame is valid once it has `number`, which in a ring is its position plus one. That
  * comes first and is written last, so a reader that copies forwards never takes half a record. */
 struct job {
 	u64 number, queued, started, completed, retired;
@@ -24,7 +24,7 @@ struct frame {
 	u32 period, sequence, card, crtc;
 };
 
-/* Counts once it has `created`. */
+/* A buffer's slot is valid once `created` is set. */
 struct buffer {
 	u64 created, used, size, origin;
 	struct owner creator, user, sharers[2];
@@ -48,7 +48,7 @@ struct timeline {
 
 struct tables {
 	u64 jobs_ended, flips, jobs_dropped, buffers_dropped;
-	u8 daemons_notes[NOTES_BYTES];
+	u8 daemon_fields[NOTES_BYTES];
 	u64 offsets[OFFSET_COUNT];
 	u8 window[PEEK_BYTES];
 
@@ -70,7 +70,7 @@ struct tables {
 	struct closer {
 		u64 thread, until;
 	} closers[CLOSERS];
-	/* A blocking commit can be taken up while the one before it waits for its flip. */
+	/* A blocking commit can swap its state while the one before it waits for its flip. */
 	struct awaited {
 		struct flip {
 			u64 completion, committed, period;
@@ -95,12 +95,12 @@ _Static_assert(sizeof(struct tables) <= TABLES_BYTES, "tables.py disagrees");
 #define WORD(address, structure, member) FETCH(u64, (address) + AT(structure, member))
 #define INT(address, structure, member) FETCH(u32, (address) + AT(structure, member))
 
-#define HASH(address) ((address) * GOLDEN >> 40)
+#define HASH(address) ((address) * GOLDEN_RATIO >> 40)
 #define PF_KTHREAD 0x00200000
 #define NS_PER_CLOCK_TICK 10000000
 
-/* The process, and not its thread, whose name says little. A kernel thread is the driver, and so
- * is one that closes a DRM file: the driver then tidies up after whoever used the file. */
+/* Returns the process, since a thread's name says little. A kernel thread counts as the driver,
+ * and so does one that closes a DRM file: the driver then cleans up after whoever used the file. */
 static __always_inline struct owner current_owner(void)
 {
 	u64 task = bpf_get_current_task();
@@ -120,7 +120,7 @@ static __always_inline struct owner current_owner(void)
 	return owner;
 }
 
-static __always_inline bool is_same(const struct owner *one, const struct owner *other)
+static __always_inline bool same_owner(const struct owner *one, const struct owner *other)
 {
 	return one->pid == other->pid && one->born == other->born;
 }
@@ -134,21 +134,21 @@ static __always_inline u32 card_of(u64 drm_device)
 
 /* Hides from the verifier which way a search went, or it would check all that follows once for
  * each. `noise` is any number of which it knows nothing. */
-static __always_inline u64 disguised(u64 value, u64 noise)
+static __always_inline u64 untracked(u64 value, u64 noise)
 {
 	value ^= noise;
 	OPAQUE(value);
 	return value ^ noise;
 }
 
-/* For a loop's second bound, which the compiler would merge with the one that the verifier needs. */
+/* Tests a loop's second bound, which the compiler would merge with the one the verifier needs. */
 static __always_inline bool is_past(u64 index, u64 count)
 {
 	OPAQUE(count);
 	return index >= count;
 }
 
-#define NOWHERE (~0ULL)
+#define NO_SLOT (~0ULL)
 
 static __always_inline u64 first_slot(u64 key, const u64 slots, const u64 ways)
 {
@@ -157,7 +157,7 @@ static __always_inline u64 first_slot(u64 key, const u64 slots, const u64 ways)
 
 static __always_inline u64 find_slot(const u64 *keys, u64 key, const u64 slots, const u64 ways)
 {
-	u64 first = first_slot(key, slots, ways), found = NOWHERE;
+	u64 first = first_slot(key, slots, ways), found = NO_SLOT;
 	const volatile u64 *set = keys + first;
 
 #pragma unroll
@@ -166,7 +166,7 @@ static __always_inline u64 find_slot(const u64 *keys, u64 key, const u64 slots, 
 			found = first + way;
 			break;
 		}
-	return disguised(found, key);
+	return untracked(found, key);
 }
 
 /* The key is there already if the end of an earlier object at its address was missed. */
@@ -175,7 +175,7 @@ static __always_inline u64 claim_slot(u64 *keys, u64 key, const u64 slots, const
 	u64 first = first_slot(key, slots, ways), found = find_slot(keys, key, slots, ways);
 	u64 *set = keys + first;
 
-	if (found != NOWHERE)
+	if (found != NO_SLOT)
 		return found;
 #pragma unroll
 	for (u64 way = 0; way < ways; way++)
@@ -183,7 +183,7 @@ static __always_inline u64 claim_slot(u64 *keys, u64 key, const u64 slots, const
 			found = first + way;
 			break;
 		}
-	return disguised(found, key);
+	return untracked(found, key);
 }
 
 #define PUBLISH(field, value) __sync_lock_test_and_set(&(field), value)

@@ -1,4 +1,4 @@
-"""The running kernel's names for allocation flags, which %pGg prints.
+"""Reads the running kernel's names for allocation flags, which %pGg prints.
 
 The bits move between releases. The page allocator's tracepoint publishes the same table
 that printf uses, as C expressions.
@@ -13,7 +13,7 @@ _FORMAT_FILE = Path("/sys/kernel/tracing/events/kmem/mm_page_alloc/format")
 
 
 def read_names() -> list[tuple[int, str]]:
-    """Empty if the table cannot be had."""
+    """Return each flag's mask and name, or nothing if the table cannot be read."""
     try:
         return parse_names(_FORMAT_FILE.read_text())
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""The kernel's printf (lib/vsprintf.c), over arguments that were captured earlier."""
+"""Imitates the kernel's printf (lib/vsprintf.c) on arguments that were captured earlier."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +21,7 @@ _Converter = Callable[[Iterator[Argument]], str]
 
 
 class Format:
-    """A format string, parsed once."""
+    """A format string is parsed once, and then renders any number of messages."""
 
     def __init__(self, text: str, context: Context) -> None:
         self._converters: list[_Converter] = []
@@ -69,7 +69,7 @@ def _converter(match: re.Match[str], context: Context) -> _Converter:
 
 
 def _percent_sign(stars: int) -> _Converter:
-    """The kernel takes an argument for each star before it sees that it needs none."""
+    """Render a "%*%", for which the kernel consumes an argument per star and uses none."""
 
     def convert(arguments: Iterator[Argument]) -> str:
         for _ in range(stars):

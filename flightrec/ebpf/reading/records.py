@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ..layout import MAX_ARGUMENTS, SITE_ALIGNMENT, SITE_HEADER, Kind, Site, Value
+from .fast_path import FastPath, fast_path_for
 from .pointers import symbol
 from .printf import Format
-from .shortcut import Shortcut, shortcut_for
 from .values import CUT, UNREADABLE, Argument, Context, Node, Spec
 
 _FIRST_STATUS = min(status.value for status in Value)
@@ -18,11 +18,11 @@ class _CallSite:
     format: Format
     kinds: bytes
     flags: int
-    shortcut: Shortcut | None
+    fast_path: FastPath | None
 
 
 class _Payload:
-    """A cursor over a record's values. Past the end, every value is None."""
+    """Reads a record's values in turn. Past the end, every value is None."""
 
     def __init__(self, data: bytes) -> None:
         self._data, self._at = data, 0
@@ -66,7 +66,7 @@ class Decoder:
 
     def text(self, site_number: int, values: bytes) -> str:
         site = self._sites.get(site_number) or self._site(site_number)
-        if site.shortcut and (quick := site.shortcut.render(values)) is not None:
+        if site.fast_path and (quick := site.fast_path.render(values)) is not None:
             return quick.decode(errors="backslashreplace").removesuffix("\n")
         payload = _Payload(values)
         head = [site.tag] if site.tag else []
@@ -119,5 +119,5 @@ class Decoder:
             format=Format(format_text, self._context),
             kinds=kinds,
             flags=flags,
-            shortcut=None if flags else shortcut_for(whole_line, kinds, self._context),
+            fast_path=None if flags else fast_path_for(whole_line, kinds, self._context),
         )

@@ -1,4 +1,4 @@
-"""The values that a printf conversion can be given, and the marks for those it cannot show."""
+"""Defines printf's arguments, and the marks that stand for those that cannot be shown."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ def not_understood(conversion: str) -> str:
 
 
 class Node(NamedTuple):
-    """A device tree node."""
+    """Holds what %pOF prints of a device tree node."""
 
     compatible: bytes | Value
     names_from_root: Sequence[str]
@@ -29,14 +29,14 @@ Argument = int | bytes | Value | str | Node | None
 
 @dataclass(frozen=True)
 class Context:
-    """What rendering needs to know about the kernel that made the records."""
+    """Holds what rendering needs to know about the kernel that made the records."""
 
     pointer_key: bytes
     gfp_names: Sequence[tuple[int, str]] = ()
 
 
 class Spec(NamedTuple):
-    """A conversion's flags, width and precision. -1 means not given."""
+    """Holds a conversion's flags, width and precision. -1 means not given."""
 
     flags: str = ""
     width: int = -1
@@ -51,7 +51,7 @@ class Spec(NamedTuple):
         return text.ljust(self.width) if "-" in self.flags else text.rjust(self.width)
 
     def number(self, value: int, letter: str) -> str:
-        """Unlike C's, the kernel's %#x gives 0x0, and its %.0d of zero gives 0."""
+        """Format an integer. Unlike C's, the kernel's %#x of 0 gives 0x0, and its %.0d gives 0."""
         flags = self.flags
         prefix = ""
         if letter in "di":
@@ -64,7 +64,7 @@ class Spec(NamedTuple):
         return self.pad(prefix + digits)
 
     def absent(self, reason: Argument) -> str:
-        """What stands for a pointee that is not there."""
+        """Return the text for a pointer whose target was not captured."""
         if reason is Value.NULL:
             return self.string("(null)")
         if reason is Value.INVALID:

@@ -12,19 +12,19 @@ from typing import Any, BinaryIO, NamedTuple
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import BUILTIN_CLOCK_MONOTONIC, TrackEvent
 from perfetto.trace_builder.proto_builder import StreamingTraceProtoBuilder
 
-# Those that are None are left out.
+# Annotations whose value is None are left out.
 Annotations = Mapping[str, str | int | None]
 _NONE: Annotations = MappingProxyType({})
 
 
 class Track(NamedTuple):
-    """Equal values are one track. It enters the trace with its first event."""
+    """A track enters the trace with its first event. Equal values are the same track."""
 
     name: str
     parent: "Track | None" = None
-    # Makes it a counter's track.
+    # A track with a unit is a counter's.
     unit: str | None = None
-    # Makes it a process's track, which has no parent.
+    # A track with a pid is a process's, and has no parent.
     pid: int | None = None
     description: str | None = None
 
@@ -34,7 +34,7 @@ class Slice(NamedTuple):
     start: int
     end: int
     annotations: Annotations = _NONE
-    # Within it, and one after another.
+    # Nested slices, which lie within this one and do not overlap.
     parts: Sequence["Slice"] = ()
 
 
@@ -60,8 +60,10 @@ class TraceWriter:
         self._builder.write_packet(packet)
 
     def slice(self, track: Track, span: Slice) -> None:
-        """Slices may overlap. Perfetto's must nest, so each gets a lane that is free: a sibling
-        of the same name, which Perfetto draws as a part of the one track."""
+        """Write a slice, which may overlap others although Perfetto's must nest.
+
+        Each goes on a free lane: a sibling track of the same name, which Perfetto draws as one.
+        """
         lanes = self._lanes.setdefault(track, [])
         if not lanes:
             lane = self._uuid(track)
@@ -134,5 +136,5 @@ class TraceWriter:
 
 
 def _encodable(text: str) -> str:
-    """protobuf refuses a lone surrogate, and a NUL would end the string in Perfetto's SQL."""
+    """Escape lone surrogates, which protobuf refuses, and NULs, which end a string in SQL."""
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from flightrec.ebpf import planner
 from flightrec.ebpf.layout import WIDTH_FROM_ARGUMENT, Kind, Value
 from flightrec.ebpf.reading import gfp
+from flightrec.ebpf.reading.fast_path import fast_path_for
 from flightrec.ebpf.reading.printf import Format
-from flightrec.ebpf.reading.shortcut import shortcut_for
 from flightrec.ebpf.reading.values import Context, Node
 
 CONTEXT = Context(b"a key", [(0xCC0, "GFP_KERNEL"), (0x100, "__GFP_ZERO")])
@@ -136,7 +136,7 @@ def test_the_renderer_takes_exactly_what_the_planner_captures():
         assert "<<not captured>>" not in rendered, text
 
 
-def test_the_shortcut_gives_what_the_full_renderer_gives():
+def test_the_fast_path_gives_what_the_full_renderer_gives():
     generator = random.Random(3)
     endings = [*"diuxXsp%", "llx", "lld", "hhd", "hhx", "hd", "hu", "zu"]
     integers = [0, 1, 200, 40000, 2**31, 2**32 - 1, 2**63, 2**64 - 1, ADDRESS]
@@ -161,10 +161,10 @@ def test_the_shortcut_gives_what_the_full_renderer_gives():
                 values.append(generator.choice(integers))
                 stored += values[-1].to_bytes(8, "little")[: 4 * kind]
 
-        if shortcut := shortcut_for(text, kinds, CONTEXT):
+        if fast_path := fast_path_for(text, kinds, CONTEXT):
             taken += 1
-            assert shortcut.render(stored).decode("latin-1") == render(text, *values), text
-            assert not stored or shortcut.render(stored[:-1]) is None
+            assert fast_path.render(stored).decode("latin-1") == render(text, *values), text
+            assert not stored or fast_path.render(stored[:-1]) is None
 
     assert taken > 2000
 

@@ -18,7 +18,7 @@ _SIGNED_CODES = {8: "b3x", 16: "h2x", 32: "i", 64: "q"}
 
 
 @dataclass(frozen=True)
-class Shortcut:
+class FastPath:
     template: bytes
     # The runs of integers that end in a string, and the last run.
     before_strings: list[struct.Struct]
@@ -55,7 +55,7 @@ def _pointer_text(key: bytes) -> Callable[[int], bytes]:
     return text
 
 
-def shortcut_for(text: str, kinds: bytes, context: Context) -> Shortcut | None:
+def fast_path_for(text: str, kinds: bytes, context: Context) -> FastPath | None:
     template, runs, pointers, expected, position = "", ["<"], [], [], 0
     for match in CONVERSION.finditer(text):
         template += text[position : match.start()]
@@ -88,4 +88,4 @@ def shortcut_for(text: str, kinds: bytes, context: Context) -> Shortcut | None:
         return None
     *before_strings, rest = map(struct.Struct, runs)
     encoded = (template + text[position:]).encode("latin-1")
-    return Shortcut(encoded, before_strings, rest, pointers, _pointer_text(context.pointer_key))
+    return FastPath(encoded, before_strings, rest, pointers, _pointer_text(context.pointer_key))
