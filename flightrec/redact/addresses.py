@@ -1,4 +1,4 @@
-"""Kernel addresses, which give away where the kernel lies in memory.
+"""Hides kernel addresses, which give away where the kernel lies in memory.
 
 A GPU's addresses and registers can have the same digits, and stay.
 """
@@ -9,7 +9,7 @@ from .placeholders import Placeholders
 from .rule import HEX, LINE_START, Match, Rule, before
 
 # x86-64's direct map, vmalloc area and code. Mesa and the drivers put nothing of a GPU's there.
-_ONLY_THE_KERNELS = re.compile(r"ffff(?:8[89a-f]|[9a-e]|ffff[89a-e])")
+_KERNEL_ONLY_RANGE = re.compile(r"ffff(?:8[89a-f]|[9a-e]|ffff[89a-e])")
 # Small negative numbers and masks.
 _NO_ADDRESS = re.compile(r"f{12}.*|f+[8ce]?0*|[0f]+")
 _SAYS_CPU = re.compile(
@@ -22,7 +22,7 @@ _SAYS_GPU = re.compile(r"(?:iova|\bva|gpu.?addr\w*|gtt\w*|offset|modifier)[ =:]+
 _WORD_32 = rf"(?:bf|[c-f]{HEX}){HEX}{{6}}"
 
 
-def _long(match: Match, placeholders: Placeholders) -> str | None:
+def _address_64(match: Match, placeholders: Placeholders) -> str | None:
     digits = match["it"][-16:].lower()
     if _NO_ADDRESS.fullmatch(digits):
         return None
@@ -31,13 +31,13 @@ def _long(match: Match, placeholders: Placeholders) -> str | None:
         return None
     # The kernel prints its own addresses bare, and drivers print a GPU's after 0x.
     is_bare = len(match["it"]) == len(digits) and digits.startswith("ffff")
-    if is_bare or _ONLY_THE_KERNELS.match(digits) or _SAYS_CPU.search(lead):
+    if is_bare or _KERNEL_ONLY_RANGE.match(digits) or _SAYS_CPU.search(lead):
         return placeholders("address", digits)
     return None
 
 
-def _short(match: Match, placeholders: Placeholders) -> str:
-    """Hides those among some 32-bit words that point into the kernel."""
+def _addresses_32(match: Match, placeholders: Placeholders) -> str:
+    """Hide those of the matched 32-bit words that point into the kernel."""
 
     def hide(word: Match) -> str:
         return word[0] if word[1].startswith("ffff") else placeholders("address", word[1])
@@ -51,7 +51,7 @@ RULES = (
     Rule(
         f"f{HEX}{{15}} c00[08c]{HEX}{{12}} 9000{HEX}{{12}}",
         rf"(?<!\w)(?P<it>(?:0x)?{_TOP})(?!\w)",
-        _long,
+        _address_64,
     ),
     Rule(
         "offset:",
@@ -64,12 +64,12 @@ RULES = (
         r"(?:\[<|(?-i:\b(?:E[A-D]X|E[SD]I|E[BSI]P|CR2): |\b(?:r\d |r10|[sif]p ): ?|\br\d\d?:)"
         r"|at virtual address |stack(?: limit = |: \(|\())"
         rf"(?P<it>(?:0x)?{_WORD_32}\b(?: to 0x{HEX}{{8}}\b)?)",
-        _short,
+        _addresses_32,
     ),
     # A row of a 32-bit Arm stack.
     Rule(
         rf"0:(?<=\b{HEX}{{2}}[02468ace]0:)(?!\S)",
         rf"{LINE_START}{HEX}{{3}}0:(?P<it>(?: {{1,64}}{HEX}{{8}}\b){{1,8}})(?=\s*$|\n)",
-        _short,
+        _addresses_32,
     ),
 )

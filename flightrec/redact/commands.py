@@ -1,4 +1,4 @@
-"""Command lines, the kernel's and programs'. Any value in one can be a password or a name."""
+"""Hides values in kernel and program command lines, where any can be a password or a name."""
 
 import re
 
@@ -29,7 +29,7 @@ _REMOTE_ROOT = re.compile(r"(?:nfs4?|cifs|iscsi|nbd|fcoe|sshfs):|[\w.-]+:/(?!/)|
 
 
 def of_program(command: str, placeholders: Placeholders) -> str:
-    """Keeps the program and the names of its options, and hides their values."""
+    """Hide a command's values, and keep the program and the names of its options."""
     shown: list[str] = []
     values: list[str] = []
 
@@ -54,7 +54,7 @@ def of_program(command: str, placeholders: Placeholders) -> str:
 
 
 def of_kernel(command: str, placeholders: Placeholders) -> str:
-    """Keeps the values that bear on graphics, and those that are plain words or numbers."""
+    """Hide kernel parameters' values, except those on graphics and plain words or numbers."""
 
     def parameter(match: Match) -> str:
         key, value = match["key"].removeprefix("rd."), match["value"]

@@ -1,4 +1,4 @@
-"""The names of USB, Bluetooth and input devices, which people name after themselves."""
+"""Hides the names of USB, Bluetooth and input devices, which people name after themselves."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Which bytes of a DisplayPort AUX transfer identify a device.
+"""Finds the bytes of a DisplayPort AUX transfer that identify a device.
 
 GUIDs and HDCP keys have registers of their own. Behind a dock, they and the EDID travel in
 sideband messages, which are cut into chunks, which in turn take several transfers each.
@@ -6,13 +6,13 @@ sideband messages, which are cut into chunks, which in turn take several transfe
 
 from collections.abc import Iterator
 
-from .edid import BLOCK, Doubt, EdidStream
+from .edid import BLOCK, EdidStream, Fallback
 
 GUID = range(0x30, 0x40)
 SIDEBAND = range(0x1000, 0x1800)
 EDID_I2C_ADDRESS = 0x50
 
-# Then HDCP 1's keys of the sink, the source and those further down, and HDCP 2's receiver IDs.
+# The GUID, HDCP 1's keys of the sink, source and downstream devices, and HDCP 2's receiver IDs.
 _PRIVATE_REGISTERS = (
     GUID,
     range(0x68000, 0x68005),
@@ -40,7 +40,7 @@ def private_registers(address: int, length: int) -> set[int]:
 
 
 class _Chunk:
-    """A header, a part of a message, and a CRC."""
+    """A sideband chunk holds a header, a part of a message, and a CRC."""
 
     def __init__(self, header: bytes, message: bytearray | None) -> None:
         self.body = len(header)
@@ -52,12 +52,12 @@ class _Chunk:
 
 
 class Sideband:
-    """Follows one port's four message buffers. What it cannot place, it hides."""
+    """Follows one port's four MST message buffers, and hides any byte that it cannot place."""
 
     def __init__(self, serials: set[str]) -> None:
         self._chunks: dict[int, _Chunk] = {}
         self._messages: dict[tuple[int, bytes, int], bytearray] = {}
-        self._edid = EdidStream(Doubt.EVERYTHING, serials)
+        self._edid = EdidStream(Fallback.EVERYTHING, serials)
         # The address and length of the remote DPCD read that awaits its reply.
         self._asked: tuple[int, int] | None = None
 
@@ -89,7 +89,7 @@ class Sideband:
     def _forget(self, buffer: int) -> None:
         self._chunks.pop(buffer, None)
         self._messages = {key: body for key, body in self._messages.items() if key[0] != buffer}
-        self._edid.lose_place()
+        self._edid.lose_offset()
         self._asked = None
 
     def _begin_chunk(self, buffer: int, data: bytes) -> None:
@@ -110,7 +110,7 @@ class Sideband:
             self._messages.pop(key, None)
 
     def _private_in(self, buffer: int, message: bytes, known: int) -> Iterator[int]:
-        """The bytes from `known` on are new."""
+        """Yield the offsets to hide in a message, whose bytes from `known` on are new."""
         kind = message[0]
         is_reply = buffer in (_DOWN_REPLY, _UP_REPLY)
         if is_reply and kind & _NAK:
@@ -147,7 +147,7 @@ class Sideband:
 
 
 def _guid(message: bytes, at: int) -> range:
-    """A GUID of zeros says that the device has none."""
+    """Return the offsets of the GUID at `at`, unless it is zero: the device then has none."""
     return range(at, at + 16) if any(message[at : at + 16]) else range(0)
 
 
@@ -162,7 +162,7 @@ def _link_address_guids(message: bytes) -> Iterator[int]:
 
 
 def _crc4(header: bytes) -> int:
-    """The remainder over x^4 + x + 1, which is zero for a header that ends in its right CRC."""
+    """Return the remainder over x^4 + x + 1, which is zero for a header with the right CRC."""
     remainder = int.from_bytes(header)
     while remainder > 0xF:
         remainder ^= 0x13 << (remainder.bit_length() - 5)

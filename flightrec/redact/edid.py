@@ -1,4 +1,4 @@
-"""Which bytes of an EDID tell one monitor from another of its model."""
+"""Finds the bytes of an EDID that tell one monitor from another of its model."""
 
 import re
 from collections.abc import Iterator
@@ -31,8 +31,8 @@ _CONTAINER_ID = re.compile(rb"\x75\x5c\x12\xca..(.{1,16})", re.DOTALL)
 _TAIL = 17
 
 
-class Doubt(Enum):
-    """What to hide of bytes whose place in an EDID is unknown."""
+class Fallback(Enum):
+    """A fallback says what to hide of bytes whose offset in an EDID is unknown."""
 
     # They may be anything: only a serial descriptor.
     DESCRIPTOR = auto()
@@ -43,35 +43,35 @@ class Doubt(Enum):
 
 
 def is_blank(number: bytes) -> bool:
-    """Makers that give no serial number fill it with one of these."""
+    """Tell whether a serial number is the filler of a maker that gives none."""
     return number in (b"\0\0\0\0", b"\1\1\1\1", b"\1\0\0\0")
 
 
 class EdidStream:
-    """Follows the bytes from one source, a piece at a time."""
+    """Follows the EDID bytes from one source, a piece at a time."""
 
-    def __init__(self, doubt: Doubt, serials: set[str]) -> None:
-        self._doubt = doubt
+    def __init__(self, fallback: Fallback, serials: set[str]) -> None:
+        self._fallback = fallback
         self._serials = serials
-        # The block so far, or None where the place is unknown.
+        # The block so far, or None if the offset in the EDID is unknown.
         self._block: bytes | None = None
         self._tail = b""
-        self._blind = 0
+        self._bytes_to_hide = 0
 
     @property
-    def is_placed(self) -> bool:
+    def knows_offset(self) -> bool:
         return self._block is not None
 
     def begin_block(self) -> None:
         self._block = b""
 
-    def lose_place(self) -> None:
+    def lose_offset(self) -> None:
         if self._block:
-            self._blind = BLOCK - len(self._block)
+            self._bytes_to_hide = BLOCK - len(self._block)
         self._block = None
 
     def private(self, piece: bytes) -> set[int]:
-        """Takes the next piece, and returns the indexes in it to hide."""
+        """Take the next piece, and return the indexes in it to hide."""
         window, start = self._tail + piece, len(self._tail)
         self._tail = window[-_TAIL:]
         hidden = {at - start for at in _spans(_SERIAL_TEXT, window) if at >= start}
@@ -80,7 +80,7 @@ class EdidStream:
         while header >= 0:
             begin = max(header - start, 0)
             hidden.update(self._follow(piece, done, begin, window))
-            self._block, self._blind, done = window[header:start], 0, begin
+            self._block, self._bytes_to_hide, done = window[header:start], 0, begin
             header = window.find(HEADER, header + len(HEADER))
         if self._block is None and len(piece) >= 16 and _begins_base(piece[:8]):
             self._block = b""
@@ -102,16 +102,16 @@ class EdidStream:
                 self._block = None if is_last else b""
         if at == end:
             return
-        if self._doubt is Doubt.EVERYTHING or self._blind:
-            self._blind = max(self._blind - (end - at), 0)
+        if self._fallback is Fallback.EVERYTHING or self._bytes_to_hide:
+            self._bytes_to_hide = max(self._bytes_to_hide - (end - at), 0)
             yield from range(at, end)
-        elif self._doubt is Doubt.TEXT:
+        elif self._fallback is Fallback.TEXT:
             start = len(window) - len(piece)
             yield from (n - start for n in _spans(_STRAY_TEXT, window) if at <= n - start < end)
 
 
 def _begins_base(first: bytes) -> bool:
-    """The kernel dumps an EDID because it is damaged, and often in the header."""
+    """Recognise an EDID's header despite three wrong bytes: the kernel dumps damaged EDIDs."""
     wrong = sum(a != b for a, b in zip(first, HEADER, strict=False))
     return wrong <= (3 if len(first) == len(HEADER) else 0)
 
@@ -122,7 +122,7 @@ def _spans(pattern: re.Pattern[bytes], data: bytes, start: int = 0) -> Iterator[
 
 
 def _private_in_block(block: bytes) -> set[int]:
-    """The block may lack its end."""
+    """Return the offsets to hide in a block, which may lack its end."""
     hidden: set[int] = set()
     if block[0] == _DISPLAY_ID:
         hidden.update(_private_in_display_id(block))
@@ -153,7 +153,7 @@ def _private_in_display_id(block: bytes) -> Iterator[int]:
 
 
 def _serials_of(block: bytes) -> Iterator[str]:
-    """As compositors print them."""
+    """Yield a block's serial numbers in each form that compositors print."""
     for match in _SERIAL_TEXT.finditer(block):
         yield match[1].partition(b"\n")[0].decode().strip()
     if block.startswith(HEADER) and not is_blank(field := block[12:16]):

@@ -1,4 +1,4 @@
-"""Text in hex, in base64, or with escapes. It is hidden whole if its plain form is private."""
+"""Hides text in hex, in base64 or with escapes, if its decoded form has anything private."""
 
 import base64
 import re
@@ -43,7 +43,7 @@ def rules(is_private: Callable[[str], bool]) -> list[Rule]:
 
 
 def _text(data: bytes) -> str:
-    """Raises ValueError if the bytes are no text. NULs part the words of a command."""
+    """Decode printable text or raise ValueError. NULs, which part a command, become spaces."""
     text = data.decode().replace("\0", " ").strip()
     if not text.isprintable():
         raise ValueError("not text")

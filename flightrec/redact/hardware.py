@@ -1,4 +1,4 @@
-"""UUIDs and serial numbers."""
+"""Hides UUIDs and serial numbers."""
 
 import re
 
@@ -30,7 +30,7 @@ def _uuid(match: Match, placeholders: Placeholders) -> str | None:
 
 
 def _plain_uuid(match: Match, placeholders: Placeholders) -> str | None:
-    """A mask of 128 bits has few different digits."""
+    """Hide 32 hex digits, unless so few differ that they are likely a 128-bit mask."""
     return _uuid(match, placeholders) if len(set(match["it"])) > 5 else None
 
 

@@ -1,4 +1,4 @@
-"""People, machines and home paths, where the text around them says what they are."""
+"""Hides user names, host names and home paths, where the text around says what they are."""
 
 import re
 
@@ -31,7 +31,7 @@ def user(name: str, placeholders: Placeholders) -> str:
 
 
 def host(name: str, placeholders: Placeholders) -> str:
-    """The short and the fully qualified name are one machine."""
+    """Return a host's placeholder, which its short and its fully qualified name share."""
     if name.lower() in _NOBODY:
         return name
     return placeholders("host", name.replace("\\x2d", "-").partition(".")[0])
@@ -46,7 +46,7 @@ def _host(match: Match, placeholders: Placeholders) -> str:
 
 
 def _home(match: Match, placeholders: Placeholders) -> str:
-    """The names of folders and files are as private as their owner's. A library's is not."""
+    """Hide a home path's owner, and its folders and files, as private. A library's name stays."""
     rest = match["rest"]
     owner = user(match["owner"], placeholders) if match["owner"] else ""
     library = _LIBRARY.search(rest[-100:])

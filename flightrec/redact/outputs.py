@@ -1,4 +1,4 @@
-"""A monitor's serial number where a compositor puts it after the make and model, with no label.
+"""Hides a monitor's serial number where a compositor puts it, unlabelled, after the model.
 
 This is for monitors whose EDID the report does not have.
 """

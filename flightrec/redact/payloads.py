@@ -5,7 +5,7 @@ from typing import Any
 
 from . import displayport, edid
 from .displayport import EDID_I2C_ADDRESS, GUID, SIDEBAND, Sideband
-from .edid import Doubt, EdidStream
+from .edid import EdidStream, Fallback
 from .placeholders import Placeholders
 
 HIDDEN_BYTE = "xx"
@@ -43,11 +43,11 @@ def may_have_payload(text: str) -> bool:
 
 
 class Payloads:
-    """Takes the lines of one source in their order."""
+    """Redacts the hex lines of one log, which must come in their order."""
 
     def __init__(self, placeholders: Placeholders) -> None:
         self._placeholders = placeholders
-        # Of the whole EDIDs that have passed.
+        # The serial numbers of the complete EDIDs seen so far.
         self.serials: set[str] = set()
         self._streams: dict[tuple[str, int | None], EdidStream] = {}
         # By port: the address after its latest long transfer, and the stream that took it.
@@ -60,7 +60,7 @@ class Payloads:
         self._sidebands.clear()
         self._harmless_requests.clear()
         for stream in self._streams.values():
-            stream.lose_place()
+            stream.lose_offset()
 
     def __call__(self, text: str) -> str:
         if "\n" in text:
@@ -82,7 +82,7 @@ class Payloads:
             # With spaces, no row passes for a UUID.
             start, data = len(line) - len(row[2]), bytes.fromhex(row[2])
             text = line[:start] + data.hex(" ")
-            hidden = self._stream((row[1], None), Doubt.EVERYTHING).private(data)
+            hidden = self._stream((row[1], None), Fallback.EVERYTHING).private(data)
         elif line[-3:] in _BYTE_ENDINGS and (run := _BYTES_BACKWARDS.match(line[::-1])):
             start = len(line) - run.end()
             data = bytes.fromhex(line[start:])
@@ -120,7 +120,7 @@ class Payloads:
     def _private_in_aux(self, port: str, address: int, is_read: bool, data: bytes) -> set[int]:
         if address in SIDEBAND:
             if port not in self._sidebands:
-                _make_room(self._sidebands)
+                _evict_oldest(self._sidebands)
                 self._sidebands[port] = Sideband(self.serials)
             return self._sidebands[port].private(address, data)
         # An EDID's pieces come from one address, or from one after another.
@@ -131,7 +131,7 @@ class Payloads:
             if not data.startswith(edid.HEADER):
                 self._runs.pop(port, None)
                 return self._private_in_i2c(port, is_read, data)
-            stream, hidden = self._stream((port, address), Doubt.EVERYTHING), set()
+            stream, hidden = self._stream((port, address), Fallback.EVERYTHING), set()
         else:
             if address != after or stream is self._streams.get((port, EDID_I2C_ADDRESS)):
                 stream = self._streams.get((port, address))
@@ -139,19 +139,19 @@ class Payloads:
         # Few registers can begin a header or a descriptor.
         if not stream and 0xFF not in data and (data[-1] or len(data) < len(edid.HEADER)):
             return hidden
-        stream = stream or self._stream((port, address), Doubt.DESCRIPTOR)
+        stream = stream or self._stream((port, address), Fallback.DESCRIPTOR)
         if len(data) >= len(edid.HEADER):
-            _make_room(self._runs)
+            _evict_oldest(self._runs)
             self._runs[port] = address + len(data), stream
         return hidden | stream.private(data)
 
     def _continues_edid(self, port: str, address: int) -> bool:
-        """Whether an EDID is under way and goes on at this address."""
+        """Tell whether a transfer at this address continues an EDID that is being read."""
         run = self._runs.get(port)
-        return run is not None and run[0] == address and run[1].is_placed
+        return run is not None and run[0] == address and run[1].knows_offset
 
     def _private_in_i2c(self, port: str, is_read: bool, data: bytes) -> set[int]:
-        stream = self._stream((port, EDID_I2C_ADDRESS), Doubt.EVERYTHING)
+        stream = self._stream((port, EDID_I2C_ADDRESS), Fallback.EVERYTHING)
         if is_read or len(data) > 1:
             return stream.private(data)
         # The write gives the offset of the next read.
@@ -167,22 +167,22 @@ class Payloads:
         if write := _REMOTE_WRITE.search(lead):
             return displayport.private_registers(int(write[1], 16), len(data))
         source = "" if _EDID_DUMP.search(lead) else self._source(lead)
-        doubt = Doubt.TEXT if not source or "edid" in source.lower() else Doubt.DESCRIPTOR
-        return self._stream((source, None), doubt).private(data)
+        fallback = Fallback.TEXT if not source or "edid" in source.lower() else Fallback.DESCRIPTOR
+        return self._stream((source, None), fallback).private(data)
 
     def _source(self, lead: str) -> str:
         if lead not in self._sources:
-            _make_room(self._sources)
+            _evict_oldest(self._sources)
             self._sources[lead] = _VARYING.sub("", lead[-_LONGEST_NAME:])
         return self._sources[lead]
 
-    def _stream(self, key: tuple[str, int | None], doubt: Doubt) -> EdidStream:
+    def _stream(self, key: tuple[str, int | None], fallback: Fallback) -> EdidStream:
         if key not in self._streams:
-            _make_room(self._streams)
-            self._streams[key] = EdidStream(doubt, self.serials)
+            _evict_oldest(self._streams)
+            self._streams[key] = EdidStream(fallback, self.serials)
         return self._streams[key]
 
 
-def _make_room(table: dict[Any, Any]) -> None:
+def _evict_oldest(table: dict[Any, Any]) -> None:
     while len(table) >= _MOST_SOURCES:
         del table[next(iter(table))]

@@ -1,4 +1,4 @@
-"""What stands in a report for the values that it hides."""
+"""Makes the placeholders, such as <host-1>, that stand in a report for hidden values."""
 
 from ..units import counted
 

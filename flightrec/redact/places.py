@@ -1,4 +1,4 @@
-"""URLs, servers and their shares."""
+"""Hides URLs, servers and their shares."""
 
 import re
 
@@ -20,7 +20,7 @@ _DOTTED = r"[a-z][\w-]{0,62}(?:\.[\w-]{1,62}){0,8}"
 _NO_SERVER = re.compile(rf"(?:org|com|net|io|rc)\..*|.*\.(?:{names.SUFFIXES}|js|c|cpp|bin|rs)")
 
 
-def _place(match: Match, placeholders: Placeholders) -> str | None:
+def _url(match: Match, placeholders: Placeholders) -> str | None:
     place = match["it"].rstrip(".,;:!?')]")
     if not place or _PUBLIC.fullmatch(place):
         return None
@@ -38,20 +38,20 @@ RULES = (
     Rule(
         "://",
         rf"(?<![a-z0-9+])(?!{_LOCAL_SCHEMES})[a-z][a-z0-9+]{{1,15}}://(?P<it>(?!/){_TEXT}+)",
-        _place,
+        _url,
     ),
-    Rule("file://[^/]", rf"file://(?P<it>(?!/){_TEXT}+)", _place),
+    Rule("file://[^/]", rf"file://(?P<it>(?!/){_TEXT}+)", _url),
     # Windows shares, and NFS exports.
     Rule(
         r"//\w \\\\\w",
         rf"(?<![\w:/\\.])(?://|\\\\(?:\\\\)?)(?P<it>\w[\w.-]{{1,254}}[/\\]{_TEXT}+)",
-        _place,
+        _url,
     ),
     Rule(
         r":/\w",
         r"(?<![^\s='\"(])(?!(?:file|qrc|unix|sysfs|path|fd|dev\w*):)"
         r"(?P<it>\w[\w.@-]{1,254}:/(?!(?:dev|sys|proc|usr|run|tmp|lib\d*|org)/)\w[^\s\"<>:]*)",
-        _place,
+        _url,
     ),
     # GVfs names a mount after its server, share and user, or after a phone's serial number.
     Rule(

@@ -1,4 +1,4 @@
-"""One way to find one kind of identifier in text."""
+"""Defines a redaction rule, which finds one kind of identifier in text."""
 
 import re
 from collections.abc import Callable
@@ -22,10 +22,11 @@ _WHOLE_WORD = re.compile(r"^\\b([a-z]+)(?![a-z?*+{])")
 
 
 class Rule:
-    """The pattern ignores case, and its group `it` ends the match.
+    """A rule replaces its pattern's group `it`, which must end the match. Case is ignored.
 
-    Every text that matches has one of the clues within a word, in lower case. They are many
-    times quicker to look for than the pattern, above all if they begin with a literal.
+    `clues` are small patterns with spaces between. Every text that matches must have one within a
+    word, in lower case. They are many times quicker to search for than the pattern, above all if
+    they begin with a literal.
     """
 
     def __init__(self, clues: str, pattern: str, replace: Replace) -> None:
@@ -55,6 +56,6 @@ def before(match: Match, length: int) -> str:
 
 
 def around(match: Match, length: int) -> str:
-    """The match's line in lower case, as far as `length` to either side."""
+    """Return the match's line in lower case, as far as `length` to either side."""
     start = match.start("it")
     return before(match, length) + match.string[start : start + length].partition("\n")[0].lower()

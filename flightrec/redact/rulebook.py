@@ -16,38 +16,38 @@ _NEEDS_LETTER = re.compile(r"[a-z0-9_/]*[g-wyz](?![?*{])[^|]*").fullmatch
 class Rulebook:
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._rules = list(rules)
-        # The places in that list of the rules that have each clue.
+        # For each clue, the indexes of the rules that have it.
         self._clues: dict[re.Pattern[str], list[int]] = defaultdict(list)
-        for place, rule in enumerate(self._rules):
+        for index, rule in enumerate(self._rules):
             for clue in rule.clues:
-                self._clues[clue].append(place)
+                self._clues[clue].append(index)
         self._in_numbers = [clue for clue in self._clues if not _NEEDS_LETTER(clue.pattern)]
-        # Lines repeat their words, so each is searched once. These have a clue, for those rules.
+        # Lines repeat their words, so each word is searched for clues only once.
         self._seen: set[str] = set()
-        self._telling: dict[str, set[int]] = defaultdict(set)
+        self._rules_by_word: dict[str, set[int]] = defaultdict(set)
 
     def apply(self, text: str, placeholders: Placeholders) -> str:
-        places = {place for word in self.telling_words(text) for place in self._telling[word]}
-        for place in sorted(places):
-            text = self._rules[place].apply(text, placeholders)
+        indexes = {i for word in self.telling_words(text) for i in self._rules_by_word[word]}
+        for index in sorted(indexes):
+            text = self._rules[index].apply(text, placeholders)
         return text
 
     def telling_words(self, text: str) -> set[str]:
-        """Gives the words that have a clue, in lower case. A line with none hides nothing."""
+        """Return the words that hold a rule's clue, in lower case. Other words trigger no rule."""
         words = set(text.lower().split())
         if len(self._seen) > _MOST_WORDS_KEPT:
             self._seen.clear()
-            self._telling.clear()
+            self._rules_by_word.clear()
         if new := words - self._seen:
             self._seen |= new
             with_letters = set(filter(_HAS_LETTER, new))
             self._search(with_letters, self._clues)
             self._search(new - with_letters, self._in_numbers)
-        return self._telling.keys() & words
+        return self._rules_by_word.keys() & words
 
     def _search(self, words: set[str], clues: Iterable[re.Pattern[str]]) -> None:
         joined = " ".join(words)
         for clue in clues if words else ():
             if clue.search(joined):
                 for word in filter(clue.search, words):
-                    self._telling[word].update(self._clues[clue])
+                    self._rules_by_word[word].update(self._clues[clue])

@@ -1,4 +1,4 @@
-"""Passwords and tokens, by their label or their form."""
+"""Hides passwords and tokens, found by their label or their form."""
 
 import re
 

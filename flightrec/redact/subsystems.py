@@ -1,4 +1,4 @@
-"""Log lines that say nothing of graphics and much of people, which a report does without."""
+"""Finds log lines that say nothing of graphics and much of people, which a report leaves out."""
 
 import re
 
@@ -43,12 +43,12 @@ _ANY = re.compile(rf"{LINE_START}(?:{'|'.join(f'({form})' for form in _SUBSYSTEM
 
 
 def of(message: str) -> str | None:
-    """Names the subsystem of a message that is to be left out."""
+    """Name the subsystem of a message that is to be left out, or return None to keep it."""
     match = _ANY.match(message)
     return list(_SUBSYSTEMS)[match.lastindex - 1] if match and match.lastindex else None
 
 
-# For such lines within other text, such as the log that pstore kept.
+# These hide such lines within other text, such as the log that pstore kept.
 RULES = tuple(
     Rule(clues, rf"{LINE_START}(?P<it>(?-i:{form}).*)", as_kind("line"))
     for clues, form in _UNRELATED.values()

@@ -1,4 +1,4 @@
-"""The titles of windows, and the names of documents and volumes."""
+"""Hides the titles of windows, and the names of documents and volumes."""
 
 import re
 
@@ -20,7 +20,7 @@ _DOCUMENTS = r"pdf|docx?|xlsx?|pptx?|od[tsp]|epub|kdbx|mkv|mp[34]|webm|avi|mov|f
 
 
 def _of_mutter(match: Match, placeholders: Placeholders) -> str | None:
-    """Drivers explain numbers in brackets too."""
+    """Hide the title in Mutter's "0x1a00003 (title)". Drivers use that form too, so check."""
     is_window = match[0].startswith("W") or re.search(r"window|wm_|_net_", around(match, 300))
     return placeholders("title", match["it"]) if is_window else None
 
@@ -54,7 +54,7 @@ RULES = (
         as_kind("title"),
     ),
 )
-# For what the rules on home paths have left.
+# These catch the file names that the rules on home paths have left.
 FILE_RULES = (
     Rule(
         rf"\.(?:{_DOCUMENTS})\b",

@@ -1,4 +1,4 @@
-"""Words that people and machines are named after, and that a report needs for other things."""
+"""Lists words that people and machines are named after, but that a report needs as words."""
 
 # With a capital letter, these are more likely to be a person.
 GIVEN_NAMES = frozenset("ben bill chip drew grant june mark max may pat ray rob sam will".split())
