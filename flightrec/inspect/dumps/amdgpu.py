@@ -1,4 +1,4 @@
-"""amdgpu's devcoredump, as amdgpu_dev_coredump.c writes it, and amdgpu_device.c did before."""
+"""Parses amdgpu's devcoredump, from amdgpu_dev_coredump.c or, earlier, amdgpu_device.c."""
 
 import re
 from typing import TypedDict
@@ -55,7 +55,7 @@ class _Details(TypedDict):
 
 
 def parse(text: bytes, contents: Contents) -> Dump:
-    """`contents` goes unused, since amdgpu encodes nothing."""
+    """Parse a dump. `contents` goes unused, since amdgpu encodes nothing."""
     dump = Dump("amdgpu", "hang", read.UNEXPLAINED, "AMDGPU Device Coredump")
     thread = None
     if match := re.search(_PROCESS, text[: read.HEADER_BYTES]):
@@ -101,7 +101,7 @@ def parse(text: bytes, contents: Contents) -> Dump:
 
 
 def _expected(head: bytes, kernel: str | None) -> list[str]:
-    """Early dumps are whole with a header alone."""
+    """List the sections that a whole dump has. Before Linux 6.10, a header alone is whole."""
     if (read.release(kernel) or (6, 10)) >= (6, 10):
         return ["SOC Information", "IP Firmwares", _FAULT, _RINGS]
     return [_RINGS] if _FAULT.encode() in head else []
@@ -112,14 +112,14 @@ def _pairs(pattern: bytes, head: bytes) -> dict[str, str]:
 
 
 def _firmware(head: bytes) -> dict[str, str]:
-    """The kernel lists every firmware that it knows of, with 0 for those that the GPU lacks."""
+    """Return the firmware versions. The kernel lists those that the GPU lacks too, as 0."""
     loaded = {name: word for name, word in _pairs(_FIRMWARE, head).items() if int(word, 16)}
     vbios = read.value(head, "vbios ver_str")
     return loaded | ({"VBIOS": vbios} if vbios else {})
 
 
 def _fault(head: bytes) -> _Fault | None:
-    """The kernel prints these lines even if there was no fault, and then the status is 0."""
+    """Return the page fault, if any. Without one the kernel prints these lines with status 0."""
     status = read.number(head, "Protection fault status register")
     if not status:
         return None
@@ -143,7 +143,7 @@ def _word_count(block: bytes) -> int:
 
 
 def _rings_and_ibs(text: bytes) -> tuple[list[_Ring], list[_IndirectBuffer], list[str]]:
-    """Also returns the names of those that are not all there."""
+    """Return the rings, the indirect buffers, and the names of those that are cut short."""
     rings: list[_Ring] = []
     ibs: list[_IndirectBuffer] = []
     broken = []

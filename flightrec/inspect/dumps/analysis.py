@@ -1,4 +1,4 @@
-"""All that can be said of a dump."""
+"""Analyses a parsed dump: where each engine hung, which units were busy, what buffers are for."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,7 @@ from . import hang, labels
 from .hang import Hang
 from .model import Buffer, Dump, Engine
 
-# Each takes a walk of its batch.
+# Each hang costs a walk of its batch.
 MOST_HANGS = 4
 # A GPU that is not known is most likely a new one.
 _ASSUMED_GENERATION = 125

@@ -39,42 +39,42 @@ class Decoded(NamedTuple):
 
 
 class _DamageError(Exception):
-    """Ends a stream of pieces, after all that could be decoded."""
+    """This ends a buffer's stream of pieces, after all that could be decoded."""
 
 
 class Contents:
-    """One for each file."""
+    """Decodes buffers and counts them against the limits. Use one instance for each file."""
 
     def __init__(self) -> None:
         self._buffers = self._kept = self._inflated = 0
 
     def ascii85(self, text: bytes, *, is_compressed: bool = False) -> Decoded:
-        """Of the characters alone, without i915's `:` or `~`. Line breaks are passed over."""
+        """Decode ascii85 text, given without i915's `:` or `~`. Line breaks are skipped."""
         pieces = _from_ascii85(text)
         return self._gather(_inflate(pieces) if is_compressed else pieces)
 
     def hex(self, text: bytes) -> Decoded:
-        """Of lines that say `OFFSET :  WORD`."""
+        """Decode lines of the form `OFFSET :  WORD`."""
         return self._gather(_from_hex(text))
 
     def _gather(self, pieces: Iterable[bytes]) -> Decoded:
         self._buffers += 1
         if self._buffers > MOST_BUFFERS:
-            raise _refusal(f"the dump has more than {MOST_BUFFERS} buffers")
+            raise _limit_error(f"the dump has more than {MOST_BUFFERS} buffers")
         kept, size, damage = io.BytesIO(), 0, None
         try:
             for piece in pieces:
                 self._inflated += len(piece)
                 if self._inflated > LARGEST_INFLATED:
                     limit = f"{LARGEST_INFLATED >> 30} GiB"
-                    raise _refusal(f"the dump's buffers inflate to more than {limit}")
+                    raise _limit_error(f"the dump's buffers inflate to more than {limit}")
                 # Zeros take no memory until something follows them.
                 if not _ZEROS.startswith(piece):
                     data = piece.rstrip(b"\0")
                     self._kept += size + len(data) - kept.tell()
                     if self._kept > LARGEST_KEPT:
                         limit = f"{LARGEST_KEPT >> 20} MiB"
-                        raise _refusal(f"the dump's buffers hold more than {limit} of data")
+                        raise _limit_error(f"the dump's buffers hold more than {limit} of data")
                     kept.seek(size)
                     kept.write(data)
                 size += len(piece)
@@ -83,7 +83,7 @@ class Contents:
         return Decoded(kept.getvalue(), size, damage)
 
 
-def _refusal(cause: str) -> FlightrecError:
+def _limit_error(cause: str) -> FlightrecError:
     remedy = "If it is a real dump, delete its largest buffers from a copy, and inspect that."
     return FlightrecError(f"{cause}, which is the limit", remedy)
 
@@ -106,7 +106,7 @@ def _from_ascii85(text: bytes) -> Iterator[bytes]:
 
 
 def _words(digits: bytes) -> bytes:
-    """Takes every five digits from base 85 to a word at once, as lanes of one huge number.
+    """Convert every five base-85 digits to a word at once, as lanes of one huge number.
 
     A lane has its first digit lowest, so one product both weighs a digit and moves it onto the
     next. The word ends up where the last digit was, four bytes up.
@@ -139,7 +139,7 @@ class _LaneMasks(NamedTuple):
 
 @cache
 def _lane_masks(size_bits: int) -> _LaneMasks:
-    """Each mask repeated, for at least a number of digits that has this many bits."""
+    """Repeat each mask over enough lanes for a count of digits that has `size_bits` bits."""
     lowest_bits = int.from_bytes(b"\1\0\0\0\0" * ((1 << size_bits) // 5), "little")
     return _LaneMasks(*(mask * lowest_bits for mask in _LaneMasks()))
 
@@ -168,7 +168,7 @@ def _inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def past_hex_blocks(text: bytes, start: int) -> int:
-    """A head start for a pattern, which is slow: past blocks of lines as the kernel spaces them."""
+    """Skip whole blocks of hex lines in the kernel's spacing, which a regex is slow to do."""
     while text[start : start + len(_HEX_BLOCK)].translate(_HEX_DIGITS_TO_ZERO) == _HEX_BLOCK:
         start += len(_HEX_BLOCK)
     return start

@@ -1,4 +1,4 @@
-"""What the readers of xe's, amdgpu's and msm's devcoredumps share.
+"""Holds what the parsers of xe's, amdgpu's and msm's devcoredumps share.
 
 Their patterns begin with a literal, usually a newline, which `re` finds far faster than `^`. Those
 for a value end with a newline too, so that a line that was cut gives no value, not a wrong one.
@@ -13,7 +13,7 @@ from ...errors import FlightrecError
 UNEXPLAINED = "devcoredump"
 MID_LINE = "It ends in the middle of a line."
 HEADER_BYTES = 32 * 1024
-# Of sections, rings, registers or firmwares.
+# The limit on a dump's sections, rings, registers or firmwares.
 MAX_ITEMS = 4096
 HEX = rb"0x([0-9a-fA-F]{1,16})"
 
@@ -23,7 +23,7 @@ def decoded(text: bytes) -> str:
 
 
 def value(text: bytes, key: str) -> str | None:
-    """Of the first line that reads `key: value`."""
+    """Return the value of the first line that reads `key: value`."""
     match = re.search(rb"\n[ \t]*%s *: ?([^\n]{0,4096})\n" % re.escape(key).encode(), text)
     return (decoded(match[1]).strip() or None) if match else None
 
@@ -55,7 +55,7 @@ def matches(
 def blocks(
     pattern: bytes, text: bytes, what: str, limit: int = MAX_ITEMS
 ) -> Iterator[tuple[re.Match[bytes], bytes]]:
-    """Each match, with the text from its start through the newline that begins the next."""
+    """Yield each match, with the text from its start through the newline that begins the next."""
     found = list(matches(pattern, text, what, limit))
     ends = [match.start() + 1 for match in found[1:]] + [len(text)]
     for match, end in zip(found, ends, strict=False):
@@ -63,12 +63,12 @@ def blocks(
 
 
 def last_line(text: bytes) -> bytes:
-    """Empty unless it lacks its newline."""
+    """Return the last line if it lacks its newline, and otherwise nothing."""
     return text[text.rfind(b"\n") + 1 :]
 
 
 def gap(template: str, names: Iterable[str]) -> list[str]:
-    """One sentence about all the names, or none if there are none."""
+    """Return one sentence that lists the names, or no sentence if there are none."""
     listed = list(names)
     more = f" and {len(listed) - 8} more" if len(listed) > 8 else ""
     return [template.format(", ".join(listed[:8]) + more)] if listed else []

@@ -10,7 +10,7 @@ from .model import Dump
 
 
 def extract(dump: Dump, number: int, directory: Path) -> int:
-    """Returns how many. `number` counts the dumps of one file, from 1."""
+    """Write a file for each buffer, and count them. `number` counts a file's dumps from 1."""
     try:
         directory.mkdir(parents=True, exist_ok=True)
         for index, buffer in enumerate(dump.buffers):

@@ -1,4 +1,4 @@
-"""Where an Intel engine stopped: the command, the draw before it, and that draw's state."""
+"""Finds where an Intel engine stopped: the command, the draw before it, and that draw's state."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ class Hang:
     place: str | None = None
     current: Command | None = None
     around: list[Command] = field(default_factory=list)
-    # If the engine is back in its ring, those that the batch ended with.
+    # If the engine is back in its ring, the commands that the batch ended with.
     batch_end: list[Command] = field(default_factory=list)
     draw: Command | None = None
     state: State | None = None
@@ -42,7 +42,7 @@ class Hang:
 
 
 def locate(engine: Engine, buffers: list[Buffer], definitions: Definitions, mesa: str) -> Hang:
-    """`mesa` is the name that the driver gives itself."""
+    """Find where an engine stopped. `mesa` is the name that the Mesa driver gives itself."""
     own = [buffer for buffer in buffers if buffer.engine in (engine.name, None)]
     hang = Hang(engine)
     reader = _BatchReader(hang, definitions, _memory(own, "batch", "user"))
@@ -75,15 +75,15 @@ def _memory(buffers: list[Buffer], *names: str) -> Memory:
 
 
 def _walk(engine: Engine, definitions: Definitions, memory: Memory) -> Walk:
-    return Walk(definitions, _side(engine), memory)
+    return Walk(definitions, _engine_class(engine), memory)
 
 
-def _side(engine: Engine) -> str:
+def _engine_class(engine: Engine) -> str:
     return "video" if engine.kind.startswith("video") else engine.kind
 
 
 def _executing(engine: Engine, latest: list[Raw]) -> Raw:
-    """Of the commands up to the one at the engine's address. IPEHR has its first dword."""
+    """Pick the running command from those up to the engine's address, by its dword in IPEHR."""
     for raw in reversed(latest[-_LOOK_BACK:]):
         if int.from_bytes(raw.data[:4], "little") == engine.registers.get("IPEHR") != 0:
             return raw
@@ -94,7 +94,7 @@ class _BatchReader:
     def __init__(self, hang: Hang, definitions: Definitions, memory: Memory) -> None:
         self._hang, self._engine, self._memory = hang, hang.engine, memory
         self._definitions = definitions
-        self._context = Context(definitions, _side(self._engine))
+        self._context = Context(definitions, _engine_class(self._engine))
         self._assumed: dict[str, int] = {}
 
     def assume_iris(self) -> None:
@@ -114,7 +114,7 @@ class _BatchReader:
                 state = self._context.at(raw, self._memory)
                 self._note_purposes(state)
                 if not is_past:
-                    self._consider(raw, state, is_latest=raw == draw)
+                    self._blame_draw(raw, state, is_latest=raw == draw)
             is_past |= raw == current
 
     def _commands(self, starts: list[int], notices: list[str] | None = None) -> Iterator[Raw]:
@@ -126,7 +126,7 @@ class _BatchReader:
                     notices.append(f"At {item.address:#x}, {item.text}.")
 
     def _find_current(self, starts: list[int]) -> tuple[Raw | None, Raw | None]:
-        """Returns the current command, and the last draw that had been issued."""
+        """Return the current command, and the last draw that had been issued."""
         hang, acthd = self._hang, self._engine.registers.get("ACTHD", -1) & ADDRESS_MASK
         latest: deque[Raw] = deque(maxlen=BEFORE + _LOOK_BACK)
         draws: deque[Raw] = deque(maxlen=_LOOK_BACK + 1)
@@ -145,8 +145,8 @@ class _BatchReader:
         hang.batch_end = [raw.decoded() for raw in list(latest)[-BEFORE:]]
         return None, draws[-1] if draws else None
 
-    def _consider(self, raw: Raw, state: State, *, is_latest: bool) -> None:
-        """The streamer runs ahead, so a thread that cannot end may be of an earlier draw."""
+    def _blame_draw(self, raw: Raw, state: State, *, is_latest: bool) -> None:
+        """Blame the first draw whose shader cannot end, or the latest: the streamer runs ahead."""
         hang = self._hang
         if hang.draw or (not is_latest and all(shader.is_whole for shader in state.shaders)):
             return
@@ -175,7 +175,7 @@ class _BatchReader:
 
 
 def _data_addresses(state: State) -> Iterable[tuple[str, int]]:
-    """Of what drivers capture only when they are told to capture everything."""
+    """Yield the addresses of vertices and surfaces, which drivers capture only on request."""
     pointers = {
         "3DSTATE_VERTEX_BUFFERS": ("vertices", "Buffer Starting Address"),
         "3DSTATE_INDEX_BUFFER": ("indices", "Buffer Starting Address"),
@@ -192,7 +192,7 @@ def _data_addresses(state: State) -> Iterable[tuple[str, int]]:
 
 
 def _is_in_ring(engine: Engine, acthd: int, ring: Buffer | None) -> bool:
-    """There, ACTHD is an address on some GPUs, and on others a copy of HEAD."""
+    """Tell whether ACTHD is in the ring: as an address on some GPUs, a copy of HEAD on others."""
     if ring and 0 <= acthd - ring.address < ring.size:
         return True
     return (

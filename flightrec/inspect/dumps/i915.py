@@ -1,4 +1,4 @@
-"""An i915 error state: which engine hung, for whom, and whether the dump is whole."""
+"""Interprets an i915 error state: which engine hung, for whom, and whether the dump is whole."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from ...detect.log_lines import signal_in
 from .contents import Contents
 from .devcoredump import rows, versions
 from .i915_lines import Lines
-from .i915_names import KINDS, engine_name, present_name
+from .i915_names import KINDS, engine_name, modern_name
 from .model import Dump, Engine
 
 _DAMAGED_BUFFERS_NAMED = 3
@@ -19,7 +19,7 @@ _NUMBERED_INSTDONE = ("INSTDONE_1", "INSTDONE_2", "INSTDONE_3")
 
 
 def parse(text: bytes, contents: Contents) -> Dump:
-    """`text` starts at the dump's first line. It may be cut anywhere, or go on with prose."""
+    """Parse an error state from its first line. It may be cut anywhere, or go on with prose."""
     lines = Lines(text, contents)
     lines.read()
     engines = list(lines.engines.values())
@@ -50,11 +50,11 @@ def parse(text: bytes, contents: Contents) -> Dump:
 
 
 def _hung_among(engines: list[Engine], lines: Lines) -> list[Engine]:
-    """By the best evidence that the dump has."""
+    """Pick the engines that hung, by the best evidence that the dump has."""
     if marked := [engine for engine in engines if engine.is_hung]:
         return marked
     listed = re.search(r"(?:[Hh]ang|progress|hung|heartbeat) on (.*)", lines.reason)
-    names = [present_name(engine_name(name)) for name in listed[1].split(", ")] if listed else []
+    names = [modern_name(engine_name(name)) for name in listed[1].split(", ")] if listed else []
     if named := [engine for name, engine in lines.engines.items() if name in names]:
         return named
     # While the hash began with 0x, the number before it meant other things.

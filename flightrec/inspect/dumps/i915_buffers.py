@@ -1,4 +1,4 @@
-"""The data that follows a buffer's header in an i915 error state."""
+"""Reads the data that follows a buffer's header in an i915 error state."""
 
 import re
 
@@ -13,7 +13,7 @@ _ROWS_PRINTED = 1024
 
 
 def read_data(text: bytes, start: int, contents: Contents) -> tuple[Decoded, int]:
-    """From the line after the header. Also gives where the next line begins."""
+    """Decode the data at `start`, the line after a header, and return where the next line is."""
     if page_sizes := _PAGE_SIZES.match(text, start):
         start = page_sizes.end()
     unit = _PAGE

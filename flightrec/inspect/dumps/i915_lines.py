@@ -8,10 +8,10 @@ from ...errors import FlightrecError
 from ...model.signals import culprit
 from .contents import Contents
 from .i915_buffers import read_data
-from .i915_names import buffer_name, engine_kind, engine_name, present_name, register_name
+from .i915_names import buffer_name, engine_kind, engine_name, modern_name, register_name
 from .model import Buffer, Engine, Request
 
-# Buffers' data aside.
+# Lines of buffer data do not count.
 MOST_LINES = 200_000
 MOST_ENGINES = 256
 _MOST_REGISTERS = 1024
@@ -34,7 +34,7 @@ _HANDLERS: list[tuple[re.Pattern[bytes], _Handler]] = []
 
 
 def _pattern(source: str) -> re.Pattern[bytes]:
-    """Pasted text may have lost its indentation."""
+    """Compile a line's pattern, with the indentation optional, as pasted text may lose it."""
     source = re.sub("<([A-Z]+)>", lambda name: _PARTS[name[1]], source)
     return re.compile(rf"[ \t]{{0,8}}(?:{source})".encode())
 
@@ -57,16 +57,16 @@ class Lines:
     text: bytes
     contents: Contents
     headline: str | None = None
-    # What follows the code and the process in it.
+    # The rest of the headline, after the ecode and the process.
     reason: str = ""
     process: str | None = None
     pid: int | None = None
     fields: dict[str, str] = field(default_factory=dict)
-    # Those that belong to no engine.
+    # The registers that belong to no engine.
     registers: dict[str, int] = field(default_factory=dict)
-    # By their present names.
+    # Keyed by modern_name().
     engines: dict[str, Engine] = field(default_factory=dict)
-    # Those that the header lists with a process.
+    # The engines that the header lists with a process.
     active: list[Engine] = field(default_factory=list)
     buffers: list[Buffer] = field(default_factory=list)
     process_names: dict[int, str] = field(default_factory=dict)
@@ -96,7 +96,7 @@ class Lines:
                 self._at = self.text.find(b"\n", self._at) + 1 or len(self.text)
             if self._at == len(self.text):
                 return
-        raise _refusal(f"{MOST_LINES} lines besides its buffers' data")
+        raise _limit_error(f"{MOST_LINES} lines besides its buffers' data")
 
     @_on(rf"(?P<key>{_FIELDS}): +(?P<value>\S.*)\n")
     def _field(self, line: Line) -> None:
@@ -151,7 +151,7 @@ class Lines:
 
     @_on(r"ELSP\[\d\]:(?! +pid)")
     def _idle_port(self, _: Line) -> None:
-        """The kernel puts no line break after it, so the next line begins here."""
+        """Skip an idle port. The kernel puts no line break after it, so the next line is here."""
 
     @_on(
         r"(?:(?P<port>ELSP\[\d\]): +)?(?:pid (?P<pid>-?\d{1,10}), )?(?:ban score -?\d+, )?"
@@ -215,9 +215,9 @@ class Lines:
 
     def _engine_in(self, line: Line) -> Engine:
         name = engine_name(_text(line, "engine"))
-        if (key := present_name(name)) not in self.engines:
+        if (key := modern_name(name)) not in self.engines:
             if len(self.engines) == MOST_ENGINES:
-                raise _refusal(f"{MOST_ENGINES} engines")
+                raise _limit_error(f"{MOST_ENGINES} engines")
             self.engines[key] = Engine(name, engine_kind(name))
         return self.engines[key]
 
@@ -252,6 +252,6 @@ def _value(line: Line) -> int:
     return int(line["value"] + (line["low"] or b""), 16) & (1 << 64) - 1
 
 
-def _refusal(limit: str) -> FlightrecError:
+def _limit_error(limit: str) -> FlightrecError:
     cause = f"the dump has more than {limit}, which is the limit"
     return FlightrecError(cause, "Check that the file holds one error state and nothing else.")

@@ -1,4 +1,4 @@
-"""One name for each engine, register and buffer that i915 has spelled in several ways."""
+"""Gives one name to each engine, register and buffer that i915 has spelled in several ways."""
 
 import re
 
@@ -6,7 +6,7 @@ import re
 KINDS = ("render", "blitter", "video", "video enhancement", "compute", "other")
 
 KIND_OF_ENGINE = dict(zip(("rcs", "bcs", "vcs", "vecs", "ccs"), KINDS, strict=False))
-_PRESENT_NAMES = {
+_MODERN_NAMES = {
     "render": "rcs0",
     "blt": "bcs0",
     "bsd": "vcs0",
@@ -39,13 +39,13 @@ def engine_name(written: str) -> str:
     return _ENGINES.get(name, name)
 
 
-def present_name(name: str) -> str:
-    """Around Linux 4.15, one dump has both an engine's old name and this one."""
-    return _PRESENT_NAMES.get(name, name)
+def modern_name(name: str) -> str:
+    """Return an engine's name in today's i915. Around Linux 4.15, one dump has both names."""
+    return _MODERN_NAMES.get(name, name)
 
 
 def engine_kind(name: str) -> str:
-    return KIND_OF_ENGINE.get(present_name(name).rstrip("0123456789'"), "other")
+    return KIND_OF_ENGINE.get(modern_name(name).rstrip("0123456789'"), "other")
 
 
 def buffer_name(written: str) -> str:
@@ -53,7 +53,7 @@ def buffer_name(written: str) -> str:
 
 
 def register_name(written: str) -> tuple[str, int]:
-    """With the shift that puts the value in its place, as GuC lists an address in halves."""
+    """Return a register's usual name and its value's shift, as GuC lists addresses in halves."""
     parts = _GUC_SPELLING.fullmatch(written)
     assert parts, "any name matches"
     name = _REGISTERS.get(parts["name"], parts["name"])

@@ -1,4 +1,4 @@
-"""What buffers say of themselves: Mesa's name, and applications' labels (flightrec_intel.h)."""
+"""Finds Mesa's name and applications' labels (flightrec_intel.h) in a buffer's data."""
 
 import struct
 from collections.abc import Iterator
@@ -17,14 +17,14 @@ _MOST_LABELS = 64
 
 
 class Label(NamedTuple):
-    # Of what is labelled, which follows the label.
+    # The offset of the labelled data, which follows the label.
     offset: int
     size: int
     text: str
 
 
 def mesa_name(data: bytes) -> str | None:
-    """Such as "Iris 22.3.6 build"."""
+    """Return the name that Mesa left in a buffer, such as "Iris 22.3.6 build"."""
     if (at := data.find(_MESA_MAGIC)) < 0:
         return None
     at += len(_MESA_MAGIC)

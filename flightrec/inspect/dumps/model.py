@@ -1,4 +1,4 @@
-"""What a crash dump holds, whichever driver wrote it."""
+"""Defines what a crash dump holds, whichever driver wrote it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ class Buffer:
     engine: str | None
     address: int
     size: int
-    # From its start, without the zeros at its end.
+    # Its contents, without the zeros at its end.
     data: bytes
     # Why it is not all there. `size` is then as much as is known.
     damage: str | None = None
@@ -66,7 +66,7 @@ class Dump:
     stamp: str | None = None
     # Why it is partial, in sentences. Empty if it is whole.
     gaps: list[str] = field(default_factory=list)
-    # Of an Intel GPU. No two have one name.
+    # Only Intel's dumps list engines. Their names are unique.
     engines: list[Engine] = field(default_factory=list)
     buffers: list[Buffer] = field(default_factory=list)
     # What else this driver says: rows for people, with labels of up to 10 characters, and the

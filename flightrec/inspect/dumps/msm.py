@@ -1,4 +1,4 @@
-"""msm's devcoredumps: the GPU's, from adreno_gpu.c and a6xx_gpu_state.c, and the display's."""
+"""Parses msm's devcoredumps: the GPU's (adreno_gpu.c, a6xx_gpu_state.c) and the display's."""
 
 import re
 from typing import TypedDict
@@ -178,7 +178,7 @@ def _ring(name: str, entry: bytes) -> _Ring:
 
 
 def _gpu_text(revision: str) -> str:
-    """Newer GPUs have 0 for their number, and only a chip id."""
+    """Name the GPU. Newer ones have 0 for their number, and only a chip id."""
     number, _, chip = revision.partition(" ")
     return f"Adreno, chip id {chip.strip('()')}" if number == "0" else f"Adreno {revision}"
 

@@ -1,4 +1,4 @@
-"""A dump's analysis as text: rows for the first screen, and the sections that follow them."""
+"""Writes a dump's analysis as text: rows for the first screen, and the sections that follow."""
 
 import textwrap
 from collections import defaultdict
@@ -21,7 +21,7 @@ _SHORTENED = " (fields of 0 are left out)"
 
 
 def rows(analysis: Analysis) -> Iterator[Row]:
-    """What a log would not have said."""
+    """Yield the summary rows that a dump adds to what the kernel log would say."""
     dump = analysis.dump
     yield from (("Partial", gap) for gap in dump.gaps)
     chip = f"PCI id {dump.pci_id:04x}" if dump.pci_id else ""
@@ -59,7 +59,7 @@ def _hang_rows(found: Hang, analysis: Analysis) -> Iterator[Row]:
 
 
 def _busy(engine: Engine, analysis: Analysis) -> Iterator[str]:
-    """The subslices that agree share a line."""
+    """Yield a line of busy units for each INSTDONE register. Subslices that agree share one."""
     instances = defaultdict(list)
     for register, units in analysis.busy_units[engine.name].items():
         name, bracket, index = register.partition("[")
@@ -107,14 +107,16 @@ def _hang_sections(
 def _commands(commands: list[Command], current: Command | None) -> Iterator[str]:
     for command in commands:
         # Most fields are flags that are off, and would push the current command off the screen.
-        shown = command if command == current else command._replace(fields=_set(command.fields))
+        shown = command if command == current else command._replace(fields=_nonzero(command.fields))
         heading, *fields = wording.command_lines(shown)
         yield f"--> {heading}  <-- current" if command == current else f"    {heading}"
         yield from (f"    {line}" for line in fields)
 
 
-def _set(fields: tuple[Field, ...]) -> tuple[Field, ...]:
-    pruned = (f._replace(value=_set(f.value)) if isinstance(f.value, tuple) else f for f in fields)
+def _nonzero(fields: tuple[Field, ...]) -> tuple[Field, ...]:
+    pruned = (
+        f._replace(value=_nonzero(f.value)) if isinstance(f.value, tuple) else f for f in fields
+    )
     return tuple(field for field in pruned if field.value)
 
 

@@ -1,4 +1,4 @@
-"""A file as whole lines of plain text, a bounded number at a time."""
+"""Reads a file as whole lines of plain text, a bounded number at a time."""
 
 import io
 import re
@@ -31,7 +31,7 @@ _BY_MAGIC = {
 
 
 def chunks_of(file: io.BufferedReader, name: str) -> Iterator[str]:
-    """Every chunk ends with a newline. A line that spans chunks may lose its end."""
+    """Yield chunks that each end with a newline. A line that spans chunks may lose its end."""
     head = file.peek()
     for magic, (what, remedy) in _BY_MAGIC.items():
         if head.startswith(magic):

@@ -1,4 +1,4 @@
-"""What dmesg, journalctl, syslog and people put before a kernel message."""
+"""Parses what dmesg, journalctl, syslog and people put before a kernel message."""
 
 import re
 from typing import NamedTuple
@@ -63,7 +63,7 @@ def without_margin(line: str) -> str:
 
 
 def parse(line: str) -> Header:
-    """`line` has no margin."""
+    """Split a line, already without its margin, into the message and what precedes it."""
     if line[:1].isdigit() and (record := next(kernel_log.parse([line.encode()]), None)):
         uptime = f"{record.stamp // 10**9}.{record.stamp // 1000 % 10**6:06}"
         may_signal = record.facility == 0 and record.level < DEBUG
@@ -81,8 +81,8 @@ def parse(line: str) -> Header:
 
     if "kernel: " in line and (tag := _KERNEL_TAG.match(line)):
         host = tag["words"].strip() or None
-        is_loud, line = _take_level(line[tag.end() :])
-        may_signal = may_signal and is_loud and not _DEBUG_WORD.search(tag["words"])
+        is_above_debug, line = _take_level(line[tag.end() :])
+        may_signal = may_signal and is_above_debug and not _DEBUG_WORD.search(tag["words"])
     elif needs_tag:
         may_signal = False
 
@@ -94,7 +94,7 @@ def parse(line: str) -> Header:
 
 
 def _take_level(line: str) -> tuple[bool, str]:
-    """Whether the line may be the kernel's and above debug level, and the rest of it."""
+    """Return whether the line may be the kernel's and above debug level, and the rest of it."""
     level = _LEVEL.match(line)
     if not level:
         return True, line
