@@ -1,1 +1,1 @@
-"""`flightrec top`. The sampler runs as the daemon's child, and the rest as the user."""
+"""Implements `flightrec top`. The sampler runs as the daemon's child, the rest as the user."""

@@ -1,4 +1,4 @@
-"""The live view: its keys, and when it is drawn."""
+"""Runs the live view: handles its keys, and decides when to redraw."""
 
 import asyncio
 import os
@@ -52,7 +52,7 @@ class Board(Widget):
 
 
 class Top(App[FlightrecError]):
-    """Exits with the error that ended the feed, if one did."""
+    """The live view exits with the error that ended the feed, if one did."""
 
     CSS = """
     Screen { overflow: hidden; background: ansi_default; color: ansi_default; }
@@ -85,7 +85,7 @@ class Top(App[FlightrecError]):
         self.animation_level = "none"
         self._feed, self._selection = feed, selection
         self._count, self._received = count, 1
-        self._zoom = layout.USUAL_ZOOM
+        self._zoom = layout.DEFAULT_ZOOM
         self._is_paused = self._shows_notes = False
         self._board = Board(self._lines)
         self._filter = Input(placeholder="names or pids, with commas between; * matches anything")
@@ -102,7 +102,7 @@ class Top(App[FlightrecError]):
         self.post_message(self.Arrival())
 
     def on_top_arrival(self) -> None:
-        """A machine that has fallen behind draws once for all the samples that wait."""
+        """Take every waiting sample and draw once, so that a slow machine catches up."""
         try:
             while self._received != self._count and self._feed.is_ready():
                 self._history = history.extended(self._history, self._feed.next())

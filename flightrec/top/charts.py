@@ -1,4 +1,4 @@
-"""Times, drawn in block characters."""
+"""Draws frame times and jobs in block characters."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from .figures import MILLISECOND, Spread, duration
+from .figures import MILLISECOND, Percentiles, duration
 from .sample import Batch, Flip
 
 WAITING, RUNNING, START_UNSEEN, FAILED = "─", "▇", "▒", "x"
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
-_AFTER_REST, _OFF_SCALE = "·", "▲"
+_AFTER_PAUSE, _OFF_SCALE = "·", "▲"
 _BY_MISSED_VBLANKS = ("green", "yellow", "red")
 
 
@@ -25,7 +25,7 @@ class Axis(NamedTuple):
         return self.span // self.width
 
     def column(self, time: int) -> int:
-        """Columns begin at fixed times, so that a picture keeps its shape as it scrolls."""
+        """Return a time's column. Columns begin at fixed times, so a scrolling shape is kept."""
         return min(time // self.step - self.now // self.step, 0) + self.width - 1
 
     def columns(self, start: int, end: int) -> range:
@@ -38,15 +38,15 @@ class Axis(NamedTuple):
         return Text(line.ljust(self.width - 6, "─") + " now ┘", "dim")
 
 
-def scale_for(intervals: Spread | None) -> int:
-    """Leaves room above the usual frame, and does not let one long stall flatten the rest."""
+def scale_for(intervals: Percentiles | None) -> int:
+    """Choose a scale with room above the usual frame, which one long stall cannot flatten."""
     wanted = min(max(intervals.max, 1.5 * intervals.p50), 4 * intervals.p50) if intervals else 0
     scales = (n * int(10**power) * MILLISECOND for power in range(9) for n in (2, 4, 6, 8, 10))
     return next(scale for scale in scales if scale >= wanted)
 
 
 def frame_graph(flips: Iterable[Flip], axis: Axis, scale: int, height: int) -> list[Text]:
-    """Each column is as high as its longest frame."""
+    """Draw frame times as bars, each column as high as its longest frame."""
     longest: dict[int, Flip] = {}
     for flip in flips:
         for column in axis.columns(flip.time - (flip.interval or 0), flip.time):
@@ -57,7 +57,7 @@ def frame_graph(flips: Iterable[Flip], axis: Axis, scale: int, height: int) -> l
 
 
 def lane(batches: Iterable[Batch], axis: Axis, colour: str) -> Text:
-    """A running block is as high as the part of its column's time that was taken."""
+    """Draw one client's jobs. A block's height is the share of its column in which they ran."""
     cells = [(" ", "")] * axis.width
     ran = [0] * axis.width
     failures = []
@@ -90,12 +90,12 @@ def meter(fraction: float, width: int, colour: str) -> Text:
 
 
 def _bar(flip: Flip | None, scale: int, height: int) -> tuple[str, str]:
-    """Its glyphs from the top down, and its style."""
+    """Return a bar's glyphs from the top down, and its style."""
     if not flip:
         return " " * height, ""
     style = _BY_MISSED_VBLANKS[min(flip.missed_vblanks, 2)]
     if flip.interval is None:
-        return _AFTER_REST.rjust(height), style
+        return _AFTER_PAUSE.rjust(height), style
     if flip.interval > scale:
         return _OFF_SCALE.ljust(height, "█"), style
     eighths = max(round(8 * height * flip.interval / scale), 1)

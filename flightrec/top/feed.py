@@ -1,4 +1,4 @@
-"""The daemon's samples, received in a thread so that the view never waits for them."""
+"""Receives the daemon's samples in a thread, so that the view never waits for them."""
 
 import threading
 from collections.abc import Callable

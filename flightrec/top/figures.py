@@ -1,4 +1,4 @@
-"""The figures of a sample, and the words for them that both views use."""
+"""Computes a sample's statistics, and words them for both the live and the plain view."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
 
-class Spread(NamedTuple):
+class Percentiles(NamedTuple):
     p50: int
     p90: int
     p99: int
@@ -29,8 +29,8 @@ class Screen(NamedTuple):
     crtc: str
     flips: list[Flip]
     fps: float
-    intervals: Spread | None
-    latencies: Spread | None
+    intervals: Percentiles | None
+    latencies: Percentiles | None
 
     @property
     def missed(self) -> str:
@@ -40,18 +40,18 @@ class Screen(NamedTuple):
 
 
 class Lane(NamedTuple):
-    """One client's batches on one ring."""
+    """A lane holds one client's batches on one ring."""
 
     owner: Owner
     batches: list[Batch]
     # From queued to ended.
-    latencies: Spread | None
+    latencies: Percentiles | None
 
 
 class Ring(NamedTuple):
     name: str
     lanes: list[Lane]
-    # In words, or empty if nothing is unfinished.
+    # The unfinished jobs in words, or empty if there are none.
     backlog: str
 
 
@@ -72,15 +72,15 @@ def screens(sample: Sample) -> list[Screen]:
             crtc,
             flips,
             len(flips) * SECOND / max(sample.time - sample.since, 1),
-            _spread(flip.interval for flip in flips),
-            _spread(flip.latency for flip in flips),
+            _percentiles(flip.interval for flip in flips),
+            _percentiles(flip.latency for flip in flips),
         )
         for crtc, flips in sorted(_grouped(sample.flips, lambda flip: flip.crtc).items())
     ]
 
 
 def rings(sample: Sample) -> list[Ring]:
-    """In an order that holds still from one sample to the next."""
+    """Group the jobs by ring, in an order that stays the same from one sample to the next."""
     by_ring = _grouped(sample.finished + sample.unfinished, lambda batch: batch.ring)
     return [
         Ring(name, _lanes(batches), _backlog(batches, sample.time))
@@ -89,7 +89,7 @@ def rings(sample: Sample) -> list[Ring]:
 
 
 def engines(sample: Sample) -> list[Engine]:
-    """Busiest first."""
+    """Group the loads by engine, busiest first."""
     found = []
     for name, loads in _grouped(sample.loads or (), lambda load: load.engine).items():
         by_pmu = next((load.busy for load in loads if not load.owner), None)
@@ -126,7 +126,7 @@ def duration(ns: int) -> str:
 
 def _lanes(batches: list[Batch]) -> list[Lane]:
     return [
-        Lane(owner, own, _spread(batch.ended - batch.queued for batch in own if batch.ended))
+        Lane(owner, own, _percentiles(batch.ended - batch.queued for batch in own if batch.ended))
         for owner, own in sorted(_grouped(batches, lambda batch: batch.owner).items())
     ]
 
@@ -140,9 +140,9 @@ def _backlog(batches: list[Batch], now: int) -> str:
     return f"{len(unfinished):,} unfinished, oldest {age} ({oldest.owner})"
 
 
-def _spread(times: Iterable[int | None]) -> Spread | None:
+def _percentiles(times: Iterable[int | None]) -> Percentiles | None:
     ordered = sorted(time for time in times if time is not None)
-    return Spread(*(percentile(ordered, p) for p in (50, 90, 99, 100))) if ordered else None
+    return Percentiles(*(percentile(ordered, p) for p in (50, 90, 99, 100))) if ordered else None
 
 
 def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:

@@ -1,8 +1,8 @@
-"""The last minute of samples, as one."""
+"""Merges the last minute of samples into one."""
 
 from .sample import HISTORY_NS, Sample
 
-# Of flips, and of batches. A very busy GPU gets less than a minute.
+# The limit on flips, and on batches. A very busy GPU gets less than a minute.
 MOST_KEPT = 32768
 
 

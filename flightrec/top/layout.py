@@ -11,14 +11,14 @@ from .figures import MILLISECOND, duration
 from .sample import Sample
 
 _LEAST_WIDTH_FOR_TWO = 76
-# With its title, figures and ruler.
+# A frame graph's modest and full height, with its title, figures and ruler.
 _GRAPH_HEIGHTS = (7, 19)
 
 
 class Zoom(NamedTuple):
-    # Of the frame graph, and of all figures.
+    # The time that the frame graph and all figures cover.
     span: int
-    # Shorter, because a job takes a small part of a frame.
+    # The job lanes cover less, because a job takes a small part of a frame.
     lane_span: int
 
 
@@ -28,7 +28,7 @@ ZOOMS = [
     Zoom(seconds * SECOND, milliseconds * MILLISECOND)
     for seconds, milliseconds in zip(_SPAN_SECONDS, _LANE_SPAN_MILLISECONDS, strict=True)
 ]
-USUAL_ZOOM = 3
+DEFAULT_ZOOM = 3
 
 
 def lines(sample: Sample, zoom: Zoom, width: int, height: int) -> list[Text]:
@@ -77,7 +77,7 @@ def cut(panel: list[Text], height: int) -> list[Text]:
 
 
 def _shared(rows: int, needs: list[tuple[int, int, int]]) -> list[int]:
-    """Deals rows out one at a time, and meets every panel's need before anyone's next."""
+    """Deal rows out in turn, meeting every panel's smaller need before anyone's larger one."""
     heights = [0] * len(needs)
     for wanted in zip(*needs, strict=True):
         while rows > 0 and (short := [i for i, n in enumerate(wanted) if heights[i] < n]):

@@ -1,4 +1,4 @@
-"""Samples as plain text, for a pipe or a log."""
+"""Prints samples as plain text, for a pipe or a log."""
 
 import itertools
 from collections.abc import Iterator
@@ -12,16 +12,16 @@ from .selection import Selection
 
 
 def show(feed: Feed, selection: Selection, interval: float, count: int | None) -> None:
-    said: list[str] = []
+    printed: list[str] = []
     for index in range(count) if count else itertools.count():
         sample = selection.apply(feed.next())
         if not index:
             # It comes with a minute of history.
             sample = sample.last(round(interval * SECOND))
         remarks = figures.remarks(sample)
-        news = [("Note", remark) for remark in remarks if remark not in said]
-        said = remarks
-        print(labelled([*_rows(sample, selection), *news]), flush=True)
+        new_notes = [("Note", remark) for remark in remarks if remark not in printed]
+        printed = remarks
+        print(labelled([*_rows(sample, selection), *new_notes]), flush=True)
 
 
 def _rows(sample: Sample, selection: Selection) -> Iterator[tuple[str, str]]:

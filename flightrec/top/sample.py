@@ -1,4 +1,4 @@
-"""What the sampler tells the view, one line of JSON at a time. Times are in nanoseconds."""
+"""Defines the samples that the view gets, each a line of JSON. Times are in nanoseconds."""
 
 import json
 from functools import lru_cache
@@ -12,7 +12,7 @@ HISTORY_NS = 60 * SECOND
 
 
 class Flip(NamedTuple):
-    """A Pace, on a CRTC that is named."""
+    """A flip holds one frame's timing, as in activity.frames.Pace, and its CRTC's name."""
 
     crtc: str
     time: int
@@ -23,7 +23,7 @@ class Flip(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """As much of a Job as is shown."""
+    """A batch holds the fields of a GPU job that the view shows."""
 
     owner: Owner
     ring: str
@@ -77,39 +77,39 @@ def encode(sample: Sample) -> bytes:
 
 
 def decode(line: bytes) -> Sample:
-    """Any process can choose its name, so all text is made harmless here, on its way in."""
+    """Parse a sample and escape all its text, since any process can choose its own name."""
     sent: Any = Sample(**json.loads(line))  # Its records are still JSON's lists.
     return Sample(
         sent.since,
         sent.time,
-        flips=[Flip(harmless(crtc), *rest) for crtc, *rest in sent.flips],
+        flips=[Flip(escaped(crtc), *rest) for crtc, *rest in sent.flips],
         finished=_batches(sent.finished),
         unfinished=_batches(sent.unfinished),
         loads=sent.loads
-        and [Load(o and _owner(*o), harmless(name), busy) for o, name, busy in sent.loads],
+        and [Load(o and _owner(*o), escaped(name), busy) for o, name, busy in sent.loads],
         memory=[
-            Memory(owner and _owner(*owner), buffers, size, _with_harmless_keys(regions))
+            Memory(owner and _owner(*owner), buffers, size, _with_escaped_keys(regions))
             for owner, buffers, size, regions in sent.memory
         ],
-        notes=[harmless(note) for note in sent.notes],
-        dropped=_with_harmless_keys(sent.dropped),
+        notes=[escaped(note) for note in sent.notes],
+        dropped=_with_escaped_keys(sent.dropped),
     )
 
 
 # These two caches also let a minute of batches share a few objects.
 @lru_cache(1024)
-def harmless(text: str) -> str:
+def escaped(text: str) -> str:
     return printable(text).replace("\t", "\\t")
 
 
 @lru_cache(1024)
 def _owner(pid: int, name: str, born: int) -> Owner:
-    return Owner(pid, harmless(name), born)
+    return Owner(pid, escaped(name), born)
 
 
 def _batches(decoded: Any) -> list[Batch]:
-    return [Batch(_owner(*owner), harmless(ring), *rest) for owner, ring, *rest in decoded]
+    return [Batch(_owner(*owner), escaped(ring), *rest) for owner, ring, *rest in decoded]
 
 
-def _with_harmless_keys(counts: dict[str, int]) -> dict[str, int]:
-    return {harmless(key): count for key, count in counts.items()}
+def _with_escaped_keys(counts: dict[str, int]) -> dict[str, int]:
+    return {escaped(key): count for key, count in counts.items()}

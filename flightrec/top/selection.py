@@ -1,4 +1,4 @@
-"""Which processes are shown."""
+"""Filters a sample down to the processes that the user wants shown."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..activity.model import Owner
-from .sample import Sample, harmless
+from .sample import Sample, escaped
 from .terminal import Terminal
 
 # The kernel keeps no more of a process's name.
@@ -14,7 +14,7 @@ _NAME_LENGTH = 15
 
 
 class Selection(NamedTuple):
-    """A pattern is a pid, or a name that may have the shell's wildcards."""
+    """A selection lists patterns: each a pid, or a name that may have the shell's wildcards."""
 
     only: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class Selection(NamedTuple):
         return (not self.only or _matches(owner, self.only)) and not _matches(owner, self.excluded)
 
     def apply(self, sample: Sample) -> Sample:
-        """Flips and the PMU's loads stay: they are a screen's and an engine's, whoever drew."""
+        """Drop hidden processes. Flips and PMU loads stay: they belong to a screen or engine."""
         if self == Selection():
             return sample
         shows, terminal = cache(self.shows), self.hidden_terminal
@@ -37,7 +37,7 @@ class Selection(NamedTuple):
             unfinished=[batch for batch in sample.unfinished if shows(batch.owner)],
             loads=sample.loads and [x for x in sample.loads if not x.owner or shows(x.owner)],
             memory=[memory for memory in sample.memory if shows(memory.owner)],
-            notes=[harmless(terminal.why_unknown), *sample.notes]
+            notes=[escaped(terminal.why_unknown), *sample.notes]
             if terminal and terminal.why_unknown
             else sample.notes,
         )
@@ -47,7 +47,7 @@ class Selection(NamedTuple):
         if self.hidden_terminal and self.hidden_terminal.pid:
             left_out.append(f"this terminal ({self.hidden_terminal.name})")
         lists = (("only", self.only), ("without", left_out))
-        return harmless("; ".join(f"{word} {', '.join(names)}" for word, names in lists if names))
+        return escaped("; ".join(f"{word} {', '.join(names)}" for word, names in lists if names))
 
 
 def _matches(owner: Owner, patterns: Iterable[str]) -> bool:

@@ -28,9 +28,9 @@ class _Process(NamedTuple):
 
 
 def find(pid: int) -> Terminal:
-    """An emulator is the nearest ancestor outside the pty. The compositor is further up."""
+    """Find the emulator: the nearest ancestor outside the pty. The compositor is further up."""
     tty = 0
-    for process in _lineage(pid):
+    for process in _ancestors(pid):
         if not tty or process.tty == tty or process.name in _RELAYS:
             tty = process.tty
         elif os.major(tty) not in _PTY_MAJORS:
@@ -48,7 +48,7 @@ def _unknown(reason: str) -> Terminal:
     return Terminal(why_unknown=f"the terminal is not hidden: {reason}. Name it with --exclude")
 
 
-def _lineage(pid: int) -> Iterator[_Process]:
+def _ancestors(pid: int) -> Iterator[_Process]:
     with suppress(OSError):
         while pid:
             # The name is in parentheses, and can hold any.
@@ -60,7 +60,7 @@ def _lineage(pid: int) -> Iterator[_Process]:
 
 
 def _may_hold_a_pty(pid: int) -> bool:
-    """Whoever adopted an orphaned shell holds none."""
+    """Tell whether a process may have a pty master. The adopter of an orphaned shell has none."""
     try:
         descriptors = list((PROC / f"{pid}/fd").iterdir())
     except OSError:
