@@ -34,7 +34,7 @@ CAST_FUNCTION, WORDS_STRUCTURE = "bpf_rdonly_cast", "sysinfo"
 
 # Checksum, site, length, time, pid.
 RECORD_HEADER = struct.Struct("<IHHQI")
-# A call site, after its rate counters: text length, argument count, flags, then each argument's width and kind.
+# A site, after its `pace`: text length, argument count, flags, each argument's width and kind.
 SITE_HEADER = struct.Struct(f"<24xHBB{2 * (MAX_ARGUMENTS + 2)}x{MAX_ARGUMENTS + 2}s")
 
 

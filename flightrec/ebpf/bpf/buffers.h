@@ -77,7 +77,8 @@ static __always_inline void note_sharer(struct buffer *buffer, const struct owne
 {
 	struct owner *first = &buffer->sharers[0], *latest = &buffer->sharers[1];
 
-	if (same_owner(sharer, &buffer->creator) || same_owner(sharer, first) || same_owner(sharer, latest))
+	if (same_owner(sharer, &buffer->creator) || same_owner(sharer, first) ||
+	    same_owner(sharer, latest))
 		return;
 	if (latest->pid)
 		buffer->flags |= FLAG_WIDELY_SHARED;
