@@ -46,9 +46,8 @@ class Board(Widget):
 
     def render_line(self, y: int) -> Strip:
         strip = self._strips[y] if y < len(self._strips) else Strip([])
-        return strip.apply_style(self.rich_style).adjust_cell_length(
-            self.size.width, self.rich_style
-        )
+        style = self.rich_style
+        return strip.apply_style(style).adjust_cell_length(self.size.width, style)
 
 
 class Top(App[FlightrecError]):
@@ -109,7 +108,9 @@ class Top(App[FlightrecError]):
                 self._received += 1
         except FlightrecError as error:
             self.exit(error)
-        self._catch_up()
+        if not self._is_paused and self._shown is not self._history:
+            self._shown = self._history
+            self._board.redraw()
         if self._received == self._count:
             self.exit()
 
@@ -148,11 +149,6 @@ class Top(App[FlightrecError]):
         self._selection = self._selection._replace(only=tuple(patterns))
         self.action_close_filter()
         self._board.redraw()
-
-    def _catch_up(self) -> None:
-        if not self._is_paused and self._shown is not self._history:
-            self._shown = self._history
-            self._board.redraw()
 
     def _lines(self, width: int, height: int) -> list[Text]:
         zoom, room = layout.ZOOMS[self._zoom], max(height - 1, 0)

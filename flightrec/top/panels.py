@@ -39,10 +39,8 @@ def frames(screen: Screen, sample: Sample, span: int, width: int, height: int) -
     times = Text(f" {screen.intervals or 'each came after a rest'}")
     if latencies := screen.latencies:
         times.append("   commit to flip ", "dim")
-        is_wide = width >= 100
-        times.append(
-            str(latencies) if is_wide else f"p50 {ms(latencies.p50)}  max {ms(latencies.max)}"
-        )
+        brief = f"p50 {ms(latencies.p50)}  max {ms(latencies.max)}"
+        times.append(str(latencies) if width >= 100 else brief)
     lines = [title("Frames", pace, width), times]
     rows = height - 3
     if rows < 1 or width < _SCALE_WIDTH + _LEAST_CHART_WIDTH:
@@ -74,13 +72,9 @@ def jobs(rings: list[Ring], sample: Sample, span: int, colours: Palette, width: 
         lines.append(Text.assemble(f" {ring.name}  ", (ring.backlog, "yellow")))
         for owner, batches, latencies in ring.lanes:
             times = (ms(getattr(latencies, column)) if latencies else "-" for column in columns)
-            lines.append(
-                Text.assemble(
-                    _name(owner, colours, name_width, indent=2),
-                    charts.lane(batches, axis, colours[owner.pid]),
-                    "".join(f" {cell:>5}" for cell in (len(batches), *times)),
-                )
-            )
+            name = _name(owner, colours, name_width, indent=2)
+            cells = "".join(f" {cell:>5}" for cell in (len(batches), *times))
+            lines.append(Text.assemble(name, charts.lane(batches, axis, colours[owner.pid]), cells))
     return lines
 
 

@@ -105,9 +105,6 @@ def _purposes(analysis: Analysis, buffer: Buffer, mesa: str | None, is_labelled:
     if not buffer.data:
         return [] if buffer.damage else ["all zero"]
     generation = analysis.generation or 0
-    if (
-        generation >= FIRST_GENERATION
-        and kernel_in(buffer.data[:LARGEST_KERNEL] + bytes(16), generation)[1]
-    ):
-        return ["shaders, by its contents"]
-    return []
+    start = buffer.data[:LARGEST_KERNEL] + bytes(16)
+    has_shaders = generation >= FIRST_GENERATION and kernel_in(start, generation)[1]
+    return ["shaders, by its contents"] if has_shaders else []

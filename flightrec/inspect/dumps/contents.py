@@ -29,6 +29,7 @@ _HEX_LINES = re.compile(rb"(?:[0-9a-f]{8} {1,2}: {1,2}[0-9a-f]{8}\n)*")
 _HEX_DIGITS_TO_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _HEX_BLOCK = b"00000000 :  00000000\n" * 128
 _CORRUPT = "its data is corrupt"
+_DELETE_BUFFERS = "If it is a real dump, delete its largest buffers from a copy, and inspect that."
 
 
 class Decoded(NamedTuple):
@@ -60,21 +61,21 @@ class Contents:
     def _gather(self, pieces: Iterable[bytes]) -> Decoded:
         self._buffers += 1
         if self._buffers > MOST_BUFFERS:
-            raise _limit_error(f"the dump has more than {MOST_BUFFERS} buffers")
+            raise limit_error(f"the dump has more than {MOST_BUFFERS} buffers")
         kept, size, damage = io.BytesIO(), 0, None
         try:
             for piece in pieces:
                 self._inflated += len(piece)
                 if self._inflated > LARGEST_INFLATED:
                     limit = f"{LARGEST_INFLATED >> 30} GiB"
-                    raise _limit_error(f"the dump's buffers inflate to more than {limit}")
+                    raise limit_error(f"the dump's buffers inflate to more than {limit}")
                 # Zeros take no memory until something follows them.
                 if not _ZEROS.startswith(piece):
                     data = piece.rstrip(b"\0")
                     self._kept += size + len(data) - kept.tell()
                     if self._kept > LARGEST_KEPT:
                         limit = f"{LARGEST_KEPT >> 20} MiB"
-                        raise _limit_error(f"the dump's buffers hold more than {limit} of data")
+                        raise limit_error(f"the dump's buffers hold more than {limit} of data")
                     kept.seek(size)
                     kept.write(data)
                 size += len(piece)
@@ -83,9 +84,8 @@ class Contents:
         return Decoded(kept.getvalue(), size, damage)
 
 
-def _limit_error(cause: str) -> FlightrecError:
-    remedy = "If it is a real dump, delete its largest buffers from a copy, and inspect that."
-    return FlightrecError(f"{cause}, which is the limit", remedy)
+def limit_error(excess: str, remedy: str = _DELETE_BUFFERS) -> FlightrecError:
+    return FlightrecError(f"{excess}, which is the limit", remedy)
 
 
 def _from_ascii85(text: bytes) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ for a value end with a newline too, so that a line that was cut gives no value, 
 import re
 from collections.abc import Iterable, Iterator
 
-from ...errors import FlightrecError
+from .contents import limit_error
 
 # The failure of a dump that does not say why it was made, as for its uevent.
 UNEXPLAINED = "devcoredump"
@@ -45,10 +45,8 @@ def matches(
 ) -> Iterator[re.Match[bytes]]:
     for count, match in enumerate(re.finditer(pattern, text)):
         if count == limit:
-            raise FlightrecError(
-                f"the dump has more than {limit} {what}, which is the limit",
-                "If it is a real dump, delete some of them from a copy, and inspect that.",
-            )
+            remedy = "If it is a real dump, delete some of them from a copy, and inspect that."
+            raise limit_error(f"the dump has more than {limit} {what}", remedy)
         yield match
 
 

@@ -74,10 +74,6 @@ def _memory(buffers: list[Buffer], *names: str) -> Memory:
     return Memory(Region(b.address, b.size, b.data) for b in buffers if b.name in names)
 
 
-def _walk(engine: Engine, definitions: Definitions, memory: Memory) -> Walk:
-    return Walk(definitions, _engine_class(engine), memory)
-
-
 def _engine_class(engine: Engine) -> str:
     return "video" if engine.kind.startswith("video") else engine.kind
 
@@ -119,7 +115,9 @@ class _BatchReader:
 
     def _commands(self, starts: list[int], notices: list[str] | None = None) -> Iterator[Raw]:
         for start in starts:
-            for item in _walk(self._engine, self._definitions, self._memory).commands(start):
+            for item in Walk(self._definitions, _engine_class(self._engine), self._memory).commands(
+                start
+            ):
                 if isinstance(item, Raw):
                     yield item
                 elif notices is not None and len(notices) < AFTER:
@@ -195,15 +193,15 @@ def _is_in_ring(engine: Engine, acthd: int, ring: Buffer | None) -> bool:
     """Tell whether ACTHD is in the ring: as an address on some GPUs, a copy of HEAD on others."""
     if ring and 0 <= acthd - ring.address < ring.size:
         return True
-    return (
-        acthd >> 32 == 0 and acthd & _RING_OFFSET == engine.registers.get("HEAD", 1) & _RING_OFFSET
-    )
+    head = engine.registers.get("HEAD", 1)
+    return acthd >> 32 == 0 and acthd & _RING_OFFSET == head & _RING_OFFSET
 
 
 def _read_ring(hang: Hang, definitions: Definitions, ring: Buffer) -> None:
     registers = hang.engine.registers
     offset = registers.get("HEAD", registers["ACTHD"] - ring.address) & _RING_OFFSET
-    head, walk = ring.address + offset, _walk(hang.engine, definitions, _memory([ring], "ring"))
+    head = ring.address + offset
+    walk = Walk(definitions, _engine_class(hang.engine), _memory([ring], "ring"))
     # Nothing marks where commands begin, so this takes the start that makes the most sense.
     starts = range(max(head - _RING_LEAD_UP_BYTES, ring.address), head + 4, 4)
     runs = (list(walk.straight(start, head + 4)) for start in starts)

@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...errors import FlightrecError
 from ...model.signals import culprit
-from .contents import Contents
+from .contents import Contents, limit_error
 from .i915_buffers import read_data
 from .i915_names import buffer_name, engine_kind, engine_name, modern_name, register_name
 from .model import Buffer, Engine, Request
@@ -17,6 +16,7 @@ MOST_ENGINES = 256
 _MOST_REGISTERS = 1024
 # No pattern sees more than this, which bounds the time that a line can take.
 _LONGEST_LINE = 400
+_HINT = "Check that the file holds one error state and nothing else."
 
 _PARTS = {
     # A task's name is up to 15 bytes of anything, line breaks too. Pasting can lengthen it.
@@ -96,7 +96,9 @@ class Lines:
                 self._at = self.text.find(b"\n", self._at) + 1 or len(self.text)
             if self._at == len(self.text):
                 return
-        raise _limit_error(f"{MOST_LINES} lines besides its buffers' data")
+        raise limit_error(
+            f"the dump has more than {MOST_LINES} lines besides its buffers' data", _HINT
+        )
 
     @_on(rf"(?P<key>{_FIELDS}): +(?P<value>\S.*)\n")
     def _field(self, line: Line) -> None:
@@ -217,7 +219,7 @@ class Lines:
         name = engine_name(_text(line, "engine"))
         if (key := modern_name(name)) not in self.engines:
             if len(self.engines) == MOST_ENGINES:
-                raise _limit_error(f"{MOST_ENGINES} engines")
+                raise limit_error(f"the dump has more than {MOST_ENGINES} engines", _HINT)
             self.engines[key] = Engine(name, engine_kind(name))
         return self.engines[key]
 
@@ -250,8 +252,3 @@ def _text(line: Line, group: str | int) -> str:
 
 def _value(line: Line) -> int:
     return int(line["value"] + (line["low"] or b""), 16) & (1 << 64) - 1
-
-
-def _limit_error(limit: str) -> FlightrecError:
-    cause = f"the dump has more than {limit}, which is the limit"
-    return FlightrecError(cause, "Check that the file holds one error state and nothing else.")
