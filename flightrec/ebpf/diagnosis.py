@@ -14,7 +14,7 @@ _REPORT_IT = f"Please report this to flightrec. Meanwhile, {_OTHERWISE}."
 
 
 def check_kernel() -> None:
-    """Raises FlightrecError if compiling the probes for messages would be in vain."""
+    """Raise FlightrecError if this kernel cannot run the probes on debug messages."""
     check_kprobes()
     with suppress(OSError):
         # Only dynamic debug's kind of parameter reads as hexadecimal.
@@ -43,7 +43,7 @@ def explain(error: OSError | RejectedError) -> FlightrecError:
     if isinstance(error, RejectedError):
         return FlightrecError(
             f"the kernel's verifier refused the probes: {error}",
-            f"They need Linux 5.15 or later. If this is one: {_REPORT_IT}",
+            f"They need Linux 6.1 or later. If this is one: {_REPORT_IT}",
         )
     if error.errno in (errno.EPERM, errno.EACCES):
         return FlightrecError(

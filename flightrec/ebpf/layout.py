@@ -1,4 +1,4 @@
-"""What the BPF program and Python must agree on. The C side is bpf/layout.h.
+"""Defines the maps and constants that the BPF programs share with Python, as bpf/layout.h does.
 
 Snapshots store records and sites as they are in memory, so a change to either is a new
 snapshot format (docs/formats.md).
@@ -6,6 +6,7 @@ snapshot format (docs/formats.md).
 
 import ctypes
 import struct
+from collections.abc import Mapping
 from ctypes import c_char, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import Enum, IntEnum
 
@@ -33,7 +34,7 @@ CAST_FUNCTION, WORDS_STRUCTURE = "bpf_rdonly_cast", "sysinfo"
 
 # Checksum, site, length, time, pid.
 RECORD_HEADER = struct.Struct("<IHHQI")
-# After the pace: text length, argument count, flags, then each argument's width and kind.
+# A site, after its `pace`: text length, argument count, flags, each argument's width and kind.
 SITE_HEADER = struct.Struct(f"<24xHBB{2 * (MAX_ARGUMENTS + 2)}x{MAX_ARGUMENTS + 2}s")
 
 
@@ -48,26 +49,25 @@ class Map(IntEnum):
 
 
 class Stage(IntEnum):
-    """The programs that on_message continues in."""
+    """A stage is a program that on_message continues in, by a tail call."""
 
     LEARN = 0
     APPEND = 1
 
 
 class Entry(IntEnum):
-    """The signatures of DRM's debug functions."""
+    """An entry is the signature of a DRM debug function, and is its kprobe's cookie."""
 
     DEVICE_DEBUG = 0
     DEBUG = 1
-    OLD_DEVICE_DEBUG = 2
-    OLD_DEBUG = 3
-    PRINTER = 4
-    OLD_PRINTER = 5
-    DEVICE_PRINTK = 6
+    PRINTER = 2
+    # Linux 6.1's drm_debug_printer(), which has no category.
+    PLAIN_PRINTER = 3
+    DEVICE_PRINTK = 4
 
 
 class Call(IntEnum):
-    """The functions that a commit passes through."""
+    """A call is a function that an atomic commit passes through, and is its kprobe's cookie."""
 
     IOCTL = 0
     BLOCKING = 1
@@ -76,7 +76,7 @@ class Call(IntEnum):
 
 
 class Kind(IntEnum):
-    """How an argument is stored. INT and LONG are also their sizes, in units of 4 bytes."""
+    """A kind says how an argument is stored. INT and LONG are also sizes, in units of 4 bytes."""
 
     INT = 1
     LONG = 2
@@ -90,7 +90,7 @@ class Kind(IntEnum):
 
 
 class Value(Enum):
-    """Stands in place of a length byte when no bytes follow."""
+    """These codes take the place of an argument's length byte when no bytes follow."""
 
     DEFERRED = 251
     UNSUPPORTED = 252
@@ -100,7 +100,7 @@ class Value(Enum):
 
 
 class Site(IntEnum):
-    """Flags of a call site."""
+    """These are the flags of a call site."""
 
     PREFIXED = 1
     UNTAGGED = 2
@@ -157,7 +157,7 @@ class State(ctypes.Structure):
         ("site_bytes", c_uint64),
         ("unrecorded", c_uint64),
         ("secret", c_uint64),
-        # The daemon's own notes, kept here so that they last exactly as long as the rings.
+        # The daemon's own fields, kept here so that they last exactly as long as the rings.
         ("recording_since", c_uint64),
         ("drm_inode", c_uint64),
         ("newest_card_inode", c_uint64),
@@ -209,32 +209,22 @@ class Commits(ctypes.Structure):
     )
 
 
+def constants_in(module: Mapping[str, object]) -> dict[str, int]:
+    """Name a module's upper-case integers and enum members for C: Map.STATE is MAP_STATE."""
+    constants: dict[str, int] = {}
+    for name, value in module.items():
+        if isinstance(value, int) and name.isupper():
+            constants[name] = value
+        elif isinstance(value, type) and issubclass(value, Enum):
+            constants |= {f"{name.upper()}_{member.name}": member.value for member in value}
+    return constants
+
+
 def c_constants() -> dict[str, int]:
-    constants = {
-        "MAX_ARGUMENTS": MAX_ARGUMENTS,
-        "MAX_STRING_BYTES": MAX_STRING_BYTES,
-        "MAX_RECORD_BYTES": MAX_RECORD_BYTES,
-        "SITE_ALIGNMENT": SITE_ALIGNMENT,
-        "SITE_ARENA_BYTES": SITE_ARENA_BYTES,
-        "INDEX_ENTRIES": INDEX_ENTRIES,
-        "PARSER_STATES": PARSER_STATES,
-        "SCRATCH_BYTES": SCRATCH_BYTES,
-        "WIDTH_FROM_ARGUMENT": WIDTH_FROM_ARGUMENT,
-        "PENDING_SLOTS": PENDING_SLOTS,
-        "THREAD_SLOTS": THREAD_SLOTS,
-        "FAILURE_SLOTS": FAILURE_SLOTS,
-        "LEAD_UP_BYTES": LEAD_UP_BYTES,
-        "WINDOW_BYTES": WINDOW_BYTES,
-        "OFFSETS_BYTES": OFFSETS_BYTES,
-        "STATE_DEVICE_AT": STATE_DEVICE_AT,
+    return constants_in(globals()) | {
         "COMMITS_BYTES": ctypes.sizeof(Commits),
-        "CAST_PLACEHOLDER": CAST_PLACEHOLDER,
         "RECORD_HEADER_BYTES": RECORD_HEADER.size,
         "SITE_HEADER_BYTES": SITE_HEADER.size,
         "SETTINGS_BYTES": ctypes.sizeof(Settings),
         "STATE_BYTES": ctypes.sizeof(State),
     }
-    for enumeration in (Map, Stage, Entry, Call, Kind, Value, Site):
-        prefix = enumeration.__name__.upper()
-        constants |= {f"{prefix}_{member.name}": member.value for member in enumeration}
-    return constants

@@ -1,4 +1,4 @@
-"""The tables of jobs, frames and buffers. The C side is bpf/tables.h.
+"""Defines the tables of jobs, frames and buffers, as bpf/tables.h does.
 
 Snapshots store jobs, frames and buffers as they are in memory, so a change to one of those is
 a new format (docs/formats.md).
@@ -6,6 +6,8 @@ a new format (docs/formats.md).
 
 from ctypes import Structure, c_char, c_uint8, c_uint16, c_uint32, c_uint64, sizeof
 from enum import IntEnum
+
+from .layout import constants_in
 
 # An address can be in any slot of the set that it hashes to.
 JOB_SLOTS, JOB_WAYS = 2048, 8
@@ -18,7 +20,7 @@ _WORKING_BYTES = 96 * 1024
 
 
 class Hook(IntEnum):
-    """Which function a probe is on."""
+    """A hook says which kernel function a probe is on, and is the kprobe's cookie."""
 
     CREATE = 0
     HANDLE = 1
@@ -40,7 +42,7 @@ class Hook(IntEnum):
 
 
 class Maintenance(IntEnum):
-    """What the daemon can ask the `maintenance` program to do."""
+    """The daemon can ask the `maintenance` program for these actions."""
 
     SWEEP = 0
     ADOPT = 1
@@ -60,8 +62,8 @@ class Use(IntEnum):
     SUBMISSION = 4
 
 
-class Is(IntEnum):
-    """Flags of a buffer."""
+class Flag(IntEnum):
+    """These are the flags of a buffer."""
 
     OLD = 1
     FOREIGN = 2
@@ -97,9 +99,7 @@ OFFSETS = {
     "virtio": f"""{_TASK} {_FENCE} virtio_gpu_device.ddev virtio_gpu_device.fence_drv
         virtio_gpu_fence_driver.current_fence_id drm_device.dev""",
 }
-ALL_OFFSETS = sorted(
-    {member_name for offsets in OFFSETS.values() for member_name in offsets.split()}
-)
+ALL_OFFSETS = sorted({name for names in OFFSETS.values() for name in names.split()})
 
 
 class Owner(Structure):
@@ -141,11 +141,11 @@ class Buffer(Structure):
 
 
 class Header(Structure):
-    """The only part that the daemon keeps mapped."""
+    """The header is the only part of the tables that the daemon keeps mapped."""
 
     _fields_ = (
         *((name, c_uint64) for name in ("jobs_ended", "flips", "jobs_dropped", "buffers_dropped")),
-        # The daemon's own notes, kept here so that they last exactly as long as the tables.
+        # The daemon's own fields, kept here so that they last exactly as long as the tables.
         ("since", c_uint64),
         ("has_existing_buffers", c_uint64),
         ("module_inodes", c_uint64 * len(OFFSETS)),
@@ -164,28 +164,16 @@ class Tables(Structure):
         ("frames", Frame * FRAMES),
         ("buffer_objects", c_uint64 * BUFFER_SLOTS),
         ("buffers", Buffer * BUFFER_SLOTS),
-        # What only the probes read.
+        # Only the probes read this.
         ("working", c_uint8 * _WORKING_BYTES),
     )
 
 
 def c_constants() -> dict[str, int]:
-    constants = {
-        "JOB_SLOTS": JOB_SLOTS,
-        "JOB_WAYS": JOB_WAYS,
-        "BUFFER_SLOTS": BUFFER_SLOTS,
-        "BUFFER_WAYS": BUFFER_WAYS,
-        "ENDED_JOBS": ENDED_JOBS,
-        "FRAMES": FRAMES,
-        "NO_CARD": NO_CARD,
-        "PEEK_BYTES": PEEK_BYTES,
+    return constants_in(globals()) | {
         "NOTES_BYTES": Header.offsets.offset - Header.since.offset,
         "OFFSET_COUNT": len(ALL_OFFSETS),
         "WORKING_AT": Tables.working.offset,
         "TABLES_BYTES": sizeof(Tables),
+        **{f"OFFSET_{name.replace('.', '__')}": index for index, name in enumerate(ALL_OFFSETS)},
     }
-    constants |= {f"OFFSET_{s.replace('.', '__')}": index for index, s in enumerate(ALL_OFFSETS)}
-    for enumeration in (Hook, Maintenance, Family, Use, Is):
-        prefix = enumeration.__name__.upper()
-        constants |= {f"{prefix}_{member.name}": member.value for member in enumeration}
-    return constants

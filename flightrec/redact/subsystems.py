@@ -1,4 +1,4 @@
-"""Log lines that say nothing of graphics and much of people, which a report does without."""
+"""Finds log lines that say nothing of graphics and much of people, which a report leaves out."""
 
 import re
 
@@ -37,19 +37,18 @@ _DEVICE_NAMES = (
     r"|\S{1,40} 000[356]:[\w:.]{14,18}: .{0,64} HID v"
     r"|\((?:II|\*\*)\) (?:config/udev: (?:Adding input|removing) device |XINPUT: |Using input d)"
 )
-_SUBSYSTEMS = {name: form for name, (_, form) in _UNRELATED.items()} | {
-    "device names": _DEVICE_NAMES
-}
+_SUBSYSTEMS = {name: form for name, (_, form) in _UNRELATED.items()}
+_SUBSYSTEMS["device names"] = _DEVICE_NAMES
 _ANY = re.compile(rf"{LINE_START}(?:{'|'.join(f'({form})' for form in _SUBSYSTEMS.values())})")
 
 
 def of(message: str) -> str | None:
-    """Names the subsystem of a message that is to be left out."""
+    """Name the subsystem of a message that is to be left out, or return None to keep it."""
     match = _ANY.match(message)
     return list(_SUBSYSTEMS)[match.lastindex - 1] if match and match.lastindex else None
 
 
-# For such lines within other text, such as the log that pstore kept.
+# These hide such lines within other text, such as the log that pstore kept.
 RULES = tuple(
     Rule(clues, rf"{LINE_START}(?P<it>(?-i:{form}).*)", as_kind("line"))
     for clues, form in _UNRELATED.values()

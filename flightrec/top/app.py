@@ -1,4 +1,4 @@
-"""The live view: its keys, and when it is drawn."""
+"""Runs the live view: handles its keys, and decides when to redraw."""
 
 import asyncio
 import os
@@ -46,13 +46,12 @@ class Board(Widget):
 
     def render_line(self, y: int) -> Strip:
         strip = self._strips[y] if y < len(self._strips) else Strip([])
-        return strip.apply_style(self.rich_style).adjust_cell_length(
-            self.size.width, self.rich_style
-        )
+        style = self.rich_style
+        return strip.apply_style(style).adjust_cell_length(self.size.width, style)
 
 
 class Top(App[FlightrecError]):
-    """Exits with the error that ended the feed, if one did."""
+    """The live view exits with the error that ended the feed, if one did."""
 
     CSS = """
     Screen { overflow: hidden; background: ansi_default; color: ansi_default; }
@@ -85,7 +84,7 @@ class Top(App[FlightrecError]):
         self.animation_level = "none"
         self._feed, self._selection = feed, selection
         self._count, self._received = count, 1
-        self._zoom = layout.USUAL_ZOOM
+        self._zoom = layout.DEFAULT_ZOOM
         self._is_paused = self._shows_notes = False
         self._board = Board(self._lines)
         self._filter = Input(placeholder="names or pids, with commas between; * matches anything")
@@ -102,14 +101,16 @@ class Top(App[FlightrecError]):
         self.post_message(self.Arrival())
 
     def on_top_arrival(self) -> None:
-        """A machine that has fallen behind draws once for all the samples that wait."""
+        """Take every waiting sample and draw once, so that a slow machine catches up."""
         try:
             while self._received != self._count and self._feed.is_ready():
                 self._history = history.extended(self._history, self._feed.next())
                 self._received += 1
         except FlightrecError as error:
             self.exit(error)
-        self._catch_up()
+        if not self._is_paused and self._shown is not self._history:
+            self._shown = self._history
+            self._board.redraw()
         if self._received == self._count:
             self.exit()
 
@@ -148,11 +149,6 @@ class Top(App[FlightrecError]):
         self._selection = self._selection._replace(only=tuple(patterns))
         self.action_close_filter()
         self._board.redraw()
-
-    def _catch_up(self) -> None:
-        if not self._is_paused and self._shown is not self._history:
-            self._shown = self._history
-            self._board.redraw()
 
     def _lines(self, width: int, height: int) -> list[Text]:
         zoom, room = layout.ZOOMS[self._zoom], max(height - 1, 0)

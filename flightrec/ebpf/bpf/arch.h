@@ -77,7 +77,7 @@ static __always_inline u64 open_va_list(struct scratch *s, u64 *list)
 
 #endif
 
-/* Begins with a call's variable arguments, which follow `named` ordinary ones. */
+/* Starts reading a call's variable arguments, which follow `named` ordinary ones. */
 static __always_inline void begin_call(struct scratch *s, void *regs, const int named)
 {
 	enter_frame(s, regs, ARGUMENT_REGISTERS - named);
@@ -87,11 +87,11 @@ static __always_inline void begin_call(struct scratch *s, void *regs, const int 
 		s->format = ARGUMENT(regs, n);					\
 	else if (n >= named && n < ARGUMENT_REGISTERS)				\
 		s->arguments[n - named + 1] = ARGUMENT(regs, n)
-	TAKE(1); TAKE(2); TAKE(3); TAKE(4); TAKE(5); TAKE(6); TAKE(7);
+	TAKE(2); TAKE(3); TAKE(4); TAKE(5); TAKE(6); TAKE(7);
 #undef TAKE
 }
 
-/* Begins with a struct va_format, which is { const char *format; va_list *list; }. */
+/* Starts reading a struct va_format, which is { const char *format; va_list *list; }. */
 static __always_inline bool begin_va_format(struct scratch *s, u64 va_format)
 {
 	if (bpf_probe_read_kernel(s->word, 16, (void *)va_format))

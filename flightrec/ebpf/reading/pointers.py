@@ -1,4 +1,4 @@
-"""printf's %p and its extensions (Documentation/core-api/printk-formats.rst).
+"""Renders printf's %p and its extensions (Documentation/core-api/printk-formats.rst).
 
 planner.py decides which bytes the probe copies for each.
 """
@@ -63,12 +63,12 @@ def render_pointer(suffix: str, spec: Spec, argument: Argument, context: Context
     if letter in "sS":
         return spec.string(symbol(argument.decode("latin-1"), context))
     if letter == "G":
-        return _gfp_flags(int.from_bytes(argument, "little"), context)
+        return _gfp_flags(_little(argument), context)
     return _POINTEES[letter](suffix, spec, argument)
 
 
 def symbol(name: str, context: Context) -> str:
-    """Hides the address that the kernel prints when it finds no symbol."""
+    """Return a symbol's name, hashing the address that the kernel prints when it finds none."""
     return re.sub(
         r"^0x[0-9a-f]{9,16}",
         lambda address: _address("", Spec(), int(address[0], 16), context),

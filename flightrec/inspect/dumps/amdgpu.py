@@ -1,8 +1,8 @@
-"""amdgpu's devcoredump, as amdgpu_dev_coredump.c writes it, and amdgpu_device.c did before."""
+"""Parses amdgpu's devcoredump, from amdgpu_dev_coredump.c or, earlier, amdgpu_device.c."""
 
 import re
+from typing import TypedDict
 
-from ...model import Json
 from ...model.signals import culprit
 from . import devcoredump as read
 from .contents import Contents
@@ -24,8 +24,38 @@ _RINGS = "Ring buffer information"
 _FAULT = "Page fault observed"
 
 
+class _Fault(TypedDict):
+    address: int | None
+    hub: str | None
+    status: int
+
+
+class _Ring(TypedDict):
+    name: str
+    read: int
+    write: int
+    size: int | None
+
+
+class _IndirectBuffer(TypedDict):
+    address: int
+    size: int
+
+
+class _Details(TypedDict):
+    ring: str | None
+    fault: _Fault | None
+    firmware: dict[str, str]
+    rings: list[_Ring]
+    ibs: list[_IndirectBuffer]
+    thread: str | None
+    family: int | None
+    ip_versions: dict[str, str]
+    vram_lost: bool | None
+
+
 def parse(text: bytes, contents: Contents) -> Dump:
-    """`contents` goes unused, since amdgpu encodes nothing."""
+    """Parse a dump. `contents` goes unused, since amdgpu encodes nothing."""
     dump = Dump("amdgpu", "hang", read.UNEXPLAINED, "AMDGPU Device Coredump")
     thread = None
     if match := re.search(_PROCESS, text[: read.HEADER_BYTES]):
@@ -55,7 +85,7 @@ def parse(text: bytes, contents: Contents) -> Dump:
         dump.failure, dump.signal = f"{ring_kind[0]}-ring-timeout", f"ring {ring} timeout"
     elif not dump.gaps or b"\nIP Dump\n" in text:
         dump.failure, dump.signal = "gpu-reset", "GPU reset"
-    dump.details = {
+    details: _Details = {
         "ring": ring,
         "fault": _fault(head),
         "firmware": _firmware(head),
@@ -66,12 +96,12 @@ def parse(text: bytes, contents: Contents) -> Dump:
         "ip_versions": _pairs(_IP_VERSION, head),
         "vram_lost": _is_vram_lost(text, is_whole=not dump.gaps),
     }
-    dump.rows = _rows(dump.details)
+    dump.details, dump.rows = details, _rows(details)
     return dump
 
 
 def _expected(head: bytes, kernel: str | None) -> list[str]:
-    """Early dumps are whole with a header alone."""
+    """List the sections that a whole dump has. Before Linux 6.10, a header alone is whole."""
     if (read.release(kernel) or (6, 10)) >= (6, 10):
         return ["SOC Information", "IP Firmwares", _FAULT, _RINGS]
     return [_RINGS] if _FAULT.encode() in head else []
@@ -82,14 +112,14 @@ def _pairs(pattern: bytes, head: bytes) -> dict[str, str]:
 
 
 def _firmware(head: bytes) -> dict[str, str]:
-    """The kernel lists every firmware that it knows of, with 0 for those that the GPU lacks."""
+    """Return the firmware versions. The kernel lists those that the GPU lacks too, as 0."""
     loaded = {name: word for name, word in _pairs(_FIRMWARE, head).items() if int(word, 16)}
     vbios = read.value(head, "vbios ver_str")
     return loaded | ({"VBIOS": vbios} if vbios else {})
 
 
-def _fault(head: bytes) -> Json | None:
-    """The kernel prints these lines even if there was no fault, and then the status is 0."""
+def _fault(head: bytes) -> _Fault | None:
+    """Return the page fault, if any. Without one the kernel prints these lines with status 0."""
     status = read.number(head, "Protection fault status register")
     if not status:
         return None
@@ -112,10 +142,10 @@ def _word_count(block: bytes) -> int:
     return block.count(b"\n0x", 0, max(block.rfind(b"\n"), 0))
 
 
-def _rings_and_ibs(text: bytes) -> tuple[list[Json], list[Json], list[str]]:
-    """Also returns the names of those that are not all there."""
-    rings: list[Json] = []
-    ibs: list[Json] = []
+def _rings_and_ibs(text: bytes) -> tuple[list[_Ring], list[_IndirectBuffer], list[str]]:
+    """Return the rings, the indirect buffers, and the names of those that are cut short."""
+    rings: list[_Ring] = []
+    ibs: list[_IndirectBuffer] = []
     broken = []
     for match, block in read.blocks(rb"\nring name: (\S{1,40}) *(?=\n)", text, "rings"):
         name, top = read.decoded(match[1]), block[:400]
@@ -136,7 +166,7 @@ def _rings_and_ibs(text: bytes) -> tuple[list[Json], list[Json], list[str]]:
     return rings, ibs, broken
 
 
-def _fault_text(fault: Json) -> str:
+def _fault_text(fault: _Fault) -> str:
     where = "" if fault["address"] is None else f" at {fault['address']:#x}"
     # The kernel never clears it.
     return (
@@ -145,7 +175,7 @@ def _fault_text(fault: Json) -> str:
     )
 
 
-def _rows(details: Json) -> list[tuple[str, str]]:
+def _rows(details: _Details) -> list[tuple[str, str]]:
     timed_out, fault = details["ring"], details["fault"]
     rings = {timed_out: ["timed out"]} if timed_out else {}
     for ring in details["rings"]:
@@ -156,7 +186,7 @@ def _rows(details: Json) -> list[tuple[str, str]]:
     return read.rows(
         *(("Ring", f"{name}: {', '.join(facts)}") for name, facts in rings.items()),
         ("IBs", ", ".join(ibs)),
-        ("Fault", fault and _fault_text(fault)),
+        ("Fault", _fault_text(fault) if fault else None),
         ("VRAM", "lost in the reset" if details["vram_lost"] else None),
         ("IP", read.versions(details["ip_versions"])),
         ("Firmware", read.versions(details["firmware"])),

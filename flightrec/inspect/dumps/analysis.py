@@ -1,4 +1,4 @@
-"""All that can be said of a dump."""
+"""Analyses a parsed dump: where each engine hung, which units were busy, what buffers are for."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,7 @@ from . import hang, labels
 from .hang import Hang
 from .model import Buffer, Dump, Engine
 
-# Each takes a walk of its batch.
+# Each hang costs a walk of its batch.
 MOST_HANGS = 4
 # A GPU that is not known is most likely a new one.
 _ASSUMED_GENERATION = 125
@@ -57,9 +57,8 @@ def analyse(dump: Dump, genxml: Path | None = None) -> Analysis:
 
 def _definitions(analysis: Analysis, genxml: Path | None) -> Definitions:
     if analysis.generation is None:
-        analysis.notes.append(
-            "Commands are raw dwords: the dump names no GPU that flightrec knows."
-        )
+        why = "the dump names no GPU that flightrec knows."
+        analysis.notes.append(f"Commands are raw dwords: {why}")
         return Definitions.none(_ASSUMED_GENERATION)
     try:
         return load(analysis.generation, genxml)
@@ -106,9 +105,6 @@ def _purposes(analysis: Analysis, buffer: Buffer, mesa: str | None, is_labelled:
     if not buffer.data:
         return [] if buffer.damage else ["all zero"]
     generation = analysis.generation or 0
-    if (
-        generation >= FIRST_GENERATION
-        and kernel_in(buffer.data[:LARGEST_KERNEL] + bytes(16), generation)[1]
-    ):
-        return ["shaders, by its contents"]
-    return []
+    start = buffer.data[:LARGEST_KERNEL] + bytes(16)
+    has_shaders = generation >= FIRST_GENERATION and kernel_in(start, generation)[1]
+    return ["shaders, by its contents"] if has_shaders else []

@@ -1,12 +1,13 @@
-"""An i915 error state: which engine hung, for whom, and whether the dump is whole."""
+"""Interprets an i915 error state: which engine hung, for whom, and whether the dump is whole."""
 
 import re
 from collections.abc import Iterator
 
 from ...detect.log_lines import signal_in
 from .contents import Contents
+from .devcoredump import rows, versions
 from .i915_lines import Lines
-from .i915_names import KINDS, engine_name, present_name
+from .i915_names import KINDS, engine_name, modern_name
 from .model import Dump, Engine
 
 _DAMAGED_BUFFERS_NAMED = 3
@@ -18,7 +19,7 @@ _NUMBERED_INSTDONE = ("INSTDONE_1", "INSTDONE_2", "INSTDONE_3")
 
 
 def parse(text: bytes, contents: Contents) -> Dump:
-    """`text` starts at the dump's first line. It may be cut anywhere, or go on with prose."""
+    """Parse an error state from its first line. It may be cut anywhere, or go on with prose."""
     lines = Lines(text, contents)
     lines.read()
     engines = list(lines.engines.values())
@@ -49,11 +50,11 @@ def parse(text: bytes, contents: Contents) -> Dump:
 
 
 def _hung_among(engines: list[Engine], lines: Lines) -> list[Engine]:
-    """By the best evidence that the dump has."""
+    """Pick the engines that hung, by the best evidence that the dump has."""
     if marked := [engine for engine in engines if engine.is_hung]:
         return marked
     listed = re.search(r"(?:[Hh]ang|progress|hung|heartbeat) on (.*)", lines.reason)
-    names = [present_name(engine_name(name)) for name in listed[1].split(", ")] if listed else []
+    names = [modern_name(engine_name(name)) for name in listed[1].split(", ")] if listed else []
     if named := [engine for name, engine in lines.engines.items() if name in names]:
         return named
     # While the hash began with 0x, the number before it meant other things.
@@ -107,6 +108,7 @@ def _describe(dump: Dump, lines: Lines) -> None:
     # It keeps its value after the fault has been cleared.
     if faults and (address := lines.registers.get("FAULT_TLB_DATA")):
         faults["FAULT_TLB_DATA"] = address
+    fault_registers = {name: f"{value:#010x}" for name, value in faults.items()}
     resets = fields.get("Reset count", "")
     reset_count = int(resets) if re.fullmatch("[0-9]{1,10}", resets) else None
     dump.details = {
@@ -114,12 +116,11 @@ def _describe(dump: Dump, lines: Lines) -> None:
         "reset_count": reset_count,
         "firmware": firmware,
         "guc_capture": fields.get("Coverage"),
-        "fault_registers": {name: f"{value:#010x}" for name, value in faults.items()},
+        "fault_registers": fault_registers,
     }
-    rows = {
-        "Platform": fields.get("Platform"),
-        "Resets": f"{reset_count} before this dump" if reset_count else None,
-        "Firmware": ", ".join(f"{name} {version}" for name, version in firmware.items()),
-        "Faults": ", ".join(f"{name} {value:#010x}" for name, value in faults.items()),
-    }
-    dump.rows = [(label, value) for label, value in rows.items() if value]
+    dump.rows = rows(
+        ("Platform", fields.get("Platform")),
+        ("Resets", f"{reset_count} before this dump" if reset_count else None),
+        ("Firmware", versions(firmware)),
+        ("Faults", versions(fault_registers)),
+    )
