@@ -1,5 +1,5 @@
-/* Buffers, the logger's own maps of them, and the changes to their contents. */
-#include "preload.h"
+/* Maps buffers for the logger, and logs the changes to their contents. */
+#include "gem.h"
 
 #include <sys/mman.h>
 
@@ -7,43 +7,6 @@
 #define PAGE (4 * KIB)
 /* Changes are logged in units of this. */
 #define LINE 64
-
-struct buffer *find_buffer(struct device *device, uint32_t handle)
-{
-	return handle < device->handles ? device->buffers[handle] : NULL;
-}
-
-/* The kernel gives out the lowest free handle, so the table is dense. */
-static bool make_room(struct device *device, uint32_t handle)
-{
-	size_t handles = 2 * (size_t)handle + 64;
-	struct buffer **table;
-
-	if (handle < device->handles)
-		return true;
-	table = resize(device->buffers, handles * sizeof(*table));
-	if (!table)
-		return false;
-	memset(table + device->handles, 0, (handles - device->handles) * sizeof(*table));
-	device->buffers = table;
-	device->handles = handles;
-	return true;
-}
-
-struct buffer *add_buffer(struct device *device, uint32_t handle, uint64_t size)
-{
-	struct buffer *buffer;
-
-	forget_buffer(device, handle);
-	if (!make_room(device, handle) || !(buffer = allocate_zeroed(sizeof(*buffer))))
-		return NULL;
-	buffer->device = device;
-	buffer->handle = handle;
-	buffer->size = size;
-	device->buffers[handle] = buffer;
-	buffer_number(buffer);
-	return buffer;
-}
 
 static void drop_shadow(struct buffer *buffer)
 {
@@ -53,22 +16,16 @@ static void drop_shadow(struct buffer *buffer)
 	buffer->shadow_used = 0;
 }
 
-void forget_buffer(struct device *device, uint32_t handle)
+void free_buffer(struct buffer *buffer)
 {
-	struct buffer *buffer = find_buffer(device, handle);
-
-	if (!buffer)
-		return;
 	if (is_announced(&buffer->identity)) {
 		begin_block("BUFD");
 		put32(buffer->identity.number);
 		end_block();
 	}
-	scan_forget(buffer);
 	drop_shadow(buffer);
 	if (buffer->map)
 		munmap(buffer->map, buffer->size);
-	device->buffers[handle] = NULL;
 	free(buffer);
 }
 
@@ -106,7 +63,7 @@ static void *map_at_offset(const struct buffer *buffer, uint64_t offset)
 	return map == MAP_FAILED ? NULL : map;
 }
 
-static void *map_the_old_way(const struct buffer *buffer, uint64_t flags)
+static void *map_with_gem_mmap(const struct buffer *buffer, uint64_t flags)
 {
 	struct gem_mmap request = { .handle = buffer->handle, .size = buffer->size, .flags = flags };
 
@@ -122,7 +79,7 @@ static void *map_cached(const struct buffer *buffer)
 
 	if (ask_kernel(buffer->device->fd, NR_GEM_MMAP_OFFSET, &request, sizeof(request)))
 		return map_at_offset(buffer, request.offset);
-	return map_the_old_way(buffer, 0);
+	return NULL;
 }
 
 /* The driver's offset implies its caching mode. Another could be refused, or not be coherent. */
@@ -133,7 +90,7 @@ bool map_buffer(struct buffer *buffer)
 	if (buffer->access == ACCESS_MMAP_OFFSET)
 		buffer->map = map_at_offset(buffer, buffer->access_detail);
 	else if (buffer->access == ACCESS_MMAP)
-		buffer->map = map_the_old_way(buffer, buffer->access_detail);
+		buffer->map = map_with_gem_mmap(buffer, buffer->access_detail);
 	else if (buffer->access == ACCESS_PWRITE)
 		buffer->map = map_cached(buffer);
 	return buffer->map;

@@ -1,10 +1,7 @@
-/* Each thread's open calls, and the interface of flightrec_intel.h. */
-#include "preload.h"
-
-#include <flightrec_intel.h>
+/* Keeps each thread's stack of open calls, and logs where each begins and ends. */
+#include "tracking.h"
 
 #define MAX_TEXT (64 * KIB)
-#define MAX_MARKERS 64
 
 struct call {
 	uint64_t number;
@@ -14,12 +11,6 @@ struct call {
 /* GL calls do not nest, so there is always room for one. */
 static PER_THREAD struct call calls[MAX_MARKERS + 1];
 static PER_THREAD unsigned int depth;
-static PER_THREAD uint64_t markers_too_deep;
-
-uint64_t open_call(unsigned int level)
-{
-	return level < depth ? calls[level].number : 0;
-}
 
 static uint64_t announce(const char *name, const char *details)
 {
@@ -41,12 +32,25 @@ void announce_inherited_calls(void)
 		call->number = call->name ? announce(call->name, call->details) : announce("", "");
 }
 
-/* Returns whether it was a marker. */
-static bool close_innermost(void)
+void open_spans_of_calls(struct buffer *buffer)
 {
-	struct call *call = &calls[--depth];
-	bool is_marker = call->name;
+	for (struct call *call = calls; call < calls + depth; call++)
+		open_span(buffer, call->number, thread_id());
+}
 
+bool is_in_marker(void)
+{
+	return depth && calls[depth - 1].name;
+}
+
+bool pop_call(void)
+{
+	bool is_marker = is_in_marker();
+	struct call *call;
+
+	if (!depth)
+		return false;
+	call = &calls[--depth];
 	scan_end_call(call->number);
 	begin_block("DONE");
 	put64(call->number);
@@ -54,27 +58,6 @@ static bool close_innermost(void)
 	free(call->name);
 	free(call->details);
 	return is_marker;
-}
-
-void begin_gl_call(const char *name, const char *details)
-{
-	flush_gl();
-	if (!enter())
-		return;
-	if (depth < COUNT(calls))
-		calls[depth++] = (struct call){ .number = announce(name, details) };
-	leave();
-}
-
-void end_gl_call(void)
-{
-	flush_gl();
-	if (!enter())
-		return;
-	/* A debug callback may have left markers open inside it. */
-	while (depth && close_innermost())
-		;
-	leave();
 }
 
 static char *copy_text(const char *text)
@@ -85,52 +68,22 @@ static char *copy_text(const char *text)
 	return copy && text ? memcpy(copy, text, length) : copy;
 }
 
-static void begin_marker(const char *name, const char *details)
+bool push_marker(const char *name, const char *details)
 {
-	flush_gl();
-	if (!enter())
-		return;
-	if (depth < MAX_MARKERS) {
-		struct call call = { .name = copy_text(name), .details = copy_text(details) };
+	struct call call;
 
-		if (call.name && call.details) {
-			call.number = announce(call.name, call.details);
-			calls[depth++] = call;
-		}
-	} else {
-		markers_too_deep++;
-		NOTE_ONCE("Markers that are nested more than %d deep are left out.", MAX_MARKERS);
+	if (depth >= MAX_MARKERS)
+		return false;
+	call = (struct call){ .name = copy_text(name), .details = copy_text(details) };
+	if (call.name && call.details) {
+		call.number = announce(call.name, call.details);
+		calls[depth++] = call;
 	}
-	leave();
+	return true;
 }
 
-static void end_marker(void)
+void push_gl_call(const char *name, const char *details)
 {
-	if (markers_too_deep) {
-		markers_too_deep--;
-		return;
-	}
-	if (!depth || !calls[depth - 1].name)
-		return;
-	flush_gl();
-	if (enter()) {
-		close_innermost();
-		leave();
-	}
+	if (depth < COUNT(calls))
+		calls[depth++] = (struct call){ .number = announce(name, details) };
 }
-
-void end_frame(void)
-{
-	if (enter()) {
-		begin_block("FRAM");
-		end_block();
-		leave();
-	}
-}
-
-EXPORTED const struct flightrec_intel flightrec_intel_interface = {
-	.version = FLIGHTREC_INTEL_VERSION,
-	.begin_call = begin_marker,
-	.end_call = end_marker,
-	.end_frame = end_frame,
-};

@@ -1,5 +1,5 @@
-/* Hardware contexts and their engines. */
-#include "preload.h"
+/* Follows hardware contexts and their engines. */
+#include "gem.h"
 
 /* The kernel's own limits. */
 #define MAX_ENGINES 64

@@ -1,11 +1,11 @@
 /*
- * Tells which open file of i915 a descriptor stands for.
+ * Tells which open file of i915 a descriptor stands for, and which buffer each handle does.
  *
  * Drivers duplicate descriptors, and numbers are used again. To keep a duplicate for comparison
  * would keep the file open, and kcmp() is often forbidden. So each open file is tagged with an
  * advisory lock on one far byte, which follows it through dup() and fork() and ends with it.
  */
-#include "preload.h"
+#include "tracking.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -69,6 +69,54 @@ static struct device *add_device(int fd, const struct stat *status)
 	return device;
 }
 
+struct buffer *find_buffer(struct device *device, uint32_t handle)
+{
+	return handle < device->handles ? device->buffers[handle] : NULL;
+}
+
+/* The kernel gives out the lowest free handle, so the table is dense. */
+static bool make_room(struct device *device, uint32_t handle)
+{
+	size_t handles = 2 * (size_t)handle + 64;
+	struct buffer **table;
+
+	if (handle < device->handles)
+		return true;
+	table = resize(device->buffers, handles * sizeof(*table));
+	if (!table)
+		return false;
+	memset(table + device->handles, 0, (handles - device->handles) * sizeof(*table));
+	device->buffers = table;
+	device->handles = handles;
+	return true;
+}
+
+struct buffer *add_buffer(struct device *device, uint32_t handle, uint64_t size)
+{
+	struct buffer *buffer;
+
+	forget_buffer(device, handle);
+	if (!make_room(device, handle) || !(buffer = allocate_zeroed(sizeof(*buffer))))
+		return NULL;
+	buffer->device = device;
+	buffer->handle = handle;
+	buffer->size = size;
+	device->buffers[handle] = buffer;
+	buffer_number(buffer);
+	return buffer;
+}
+
+void forget_buffer(struct device *device, uint32_t handle)
+{
+	struct buffer *buffer = find_buffer(device, handle);
+
+	if (buffer) {
+		scan_forget(buffer);
+		free_buffer(buffer);
+		device->buffers[handle] = NULL;
+	}
+}
+
 static void forget_device(struct device *device)
 {
 	for (size_t handle = 0; handle < device->handles; handle++)
@@ -98,16 +146,4 @@ struct device *find_device(int fd)
 		}
 	}
 	return is_i915(fd) ? add_device(fd, &status) : NULL;
-}
-
-uint32_t device_number(struct device *device)
-{
-	if (!is_announced(&device->identity)) {
-		assign_number(&device->identity, &last.device);
-		begin_block("DEVI");
-		put32(device->identity.number);
-		put32(device->pci_id);
-		end_block();
-	}
-	return device->identity.number;
 }

@@ -2,7 +2,7 @@
  * Logs a submission. Contents are written before it, in case it freezes the machine. EXEC is
  * written after it, when the result and the addresses are known.
  */
-#include "preload.h"
+#include "wrappers.h"
 
 /* No more fit in a block. */
 #define MAX_ELEMENTS (MAX_BODY / 20)

@@ -1,11 +1,9 @@
 /* Logs and forwards the GL functions of gl_table.S. */
-#include "preload.h"
+#include "wrappers.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
-
-#include "gl.h"
 
 #define INTEGER_REGISTERS 6
 #define MAX_STACK_ARGUMENTS 9 /* glCopyImageSubData() */
@@ -27,31 +25,21 @@ struct gl_frame {
 	uint64_t stack[];
 };
 
-extern const struct gl_function gl_functions[];
-extern const uint32_t gl_function_count;
-extern char gl_entries[][ENTRY_SIZE];
-
 static void *_Atomic targets[MAX_FUNCTIONS * ENTRIES_PER_FUNCTION];
 static void (*_Atomic real_flush)(void);
 /* What a tracer or a GL library does on behalf of a call is no call of the program's. */
 static PER_THREAD bool forwarding;
-/* There, glFlush() is an error. */
+/* glFlush() is an error between glBegin() and glEnd(). */
 static PER_THREAD bool between_begin_and_end;
 
-const struct gl_function *find_gl_function(const char *name)
+const struct gl_function *find_gl_function(const struct gl_table *table, const char *name)
 {
 	if (!name || (strncmp(name, "gl", 2) && strncmp(name, "egl", 3)))
 		return NULL;
-	for (uint32_t i = 0; i < gl_function_count; i++)
-		if (!strcmp(name, gl_functions[i].name))
-			return &gl_functions[i];
+	for (uint32_t i = 0; i < table->count; i++)
+		if (!strcmp(name, table->functions[i].name))
+			return &table->functions[i];
 	return NULL;
-}
-
-bool is_gl_wrapper(const void *address)
-{
-	return (uintptr_t)address - (uintptr_t)gl_entries <
-	       gl_function_count * ENTRIES_PER_FUNCTION * ENTRY_SIZE;
 }
 
 static bool is_unloaded(const void *address)
@@ -61,25 +49,25 @@ static bool is_unloaded(const void *address)
 	return !dladdr(address, &info);
 }
 
-void *wrap_gl_function(const struct gl_function *function, void *real)
+void *wrap_gl_function(const struct gl_table *table, const struct gl_function *function, void *real)
 {
-	size_t exported = (function - gl_functions) * ENTRIES_PER_FUNCTION;
+	size_t exported = (function - table->functions) * ENTRIES_PER_FUNCTION;
 	size_t end = exported + ENTRIES_PER_FUNCTION;
 
-	if (!real || is_gl_wrapper(real))
+	if (!real || is_in_logger(real))
 		return real;
 	for (size_t entry = exported + 1; entry < end; entry++) {
 		void *target = NULL;
 
 		if (atomic_compare_exchange_strong(&targets[entry], &target, real) || target == real)
-			return gl_entries[entry];
+			return table->entries[entry];
 	}
 	/* Some programs load and unload their GL library over and over. */
 	for (size_t entry = exported + 1; entry < end; entry++) {
 		void *target = targets[entry];
 
 		if (is_unloaded(target) && atomic_compare_exchange_strong(&targets[entry], &target, real))
-			return gl_entries[entry];
+			return table->entries[entry];
 	}
 	if (enter()) {
 		NOTE_ONCE("Some calls are not logged: too many libraries have a %s.", function->name);
@@ -105,9 +93,39 @@ void flush_gl(void)
 	errno = error;
 }
 
-static void *look_up(void *(*get_address)(const char *), const char *name)
+static void begin_gl_call(const char *name, const char *details)
 {
-	const struct gl_function *function = find_gl_function(name);
+	flush_gl();
+	if (enter()) {
+		push_gl_call(name, details);
+		leave();
+	}
+}
+
+static void end_gl_call(void)
+{
+	flush_gl();
+	if (!enter())
+		return;
+	/* A debug callback may have left markers open inside it. */
+	while (pop_call())
+		;
+	leave();
+}
+
+void end_frame(void)
+{
+	if (enter()) {
+		begin_block("FRAM");
+		end_block();
+		leave();
+	}
+}
+
+static void *look_up(const struct gl_table *table, void *(*get_address)(const char *),
+		     const char *name)
+{
+	const struct gl_function *function = find_gl_function(table, name);
 	void *found;
 
 	/* A program that loads only libEGL has no library that exports it. */
@@ -116,7 +134,7 @@ static void *look_up(void *(*get_address)(const char *), const char *name)
 		real_flush = found;
 	}
 	found = get_address(name);
-	return function ? wrap_gl_function(function, found) : found;
+	return function ? wrap_gl_function(table, function, found) : found;
 }
 
 static int format_integer(char *text, size_t room, char type, uint64_t value)
@@ -135,7 +153,7 @@ static int format_integer(char *text, size_t room, char type, uint64_t value)
 	}
 }
 
-/* Returns how many of the arguments are on the stack. */
+/* Formats a call's arguments, and returns how many of them are on the stack. */
 static size_t describe(const char *parameters, const struct gl_frame *frame, char *text, size_t room)
 {
 	size_t integers = 0, reals = 0, on_stack = 0, used = 0;
@@ -179,9 +197,9 @@ static uint64_t forward(void *target, const struct gl_frame *frame, size_t on_st
 	return result;
 }
 
-uint64_t gl_dispatch(uint32_t entry, const struct gl_frame *frame)
+uint64_t gl_dispatch(uint32_t entry, const struct gl_frame *frame, const struct gl_table *table)
 {
-	const struct gl_function *function = &gl_functions[entry / ENTRIES_PER_FUNCTION];
+	const struct gl_function *function = &table->functions[entry / ENTRIES_PER_FUNCTION];
 	void *target = targets[entry];
 	char details[512];
 	size_t on_stack;
@@ -192,7 +210,7 @@ uint64_t gl_dispatch(uint32_t entry, const struct gl_frame *frame)
 	if (!target)
 		return 0; /* A weak reference was bound to the logger, and there is no GL library. */
 	if (function->kind == KIND_LOOKUP)
-		return (uintptr_t)look_up(target, POINTER(frame->integers[0]));
+		return (uintptr_t)look_up(table, target, POINTER(frame->integers[0]));
 	on_stack = describe(function->parameters, frame, details, sizeof(details));
 	if (forwarding)
 		return forward(target, frame, on_stack);

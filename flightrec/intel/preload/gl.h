@@ -1,6 +1,5 @@
 /* What gl.c shares with the assembly. */
-#ifndef GL_H
-#define GL_H
+#pragma once
 
 /*
  * One name can stand for several functions: libGL's, libGLESv2's, a tracer's. Each gets an entry
@@ -16,5 +15,3 @@
 #define KIND_END 2
 #define KIND_SWAP 3
 #define KIND_LOOKUP 4
-
-#endif

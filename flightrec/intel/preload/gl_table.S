@@ -50,12 +50,35 @@
 	.endr
 .endm
 
-	.globl	gl_functions, gl_function_count, gl_entries
-	.hidden	gl_functions, gl_function_count, gl_entries
 	.section .data.rel.ro, "aw"
 	.balign	8
 gl_functions:
 	.text
+/* Hands the arguments of any GL function to gl_dispatch(), as a struct gl_frame, with the table. */
+	.type	gl_trampoline, @function
+gl_trampoline:
+	.cfi_startproc
+	subq	$120, %rsp
+	.cfi_adjust_cfa_offset 120
+	movq	%rdi, 0(%rsp)
+	movq	%rsi, 8(%rsp)
+	movq	%rdx, 16(%rsp)
+	movq	%rcx, 24(%rsp)
+	movq	%r8, 32(%rsp)
+	movq	%r9, 40(%rsp)
+	.irp	n, 0, 1, 2, 3, 4, 5, 6, 7
+	movsd	%xmm\n, 48 + 8 * \n(%rsp)
+	.endr
+	movl	%r11d, %edi
+	movq	%rsp, %rsi
+	leaq	gl_table(%rip), %rdx
+	call	gl_dispatch
+	addq	$120, %rsp
+	.cfi_adjust_cfa_offset -120
+	ret
+	.cfi_endproc
+	.size	gl_trampoline, . - gl_trampoline
+
 	.balign	ENTRY_SIZE
 gl_entries:
 
@@ -145,9 +168,10 @@ wrap KIND_LOOKUP, "", eglGetProcAddress, glXGetProcAddress, glXGetProcAddressARB
 .if entries > MAX_FUNCTIONS * ENTRIES_PER_FUNCTION
 	.error	"MAX_FUNCTIONS is too small"
 .endif
-	.section .rodata
-	.balign	4
-gl_function_count:
-	.long	entries / ENTRIES_PER_FUNCTION
+	.section .data.rel.ro, "aw"
+	.globl	gl_table
+	.hidden	gl_table
+gl_table:
+	.quad	gl_functions, gl_entries, entries / ENTRIES_PER_FUNCTION
 
 	.section .note.GNU-stack, "", @progbits

@@ -1,34 +1,9 @@
 /* Wraps libc's ioctl(). Mesa's Intel drivers do not go through libdrm's. */
-#include "preload.h"
+#include "wrappers.h"
 
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-
-int next_ioctl(int fd, unsigned long request, void *argument)
-{
-	static int (*_Atomic next)(int, unsigned long, ...);
-
-	if (!next)
-		next = next_symbol("ioctl");
-	return next(fd, request, argument);
-}
-
-/* dlsym() takes the loader's lock and is not for signal handlers, so it is done with early. */
-__attribute__((constructor)) static void find_next_ioctl(void)
-{
-	int error = errno;
-
-	next_ioctl(-1, 0, NULL);
-	errno = error;
-}
-
-bool ask_kernel(int fd, enum ioctl_number number, void *argument, size_t size)
-{
-	unsigned long request = _IOC(_IOC_READ | _IOC_WRITE, DRM_TYPE, number, size);
-
-	return TEMP_FAILURE_RETRY(next_ioctl(fd, request, argument)) == 0;
-}
 
 /* A request that has succeeded. As in the kernel, what an older struct lacks is zero. */
 union reply {
@@ -89,7 +64,8 @@ static void accessed(struct device *device, uint32_t handle, enum access access,
 
 	if (buffer) {
 		set_access(buffer, access, detail);
-		scan_mapped(buffer);
+		if (scan_mapped(buffer))
+			open_spans_of_calls(buffer);
 	}
 }
 
@@ -117,8 +93,8 @@ static void advised(struct device *device, const union reply *reply)
 {
 	struct buffer *buffer = find_buffer(device, reply->handle);
 
-	if (buffer)
-		scan_advised(buffer, &reply->madvise);
+	if (buffer && scan_advised(buffer, &reply->madvise))
+		open_spans_of_calls(buffer);
 }
 
 static void made_context(struct device *device, const union reply *reply)
@@ -131,7 +107,7 @@ static void changed_context(struct device *device, const union reply *reply)
 	context_changed(device, &reply->param);
 }
 
-static void (*const followers[_IOC_NRMASK + 1])(struct device *, const union reply *) = {
+static void (*const handlers[_IOC_NRMASK + 1])(struct device *, const union reply *) = {
 	[NR_GEM_CREATE] = created,
 	[NR_GEM_CREATE_EXT] = created,
 	[NR_GEM_USERPTR] = created_in_user_memory,
@@ -159,7 +135,7 @@ static void follow(int fd, unsigned long request, const void *argument)
 	if (device) {
 		memset(&reply, 0, sizeof(reply));
 		memcpy(&reply, argument, size < sizeof(reply) ? size : sizeof(reply));
-		followers[_IOC_NR(request)](device, &reply);
+		handlers[_IOC_NR(request)](device, &reply);
 	}
 	leave();
 }
@@ -197,7 +173,7 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
 	else if (number == NR_GEM_CONTEXT_DESTROY)
 		forget(fd, argument, forget_context);
 	result = next_ioctl(fd, request, argument);
-	if (result == 0 && followers[number])
+	if (result == 0 && handlers[number])
 		follow(fd, request, argument);
 	return result;
 }

@@ -5,7 +5,7 @@
  * batch's size is watched until its first submission. A buffer that the driver takes back from its
  * cache holds old commands, and is wiped. That is the logger's only write to the driver's memory.
  */
-#include "preload.h"
+#include "tracking.h"
 
 #include <sys/mman.h>
 
@@ -21,7 +21,7 @@ struct span {
 
 static struct buffer *watched;
 
-/* Those of crocus, of iris in Mesa 22, and of iris later. */
+/* These are the batch sizes of crocus, of iris in Mesa 22, and of later iris. */
 static bool may_be_batch(const struct buffer *buffer)
 {
 	return settings.method == METHOD_SCAN &&
@@ -29,7 +29,7 @@ static bool may_be_batch(const struct buffer *buffer)
 		buffer->size == 64 * KIB || buffer->size == 128 * KIB);
 }
 
-/* The end of the last dword that is not zero. A command's header never is. */
+/* Finds the end of the last dword that is not zero. A command's header is never zero. */
 static uint32_t advance_fill(struct buffer *buffer)
 {
 	static const uint8_t zeros[LONGEST_GAP];
@@ -48,7 +48,7 @@ static uint32_t advance_fill(struct buffer *buffer)
 	}
 }
 
-static void open_span(struct buffer *buffer, uint64_t call, pid_t thread)
+void open_span(struct buffer *buffer, uint64_t call, pid_t thread)
 {
 	if (buffer->span_count == buffer->span_room) {
 		size_t room = 2 * buffer->span_room + 16;
@@ -109,36 +109,34 @@ void scan_created(struct buffer *buffer)
 		buffer->use = USE_BLANK;
 }
 
-void scan_mapped(struct buffer *buffer)
+bool scan_mapped(struct buffer *buffer)
 {
 	if (buffer->use != USE_BLANK && buffer->use != USE_STALE)
-		return;
+		return false;
 	if (!map_buffer(buffer) || (buffer->use == USE_STALE && !wipe(buffer))) {
 		buffer->use = USE_UNKNOWN;
-		return;
+		return false;
 	}
 	buffer->use = USE_WATCHED;
 	buffer->fill = 0;
 	buffer->next_watched = watched;
 	watched = buffer;
-	/* The driver starts a batch, or chains to one, in the middle of a call. */
-	for (unsigned int level = 0; open_call(level); level++)
-		open_span(buffer, open_call(level), thread_id());
+	return true;
 }
 
-void scan_advised(struct buffer *buffer, const struct gem_madvise *advice)
+bool scan_advised(struct buffer *buffer, const struct gem_madvise *advice)
 {
 	if (!may_be_batch(buffer))
-		return;
+		return false;
 	if (advice->madv != MADVISE_WILLNEED) {
 		scan_forget(buffer);
 		buffer->use = USE_CACHED;
 	} else if (buffer->use == USE_CACHED && advice->retained) {
 		/* Nobody needs its contents until it is mapped, submitted or exported. */
 		buffer->use = USE_STALE;
-		if (buffer->access != ACCESS_NONE)
-			scan_mapped(buffer);
+		return buffer->access != ACCESS_NONE && scan_mapped(buffer);
 	}
+	return false;
 }
 
 void scan_forget(struct buffer *buffer)

@@ -4,7 +4,7 @@
  * It looks for two commands by their bit patterns, without decoding. A false match only records
  * one buffer more.
  */
-#include "preload.h"
+#include "gem.h"
 
 #define ADDRESS_MASK ((1ull << 48) - 1)
 #define LONGEST_STATE_BASE_ADDRESS 22 /* dwords */
@@ -74,7 +74,7 @@ static void follow_addresses(struct submission *submission, uint32_t index, stru
 	}
 }
 
-/* Of the targets, vertex data is left out. crocus's shaders are found here. */
+/* Records the targets that hold commands, state or crocus's shaders, but not vertex data. */
 static void follow_relocations(struct submission *submission, uint32_t index, struct queue *queue)
 {
 	const struct object *object = &submission->objects[index];

@@ -2,8 +2,7 @@
  * What the logger needs of i915's ABI, so that building it takes no kernel or libdrm headers.
  * A test compares it with i915_drm.h.
  */
-#ifndef UAPI_H
-#define UAPI_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -167,5 +166,3 @@ struct execbuffer {
 	uint64_t rsvd1; /* The context is in its low half. */
 	uint64_t rsvd2;
 };
-
-#endif

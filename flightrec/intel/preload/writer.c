@@ -1,7 +1,8 @@
 /* Builds blocks in memory, and appends them to the log whole. */
-#include "preload.h"
+#include "log.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -17,14 +18,35 @@ struct block_header {
 	uint64_t time;
 } __attribute__((packed));
 
+struct settings settings;
+
 static uint8_t *pending;
 static size_t used, room, body_start;
 static int log_fd = -1;
 static _Atomic bool lost;
 
-bool log_is_lost(void)
+static void read_settings(void)
 {
-	return lost;
+	const char *text = secure_getenv("FLIGHTREC_INTEL_LOG");
+	unsigned int method;
+	int path_at = 0;
+
+	if (!text || sscanf(text, "%u:%llu:%llu:%n", &method, &settings.file_device,
+			    &settings.file_inode, &path_at) != 3 || !path_at)
+		return;
+	settings.method = method == METHOD_SCAN ? METHOD_SCAN : METHOD_FLUSH;
+	snprintf(settings.path, sizeof(settings.path), "%s", text + path_at);
+}
+
+bool logging(void)
+{
+	/* Another library's constructor may draw before ours has run. */
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int error = errno;
+
+	pthread_once(&once, read_settings);
+	errno = error;
+	return settings.path[0] && !lost;
 }
 
 static bool is_log(int fd, struct stat *status)
