@@ -21,8 +21,8 @@ from flightrec.inspect.dumps.contents import Contents
 from flightrec.inspect.dumps.i915_buffers import read_data
 from flightrec.inspect.dumps.model import Request
 
-from ..helpers.intel import logged, synthetic
-from ..helpers.intel.synthetic import CONTAINERS, PAGE, ascii85, encode, error_state
+from ...helpers.intel import logged, synthetic
+from ...helpers.intel.synthetic import CONTAINERS, PAGE, ascii85, encode, error_state
 
 each_container = pytest.mark.parametrize("container", CONTAINERS)
 NOISE = random.Random(0).randbytes(25 * PAGE)

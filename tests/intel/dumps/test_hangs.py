@@ -10,11 +10,11 @@ import pytest
 
 from flightrec.intel.memory import ADDRESS_MASK
 
-from ..helpers.devcoredumps import xe_dump
-from ..helpers.intel import synthetic
-from ..helpers.intel.logged import log, setting, size_of, value
-from ..helpers.intel.opcodes import iga_opcodes
-from ..helpers.intel.rig import SOURCES
+from ...helpers.devcoredumps import xe_dump
+from ...helpers.intel import synthetic
+from ...helpers.intel.logged import log, setting, size_of, value
+from ...helpers.intel.opcodes import iga_opcodes
+from ...helpers.intel.rig import SOURCES
 
 MODERN = [name for name, container in synthetic.CONTAINERS.items() if container.has_user_buffers]
 

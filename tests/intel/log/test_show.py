@@ -18,8 +18,8 @@ from flightrec.intel.log.items import Part
 from flightrec.intel.log.selection import Selection
 from flightrec.intel.log.spans import Spans
 
-from ..conftest import SAMPLES
-from ..helpers.intel.logs import (
+from ...conftest import SAMPLES
+from ...helpers.intel.logs import (
     END,
     HEADER,
     IVY_BRIDGE,

@@ -19,8 +19,8 @@ from flightrec import cli, client
 from flightrec.cli.support import reading
 from flightrec.intel.units import lease, sampler
 
-from ..conftest import FLIGHTREC, until
-from ..helpers.traces import Trace
+from ...conftest import FLIGHTREC, until
+from ...helpers.traces import Trace
 
 ADDRESS = "0000:00:02.0"
 IDLE, MS = 0xFFFFFFFF, 10**6
