@@ -33,11 +33,12 @@ struct link_map *library_at(const void *address)
 
 bool is_in_logger(const void *address)
 {
-	/* The linker defines these: the start of this library, and the end of its code. */
+	/* The linker puts a library's code between its ELF header and its variables. */
 	extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-	extern const char _etext[] __attribute__((visibility("hidden")));
+	static char variable;
 
-	return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_etext;
+	return (uintptr_t)address >= (uintptr_t)__ehdr_start &&
+	       (uintptr_t)address < (uintptr_t)&variable;
 }
 
 void keep_loaded(const void *address)
