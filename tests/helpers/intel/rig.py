@@ -121,7 +121,7 @@ def _build_program(name, path):
     for shader in SOURCES.glob(f"{name}_shader.*"):
         array = f"{shader.suffix[1:]}_spirv"
         _run(["glslangValidator", "-V", "--vn", array, shader, "-o", path.with_name(f"{array}.h")])
-    includes = [f"-I{path.parent}", f"-I{SOURCES.parents[2] / 'include'}"]
+    includes = [f"-I{path.parent}", f"-I{SOURCES.parents[3] / 'include'}"]
     _run([*COMPILE, *includes, SOURCES / f"{name}.c", "-o", path, *LIBRARIES.get(name, [])])
 
 

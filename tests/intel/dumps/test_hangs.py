@@ -176,7 +176,7 @@ def test_an_application_labels_its_buffers_and_all_can_be_extracted(scenes, insp
         #include <flightrec_intel.h>
         struct flightrec_label label = { FLIGHTREC_LABEL_MAGIC, 1, 64, "lights \\033[2J" };
         int main(void) { return !fwrite(&label, sizeof(label), 1, stdout); }"""
-    compiler = ["gcc", "-Wall", "-Werror", f"-I{SOURCES.parents[2]}/include", "-xc", "-"]
+    compiler = ["gcc", "-Wall", "-Werror", f"-I{SOURCES.parents[3]}/include", "-xc", "-"]
     subprocess.run([*compiler, "-o", tmp_path / "label"], input=source.encode(), check=True)
     label = subprocess.check_output([tmp_path / "label"])
     scene = scenes(90)
