@@ -6,6 +6,7 @@ import sys
 from ..errors import FlightrecError
 from ..text import printable
 from ..units import MIB, counted, format_size
+from .support.input_file import input_name, open_input, unreadable
 
 _LARGEST_FILE = 64 * MIB
 _NAME_A_BINARY = "Name a file that holds a kernel, or a whole shader buffer, as raw bytes."
@@ -34,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise FlightrecError(
             f"gen {generation_name(generation)} has no shader kernels", "Give gen 4 or later."
         )
-    name = "standard input" if arguments.file == "-" else arguments.file
+    name = input_name(arguments.file)
     buffer = _read(arguments.file, name)
     if arguments.offset is None:
         kernels = shaders.kernels_in(buffer, generation)
@@ -64,16 +65,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _read(path: str, name: str) -> bytes:
     try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        with open_input(path, _NAME_A_BINARY) as file:
             if file.isatty():
                 raise FlightrecError(f"{name} is a terminal", _NAME_A_BINARY)
             buffer = file.read(_LARGEST_FILE + 1)
-    except IsADirectoryError:
-        raise FlightrecError(f"{name} is a directory", _NAME_A_BINARY) from None
     except OSError as error:
-        raise FlightrecError(
-            f"cannot read {name}: {error.strerror}", "Check the path and its permissions."
-        ) from None
+        raise unreadable(path, error) from None
     if not buffer:
         raise FlightrecError(f"{name} is empty", _NAME_A_BINARY)
     if len(buffer) > _LARGEST_FILE:

@@ -1,14 +1,11 @@
 """Show a batch log: each API call, its commands, and the GPU's state at each draw."""
 
 import argparse
-import io
-import os
 import re
-import stat
 import sys
 from pathlib import Path
 
-from ..errors import FlightrecError
+from .support.input_file import input_name, open_input
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +41,9 @@ def run(arguments: argparse.Namespace) -> None:
     renderers = {"text": as_text.render, "json": as_json.render, "xml": as_xml.render}
     state = arguments.state or ("changed" if arguments.format == "text" else "full")
     selection = Selection(arguments.calls, arguments.frames, state)
-    name = "standard input" if arguments.file == "-" else arguments.file
-    with _open(arguments.file, name) as file:
+    name = input_name(arguments.file)
+    remedy = "Name the file that `flightrec intel log -o FILE` wrote."
+    with open_input(arguments.file, remedy, device_is_not="a batch log") as file:
         items = Attribution(BlockReader(file, name), selection, Decoders(arguments.genxml))
         sys.stdout.buffer.writelines(map(str.encode, renderers[arguments.format](items)))
 
@@ -57,16 +55,3 @@ def _range(text: str) -> range:
         if numbers and numbers.start:
             return numbers
     raise argparse.ArgumentTypeError(f"{text!r} is no range. Write 7, 7-9 or 7-, counting from 1.")
-
-
-def _open(path: str, name: str) -> io.BufferedReader:
-    remedy = "Name the file that `flightrec intel log -o FILE` wrote."
-    try:
-        if path != "-" and stat.S_ISCHR(os.stat(path).st_mode):
-            raise FlightrecError(f"{name} is a device, not a batch log", remedy)
-        return open(0 if path == "-" else path, "rb", closefd=path != "-")
-    except IsADirectoryError:
-        raise FlightrecError(f"{name} is a directory", remedy) from None
-    except OSError as error:
-        cause = f"cannot read {name}: {error.strerror}"
-        raise FlightrecError(cause, "Check the path and its permissions.") from None
