@@ -1,1 +1,1 @@
-"""`make bench`: what flightrec costs, each figure beside a peer from the same run."""
+"""`make bench` measures what flightrec costs, each figure beside a peer from the same run."""

@@ -1,4 +1,4 @@
-"""What it costs to follow jobs, frames and buffers."""
+"""Measures what it costs to follow jobs, frames and buffers."""
 
 import re
 from contextlib import closing
@@ -49,7 +49,7 @@ def instructions(figures):
 
 
 def memory(guest):
-    """In KiB: the daemon's, and the kernel's for all BPF maps."""
+    """Return the KiB that the daemon takes, plus the kernel's for all BPF maps."""
     daemon = re.search(r"VmRSS:\s+(\d+)", guest.run(f"cat /proc/{PID}/status"))[1]
     maps = re.findall(r"memlock (\d+)B", guest.run("bpftool map"))
     return int(daemon) + sum(map(int, maps)) // 1024

@@ -1,4 +1,4 @@
-"""From a signal to a full ring synced on the host's disk, beside a bare write of as many bytes."""
+"""Times a signal until a full ring is synced on the host's disk, beside a bare write of it."""
 
 import ctypes
 import logging
@@ -6,7 +6,6 @@ import mmap
 import os
 import statistics
 import tempfile
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +15,8 @@ from flightrec.ebpf import layout
 from flightrec.store.incidents import Store
 from tests.helpers.bare_daemon import run_daemon, signal
 from tests.helpers.vm.images import CACHE
+
+from .timing import measure
 
 RING_BYTES = 8 << 20
 RUNS = 11
@@ -46,33 +47,30 @@ class MemoryBackend(EbpfBackend):
         pass
 
 
-def write_and_sync(path, data):
-    start = time.perf_counter()
-    with path.open("wb") as file:
-        file.write(data)
-        os.fsync(file.fileno())
-    return time.perf_counter() - start
-
-
 def run(figures):
     figures.heading(f"From a signal to the ring on disk, on the host (median and worst of {RUNS})")
     steps.AFTERMATH_SECONDS = steps.QUIET_NS = 0
     logging.disable(logging.WARNING)
-    ours, peer, backend = [], [], MemoryBackend()
+    backend, stores, data = MemoryBackend(), [], bytearray()
 
-    async def hang(daemon):
-        start = time.perf_counter()
-        await daemon.incidents.report(signal()).stored()
-        ours.append(time.perf_counter() - start)
+    def capture(timed):
+        async def hang(daemon):
+            with timed:
+                await daemon.incidents.report(signal()).stored()
 
-    # Not in /tmp, which may be memory.
+        stores.append(Store(Path(scratch, str(len(stores)))))
+        run_daemon(stores[-1], hang, backend=backend, release_dumps=False)
+
+    def write_and_sync(timed):
+        data[:] = next(stores[-1].root.glob("incidents/*/snapshot-0")).read_bytes()
+        with timed, (stores[-1].root / "peer").open("wb") as file:
+            file.write(data)
+            os.fsync(file.fileno())
+
+    # /tmp may be in memory, so it is not used.
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-        for number in range(RUNS):
-            store = Store(Path(scratch, str(number)))
-            run_daemon(store, hang, backend=backend, release_dumps=False)
-            data = next(store.root.glob("incidents/*/snapshot-0")).read_bytes()
-            peer.append(write_and_sync(store.root / "peer", data))
+        ours, peer = measure(RUNS, capture, write_and_sync)
 
     def words(times):
         return f"{statistics.median(times) * 1000:.0f} ms, {max(times) * 1000:.0f} ms"

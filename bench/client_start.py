@@ -1,28 +1,27 @@
-"""How long client commands take on the host, against a real daemon."""
+"""Times client commands on the host, against a real daemon."""
 
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tests.conftest import is_listening
 from tests.helpers.vm.machine import wait_for
 
-FLIGHTREC = Path(sys.executable).with_name("flightrec")
+from .timing import FLIGHTREC, measure
+
 RUNS = 21
 
 
 def milliseconds(command, environment):
-    times = []
-    for _ in range(RUNS):
-        start = time.perf_counter()
-        result = subprocess.run(command, env=environment, capture_output=True)
-        times.append(time.perf_counter() - start)
+    def action(timed):
+        with timed:
+            result = subprocess.run(command, env=environment, capture_output=True)
         assert not result.stderr, result.stderr
-    return 1000 * statistics.median(times)
+
+    return 1000 * statistics.median(*measure(RUNS, action))
 
 
 def run(figures):

@@ -1,16 +1,15 @@
-"""`flightrec inspect` on large synthetic i915 error states, beside intel_error_decode."""
+"""Times `flightrec inspect` on large synthetic i915 error states, beside intel_error_decode."""
 
 import random
 import subprocess
 import tempfile
-import timeit
 from functools import partial
 from pathlib import Path
 
 from tests.helpers.intel import logged, synthetic
 from tests.helpers.intel.rig import Rig
 
-from .client_start import FLIGHTREC
+from .timing import FLIGHTREC, measure
 
 CONTAINERS = {"zlib": "6.12-zlib", "plain": "6.12-plain", "hex": "4.4-hex"}
 BUFFER_SIZE = 1 << 18
@@ -18,7 +17,7 @@ ROUNDS = 9
 
 
 def filler():
-    """Like GPU state, which is half zeros and compresses to about a third."""
+    """Make bytes like GPU state, which is half zeros and compresses to about a third."""
     chance = random.Random(0)
     words = (chance.randbytes(chance.choice((0, 0, 1, 4))) for _ in range(BUFFER_SIZE // 4))
     return b"".join(word.ljust(4, b"\0") for word in words)
@@ -37,11 +36,9 @@ def dump_of_size(submission, encoding, size):
     return b"".join([text[:at], *buffers, text[at:]])
 
 
-def seconds(*commands):
-    """The fastest of each. They take turns, so that a slow spell of the host falls on all."""
-    runs = [partial(subprocess.run, c, stdout=subprocess.DEVNULL, check=True) for c in commands]
-    rounds = [[timeit.timeit(once, number=1) for once in runs] for _ in range(ROUNDS)]
-    return map(min, zip(*rounds, strict=True))
+def running(command, timed):
+    with timed:
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
 
 def run(figures):
@@ -53,11 +50,13 @@ def run(figures):
         for encoding in CONTAINERS:
             small.write_bytes(dump_of_size(submission, encoding, 5 * 10**6))
             large.write_bytes(dump_of_size(submission, encoding, 50 * 10**6))
-            of_small, ours, theirs = seconds(
-                (FLIGHTREC, "inspect", small),
-                (FLIGHTREC, "inspect", large),
-                ("intel_error_decode", large),
+            times = measure(
+                ROUNDS,
+                partial(running, (FLIGHTREC, "inspect", small)),
+                partial(running, (FLIGHTREC, "inspect", large)),
+                partial(running, ("intel_error_decode", large)),
             )
+            of_small, ours, theirs = map(min, times)
             value = f"{ours:.2f} s (intel_error_decode {theirs:.2f} s)"
             figures.show(f"{encoding}, 50 MB", value, "no slower", ours <= theirs)
             growth = ours / of_small

@@ -1,18 +1,16 @@
-"""The daemon's start, memory and wake-ups, under the shipped unit."""
+"""Measures the daemon's start, memory and wake-ups, under the shipped unit."""
 
 import re
 from contextlib import closing
 
 from tests.helpers.vm.guest import Guest
 
+from .timing import megabytes
+
 RING_KIB = 8 * 1024
 IDLE_SECONDS = 40
 PID = "$(systemctl show -P MainPID flightrec)"
 LIBRARIES_ALONE = "import trio, pyroute2; print(open('/proc/self/status').read())"
-
-
-def megabytes(status, field, less_kib=0):
-    return (int(re.search(rf"{field}:\s+(\d+)", status)[1]) - less_kib) * 1024 / 1e6
 
 
 def wake_ups(guest):
@@ -21,7 +19,7 @@ def wake_ups(guest):
 
 
 def seconds_to_start(guest):
-    """From systemd's exec to the first message that could be recorded, and to readiness."""
+    """Return the seconds from systemd's exec to the first recordable message, and to readiness."""
     output = guest.run(
         "systemctl stop flightrec; systemctl start flightrec\n"
         "systemctl show -P ExecMainStartTimestampMonotonic flightrec\n"

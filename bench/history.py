@@ -1,4 +1,4 @@
-"""How much history a ring holds under Weston, and how fast a full one becomes a report."""
+"""Measures how much history a ring holds under Weston, and how fast it becomes a report."""
 
 import io
 import os
@@ -12,10 +12,11 @@ from tests.helpers.reports import entries
 from tests.helpers.vm.guest import Guest
 from tests.helpers.vm.machine import wait_for
 
-from .client_start import FLIGHTREC
+from .timing import FLIGHTREC, measure
 
 # Enough of the test module's messages to fill one MiB.
 MESSAGES_TO_FILL = 26_000
+OVERWRITTEN = b"routine ring messages before this point were overwritten"
 
 
 def messages_in_a_mebibyte(guest):
@@ -50,21 +51,27 @@ def saved_ring(guest, mebibytes, directory):
         archive.extractall(directory)
 
 
-def render(directory):
-    """Messages, seconds, and the peak of memory that is not the mapped snapshot, in MB."""
-    start, peak = time.perf_counter(), 0
+def render(directory, rounds):
+    """Return the fastest dump's messages, seconds, and peak MB beside the mapped snapshot."""
     command = [FLIGHTREC, "dump", "--all", "--state-dir", directory]
-    with tempfile.TemporaryFile() as out, subprocess.Popen(command, stdout=out) as dump:
-        while dump.poll() is None:
-            with open(f"/proc/{dump.pid}/status") as status:
-                anonymous = [int(line.split()[1]) for line in status if line.startswith("RssAnon")]
-            peak = max([peak, *anonymous])
-            time.sleep(0.02)
-        seconds = time.perf_counter() - start
-        out.seek(0)
-        assert any(b"routine ring messages before this point were overwritten" in x for x in out)
-        out.seek(0)
-        return sum(b"] ring " in line for line in out), seconds, peak * 1024 / 1e6
+    counts, peaks = [], []
+
+    def action(timed):
+        peak = 0
+        with tempfile.TemporaryFile() as out:
+            with timed, subprocess.Popen(command, stdout=out) as dump:
+                while dump.poll() is None:
+                    with open(f"/proc/{dump.pid}/status") as status:
+                        peak = max([peak, *(int(x.split()[1]) for x in status if "RssAnon" in x)])
+                    time.sleep(0.02)
+            out.seek(0)
+            assert any(OVERWRITTEN in line for line in out)
+            out.seek(0)
+            counts.append(sum(b"] ring " in line for line in out))
+        peaks.append(peak * 1024 / 1e6)
+
+    (times,) = measure(rounds, action)
+    return min(zip(counts, times, peaks, strict=True))
 
 
 def run(figures):
@@ -78,10 +85,10 @@ def run(figures):
             saved_ring(guest, 80, large)
         figures.show("Weston's messages in a 1 MiB ring", f"{held:,}", "12,000", held >= 12_000)
 
-        count, seconds, memory = min(render(small) for _ in range(3))
+        count, seconds, memory = render(small, rounds=3)
         rate = count / seconds
         value = f"{rate:,.0f} a second ({count:,}, {memory:.0f} MB)"
         figures.show("dump --all of a full 8 MiB ring", value, "100,000", rate >= 100_000)
-        count, seconds, memory = render(large)
+        count, seconds, memory = render(large, rounds=1)
         value = f"{count / seconds:,.0f} a second ({count:,}, {memory:.0f} MB)"
         figures.show("of a full 80 MiB ring", value, "linear", count / seconds >= 0.8 * rate)

@@ -1,15 +1,14 @@
-"""`flightrec intel log` beside Mesa's own batch dump, and `show` on a log that it must stream."""
+"""Times `flightrec intel log` beside Mesa's batch dump, and `show` on a log it must stream."""
 
 import shutil
 import subprocess
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 from tests.helpers.intel.rig import Rig
 
-from .client_start import FLIGHTREC
-from .footprint import megabytes
+from .timing import FLIGHTREC, measure, seconds_and_peak
 
 GENERATION = 90
 # Enough that starting Python and Mesa decides nothing.
@@ -19,25 +18,18 @@ METHODS = {"flush": [], "scan": ["--method", "scan"]}
 
 
 def least_seconds(command, environment, directory):
-    times = []
-    for _ in range(RUNS):
-        with (directory / "output").open("wb") as output:
-            start = time.perf_counter()
+    def action(timed):
+        with (directory / "output").open("wb") as output, timed:
             subprocess.run(command, env=environment, stdout=output, stderr=output, check=True)
-            times.append(time.perf_counter() - start)
-    return min(times)
+
+    return min(*measure(RUNS, action))
 
 
 def show(log, environment, *options):
-    """Seconds and peak memory. Only a process that still waits for input has a status to read."""
     command = [FLIGHTREC, "intel", "show", "-", *options]
-    start = time.perf_counter()
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=environment, **pipes) as process, log.open("rb") as file:
-        shutil.copyfileobj(file, process.stdin)
-        status = Path(f"/proc/{process.pid}/status").read_text()
-    assert process.returncode == 0
-    return time.perf_counter() - start, megabytes(status, "VmHWM")
+    with log.open("rb") as file:
+        feed = partial(shutil.copyfileobj, file)
+        return seconds_and_peak(command, feed, env=environment, stdout=subprocess.DEVNULL)
 
 
 def count_commands(log, environment):

@@ -1,4 +1,4 @@
-"""What a debug message costs the process that causes it, and what a Weston frame costs."""
+"""Measures what a debug message costs the process that causes it, and what a Weston frame costs."""
 
 import json
 from contextlib import closing
@@ -22,7 +22,7 @@ def with_kprobe_event(guest, definition, script):
 
 
 def added_to_an_ioctl(guest):
-    """In the guest's nanoseconds, by recorder."""
+    """Return the guest's nanoseconds that each recorder adds to an ioctl."""
     # A reader of the kernel log would share the CPU, and be counted against drm.debug.
     guest.run("systemctl stop flightrec; systemctl mask --now systemd-journald.service")
     alone = int(guest.run(STORM))
@@ -44,9 +44,10 @@ def added_to_an_ioctl(guest):
 
 
 def program_runs(guest, script, program="fr_on_message"):
-    """The program's calls and time during the script, by the kernel's own count, and the
-    number of atomic commits. It is all one script, because the guest's clock leaps whenever it
-    waits for the host."""
+    """Return a BPF program's calls and time during the script, and the number of atomic commits.
+
+    It all runs as one script, because the guest's clock leaps whenever it waits for the host.
+    """
     statistics = f"bpftool -j prog show name {program}; echo"
     output = with_kprobe_event(
         guest,
@@ -61,7 +62,7 @@ def program_runs(guest, script, program="fr_on_message"):
 
 
 def added_to_a_frame(guest, off):
-    """Every call costs what a masked one does, and the program's time beyond that is added."""
+    """Estimate a frame's cost: a masked call's for each call, plus the program's further time."""
     calls, time, _ = program_runs(guest, STORM)
     masked_time = time / calls
     guest.start_weston()

@@ -1,25 +1,18 @@
-"""`flightrec inspect` on a log that it must stream, beside grep."""
+"""Times `flightrec inspect` on a log that it must stream, beside grep."""
 
-import subprocess
 import tempfile
-import time
-from pathlib import Path
 
-from .client_start import FLIGHTREC
-from .footprint import megabytes
+from .timing import FLIGHTREC, seconds_and_peak
 
 DEBUG_LINE = "[%12.6f] i915 0000:00:02.0: [drm:intel_dp_aux_xfer [i915]] AUX A: %#x timeout retry\n"
 HANG_LINE = "[%12.6f] i915 0000:00:02.0: [drm] GPU HANG: ecode 12:1:%08x, in vlc [6001]\n"
 
 
-def seconds_and_peak(command, block, repeats):
+def stream(command, block, repeats):
     with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output) as process:
-            process.stdin.writelines(block for _ in range(repeats))
-            status = Path(f"/proc/{process.pid}/status").read_text()
-        assert process.returncode == 0
-        return time.perf_counter() - start, megabytes(status, "VmHWM")
+        return seconds_and_peak(
+            command, lambda pipe: pipe.writelines([block] * repeats), stdout=output
+        )
 
 
 def run(figures):
@@ -28,9 +21,9 @@ def run(figures):
     block = "".join(lines).encode()
     repeats = 10**9 // len(block)
     inspect = [FLIGHTREC, "inspect", "-"]
-    grep, _ = seconds_and_peak(["grep", "-ciE", "hang|fault|reset"], block, repeats)
-    _, small_peak = seconds_and_peak(inspect, block, repeats // 100)
-    seconds, peak = seconds_and_peak(inspect, block, repeats)
+    grep, _ = stream(["grep", "-ciE", "hang|fault|reset"], block, repeats)
+    _, small_peak = stream(inspect, block, repeats // 100)
+    seconds, peak = stream(inspect, block, repeats)
     figures.show("grep -ciE for three words, 1 GB", f"{grep:.1f} s")
     figures.show("flightrec inspect, 1 GB", f"{seconds:.0f} s ({seconds / grep:.1f} times that)")
     value = f"{peak:.0f} MB ({peak / small_peak:.2f} times that for 10 MB)"
