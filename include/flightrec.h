@@ -45,7 +45,7 @@ struct timespec;
 extern int clock_gettime(int, struct timespec *);
 #endif
 
-/* In nanoseconds. The daemon takes 0 for the time of arrival. */
+/* Returns CLOCK_MONOTONIC in nanoseconds, or 0. The daemon takes 0 for the time of arrival. */
 static inline uint64_t flightrec_now_(void)
 {
 #if defined(CLOCK_MONOTONIC)
@@ -61,7 +61,7 @@ static inline uint64_t flightrec_now_(void)
 	return 0;
 }
 
-/* As secure_getenv() would find it, if that were safe in a signal handler. */
+/* Finds the socket's path as secure_getenv() would, which is not safe in a signal handler. */
 static inline const char *flightrec_path_(void)
 {
 	static const char prefix[] = "FLIGHTREC_SOCKET=";
@@ -96,7 +96,7 @@ static inline int flightrec_connect_(void)
 	return fd;
 }
 
-/* The process may be gone before the daemon could look this up. Returns the length. */
+/* Reads the process's name, as it may be gone before the daemon looks. Returns the length. */
 static inline size_t flightrec_name_(char *name, size_t size)
 {
 	/* A strict -std hides O_CLOEXEC, which Linux gives the same value. */
@@ -110,7 +110,7 @@ static inline size_t flightrec_name_(char *name, size_t size)
 	return length > 0 ? (size_t)length - 1 : 0;
 }
 
-/* Of as much as is sent, which does not end inside a UTF-8 character. */
+/* Returns how many bytes of a text are sent. They never end inside a UTF-8 character. */
 static inline size_t flightrec_length_(const char *text)
 {
 	const size_t most = 1024;
@@ -123,7 +123,7 @@ static inline size_t flightrec_length_(const char *text)
 	return length;
 }
 
-/* Takes two parts: the bytes, and the NUL that ends the field. */
+/* Fills two parts: the bytes, and the NUL that ends the field. */
 static inline void flightrec_field_(struct iovec *parts, const char *bytes, size_t length)
 {
 	parts[0].iov_base = (char *)bytes;

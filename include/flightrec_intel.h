@@ -46,7 +46,7 @@ struct flightrec_intel {
 	void (*end_frame)(void);
 };
 
-/* NULL if the program runs without the logger, or under one that is older than this header. */
+/* Returns NULL if the program runs without the logger, or under one older than this header. */
 static __inline__ const struct flightrec_intel *flightrec_intel_find(void)
 {
 	/* NULL is RTLD_DEFAULT, which libc names only under some feature macros. */

@@ -1,4 +1,4 @@
-"""One generation's commands, structures and registers, made from genxml in any of its forms."""
+"""Builds one generation's commands, structures and registers from genxml in any of its forms."""
 
 import re
 from collections.abc import Iterator
@@ -150,7 +150,7 @@ def _is_shown(element: Element, parent: Element) -> bool:
 
 
 def _span(element: Element) -> tuple[int, int]:
-    """A field's first bit and its width. Mesa 26 counts from the field's dword."""
+    """Return a field's first bit and its width. Mesa 26 counts from the field's dword."""
     if "bits" in element.attrib:
         end, start = (
             int(n) + 32 * _number(element, "dword") for n in element.attrib["bits"].split(":")
@@ -169,7 +169,7 @@ def _number(element: Element, attribute: str) -> int:
 
 @cache
 def load(generation: int, directory: Path | None = None) -> Definitions:
-    """From the installed Mesa, or from the directory or driver that is named."""
+    """Load definitions from the installed Mesa, or from the named directory or driver."""
     name = generation_name(generation)
     for source in [genxml.named(directory)] if directory else genxml.installed():
         if generation in source.documents:
@@ -185,7 +185,7 @@ def load(generation: int, directory: Path | None = None) -> Definitions:
 
 
 def _merged(documents: dict[int, bytes], generation: int) -> _Elements:
-    """In Mesa 25 and later, a generation imports the one before and says only what differs."""
+    """Resolve imports: from Mesa 25, a generation lists only how it differs from the last."""
     elements: _Elements = {}
     for element in fromstring(documents[generation]):
         name = element.get("name", "")
@@ -201,7 +201,7 @@ def _merged(documents: dict[int, bytes], generation: int) -> _Elements:
 
 
 def _imported(file: str) -> int:
-    """Files have been called gen9.xml, gen90.xml, gen125.xml and xe2.xml."""
+    """Return the generation of a file such as gen9.xml, gen90.xml, gen125.xml or xe2.xml."""
     if not (match := re.fullmatch(r"(gen|xe)([0-9]{1,3})(p?)\.xml", file)):
         raise KeyError(file)
     number = int(match[2])

@@ -19,7 +19,7 @@ from ..durable import copy_into
 from ..errors import FlightrecError
 from ..units import KIB, MIB
 
-LIBRARY_DIRECTORIES = (
+_LIBRARY_DIRECTORIES = (
     *("/usr/local/lib/*-linux-gnu", "/usr/local/lib64", "/usr/local/lib"),
     *("/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", "/run/opengl-driver/lib"),
 )
@@ -41,14 +41,14 @@ class Source(NamedTuple):
 
 
 def installed() -> Iterator[Source]:
-    """What each of Mesa's drivers has, those that the environment selects first."""
+    """Yield the genxml of each installed Mesa driver, first those that the environment selects."""
     for driver in _drivers():
         with suppress(OSError, ValueError):
             yield Source(driver.name, _documents(_cached(driver)))
 
 
 def named(path: Path) -> Source:
-    """From a directory of XML files, or from a driver."""
+    """Read genxml from a directory of XML files, or from a driver."""
     try:
         if path.is_dir():
             files = filter(Path.is_file, sorted(path.glob("*.xml")))
@@ -70,7 +70,7 @@ def _limited(path: Path) -> bytes:
 def _drivers() -> Iterator[Path]:
     chosen = (os.environ.get(name, "") for name in ("LIBGL_DRIVERS_PATH", "LD_LIBRARY_PATH"))
     directories = [Path(name) for names in chosen for name in names.split(":") if name]
-    for pattern in LIBRARY_DIRECTORIES:
+    for pattern in _LIBRARY_DIRECTORIES:
         directories += sorted(Path("/").glob(pattern.lstrip("/")))
     for directory in directories:
         for name in _DRIVERS:

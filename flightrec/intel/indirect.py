@@ -6,7 +6,7 @@ from .definitions import Definitions
 from .layouts import values
 from .memory import ADDRESS_MASK, Memory
 from .model import Shader, Structure
-from .sends import Needs, needs_of
+from .sends import TableSizes, table_sizes
 from .shaders import LARGEST_KERNEL, kernel_in
 
 BASES = (
@@ -38,8 +38,8 @@ _MOST_RENDER_TARGETS, _SAMPLERS_PER_HINT = 8, 4
 _Values = Mapping[str, int]
 
 
-class Pointers:
-    """Gathers what one draw or dispatch points to."""
+class IndirectState:
+    """Gathers the structures and shaders that one draw or dispatch points to."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Pointers:
         bases: _Values,
         has_wide_tables: bool | None,
     ) -> None:
-        """`latest` gives the values of the last command of a name."""
+        """`latest` is a function that returns the fields of the last command with a given name."""
         self._definitions, self._generation = definitions, definitions.generation
         self._memory, self._latest, self._bases = memory, latest, bases
         self._has_wide_tables = has_wide_tables
@@ -69,24 +69,20 @@ class Pointers:
             if settings.get("Enable") or settings.get("Function Enable"):
                 self._stage(short, settings, [(stage, settings.get("Kernel Start Pointer", 0))])
         for short, switch in _MESH_STAGES.items():
-            if (self._latest(f"3DSTATE_{short}_CONTROL") or {}).get(switch):
+            if self._optional(f"3DSTATE_{short}_CONTROL").get(switch):
                 settings = self._required(f"3DSTATE_{short}_SHADER", f"the {short.lower()} shader")
                 self._shader(short.lower(), settings.get("Kernel Start Pointer", 0))
         settings = self._required("3DSTATE_PS", "any fragment shader")
         kernels = list(_fragment_kernels(settings)) if self._shades_fragments() else []
-        needs = self._stage("PS", settings, kernels) if kernels else Needs()
-        self._fixed_functions(max(min(needs.render_targets, _MOST_RENDER_TARGETS), 1))
+        sizes = self._stage("PS", settings, kernels) if kernels else TableSizes()
+        self._fixed_functions(max(min(sizes.render_targets, _MOST_RENDER_TARGETS), 1))
 
     def follow_dispatch(self, walker: _Values) -> None:
-        """From gen 12.5 the walker holds the descriptor, and before that its number."""
+        """Follow the interface descriptor, which the walker holds from gen 12.5 or else indexes."""
         descriptor = walker if "Kernel Start Pointer" in walker else self._descriptor(walker)
         if descriptor:
-            needs = self._shader("compute", descriptor.get("Kernel Start Pointer", 0))
-            tables = (
-                descriptor.get("Binding Table Pointer"),
-                descriptor.get("Sampler State Pointer"),
-            )
-            self._tables("CS", descriptor, needs, lambda: tables[0], lambda: tables[1])
+            sizes = self._shader("compute", descriptor.get("Kernel Start Pointer", 0))
+            self._tables("CS", descriptor, sizes, lambda name: descriptor.get(f"{name} Pointer"))
 
     def _descriptor(self, walker: _Values) -> _Values:
         load = self._required("MEDIA_INTERFACE_DESCRIPTOR_LOAD", "the compute shader")
@@ -100,58 +96,49 @@ class Pointers:
 
     def _shades_fragments(self) -> bool:
         if self._generation < 80:
-            return bool((self._latest("3DSTATE_WM") or {}).get("Thread Dispatch Enable", True))
-        return bool((self._latest("3DSTATE_PS_EXTRA") or {}).get("Pixel Shader Valid", True))
+            return bool(self._optional("3DSTATE_WM").get("Thread Dispatch Enable", True))
+        return bool(self._optional("3DSTATE_PS_EXTRA").get("Pixel Shader Valid", True))
 
-    def _stage(self, short: str, settings: _Values, kernels: list[tuple[str, int]]) -> Needs:
-        def pointer(command: str, name: str) -> Callable[[], int | None]:
-            full_name = f"3DSTATE_{command}_POINTERS_{short}"
-            what = f"the {short} {name.lower()}"
-            return lambda: self._required(full_name, what).get(f"Pointer to {short} {name}")
+    def _stage(self, short: str, settings: _Values, kernels: list[tuple[str, int]]) -> TableSizes:
+        def pointer_to(table: str) -> int | None:
+            command = f"3DSTATE_{table.upper().replace(' ', '_')}_POINTERS_{short}"
+            found = self._required(command, f"the {short} {table.lower()}")
+            return found.get(f"Pointer to {short} {table}")
 
         each = [self._shader(stage, offset) for stage, offset in kernels]
-        needs = Needs(*map(max, zip(*each, strict=True)))
-        tables = (
-            pointer("BINDING_TABLE", "Binding Table"),
-            pointer("SAMPLER_STATE", "Sampler State"),
-        )
-        self._tables(short, settings, needs, *tables)
-        return needs
+        sizes = TableSizes(*map(max, zip(*each, strict=True)))
+        self._tables(short, settings, sizes, pointer_to)
+        return sizes
 
-    def _shader(self, stage: str, offset: int) -> Needs:
+    def _shader(self, stage: str, offset: int) -> TableSizes:
         address = self._address("Instruction", offset, f"the {stage} shader")
         if address is None:
-            return Needs()
+            return TableSizes()
         code, is_whole = kernel_in(self._memory.read(address, LARGEST_KERNEL), self._generation)
         if not code:
             state = "is all zero" if self._memory.region_at(address) else "was not recorded"
             self._missing.append(f"the {stage} shader at {address:#x} {state}")
-            return Needs()
+            return TableSizes()
         self._shaders.append(Shader(stage, address, code, is_whole))
-        return needs_of(code, self._generation)
+        return table_sizes(code, self._generation)
 
     def _tables(
-        self,
-        short: str,
-        hints: _Values,
-        needs: Needs,
-        binding_table: Callable[[], int | None],
-        sampler_table: Callable[[], int | None],
+        self, short: str, hints: _Values, sizes: TableSizes, pointer_to: Callable[[str], int | None]
     ) -> None:
-        surfaces = max(hints.get("Binding Table Entry Count", 0), needs.surfaces)
-        if surfaces and (offset := binding_table()) is not None:
+        surfaces = max(hints.get("Binding Table Entry Count", 0), sizes.surfaces)
+        if surfaces and (offset := pointer_to("Binding Table")) is not None:
             self._surfaces(short, offset, surfaces)
         # The hint is rounded up, and what lies beyond the table is some other state.
         hinted = hints.get("Sampler Count", 0)
-        samplers = max(needs.samplers, (hinted - 1) * _SAMPLERS_PER_HINT + 1)
-        if samplers > 0 and (offset := sampler_table()) is not None:
+        samplers = max(sizes.samplers, (hinted - 1) * _SAMPLERS_PER_HINT + 1)
+        if samplers > 0 and (offset := pointer_to("Sampler State")) is not None:
             self._array(f"{short} sampler", "SAMPLER_STATE", offset, samplers)
 
     def _surfaces(self, short: str, offset: int, count: int) -> None:
         role = f"{short} binding table"
-        pool = self._latest("3DSTATE_BINDING_TABLE_POOL_ALLOC") or {}
+        pool = self._optional("3DSTATE_BINDING_TABLE_POOL_ALLOC")
         has_pool = bool(pool.get("Binding Table Pool Enable", pool))
-        # Where GT_MODE was set out of sight: on these, only iris has a pool, and it sets that.
+        # Where GT_MODE was not recorded, a pool implies it: only iris has one, and iris sets it.
         is_wide = has_pool if self._has_wide_tables is None else self._has_wide_tables
         if is_wide and self._generation in (110, 120):
             offset <<= 3
@@ -169,12 +156,12 @@ class Pointers:
                 self._structure(role, "RENDER_SURFACE_STATE", "Surface State", entry.value)
 
     def _fixed_functions(self, render_targets: int) -> None:
-        viewports = (self._latest("3DSTATE_CLIP") or {}).get("Maximum VP Index", 0) + 1
+        viewports = self._optional("3DSTATE_CLIP").get("Maximum VP Index", 0) + 1
         for command, pointer, name, role in _PER_VIEWPORT:
-            if offset := (self._latest(f"3DSTATE_{command}") or {}).get(pointer):
+            if offset := self._optional(f"3DSTATE_{command}").get(pointer):
                 self._array(role, name, offset, viewports)
         for command, pointer, name, role in _SINGLE:
-            if offset := (self._latest(f"3DSTATE_{command}") or {}).get(pointer):
+            if offset := self._optional(f"3DSTATE_{command}").get(pointer):
                 self._structure(role, name, "Dynamic State", offset)
         blend = self._required("3DSTATE_BLEND_STATE_POINTERS", "the blend state")
         entry = self._definitions.structure("BLEND_STATE_ENTRY")
@@ -215,6 +202,9 @@ class Pointers:
             base = self._bases[base]
         return base + offset & ADDRESS_MASK
 
+    def _optional(self, command: str) -> _Values:
+        return self._latest(command) or {}
+
     def _required(self, command: str, what: str) -> _Values:
         if (settings := self._latest(command)) is None:
             self._missing.append(f"{what}: no {command} was seen")
@@ -222,7 +212,7 @@ class Pointers:
 
 
 def _fragment_kernels(settings: _Values) -> Iterator[tuple[str, int]]:
-    """Xe2 enables each pointer. Before it, which widths are enabled decides which is where."""
+    """Yield the enabled kernels. Before Xe2, the set of SIMD widths decides each one's pointer."""
     pointers = [settings.get(f"Kernel Start Pointer {number}", 0) for number in range(3)]
     for number in range(2):
         if settings.get(f"Kernel {number} Enable"):

@@ -1,4 +1,4 @@
-"""Where the fields of a command, structure or register are, and how each is read."""
+"""Describes where the fields of a command, structure or register are, and how each is read."""
 
 import struct
 from collections.abc import Callable, Iterator, Mapping
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .model import Field
 
-# Takes a field's name and bits.
+# A reader makes a field from its name and its bits.
 Reader = Callable[[str, int], Field]
 
 
@@ -21,7 +21,7 @@ class Slot(NamedTuple):
 
 class Repeat(NamedTuple):
     start: int
-    # Of each element.
+    # The width of one element.
     width: int
     # 0 for as many as there is room for.
     times: int
@@ -88,7 +88,7 @@ def fixed_point(width: int, fraction: int, *, is_signed: bool) -> Reader:
 
 
 def address(start: int, labels: Mapping[int, str]) -> Reader:
-    """The bits below it in its dword are an alignment, and count as zero."""
+    """Make a reader of an address. The bits below it in its dword are alignment, and read as 0."""
     shift = start % 32
     return lambda name, bits: Field(name, bits << shift, labels.get(bits << shift), True)
 
@@ -102,7 +102,7 @@ def _extended(bits: int, width: int) -> int:
 
 
 def values(fields: tuple[Field, ...]) -> dict[str, int]:
-    """The integers and flags by name, those of nested structures too. An outer one wins."""
+    """Collect integer and boolean fields by name, nested ones too. An outer field wins a clash."""
     found: dict[str, int] = {}
     for member in fields:
         if isinstance(member.value, tuple):

@@ -11,11 +11,9 @@ from pathlib import Path
 
 from ..errors import FlightrecError
 from .building import preload_library
+from .log.blocks import BLOCK_HEADER, FILE_HEADER, MAGIC
 
 _METHODS = {"flush": 0, "scan": 1}
-_FILE_HEADER = b"flightrec intel log 1\n".ljust(32, b"\0")
-_BLOCK_HEADER = struct.Struct("<4s4sIIIQ")
-_MAGIC = b"\x89BLK"
 _PRIVATE = 0o600
 # Without these, Mesa builds its batches on a thread of its own, after the call has returned.
 _SINGLE_THREADED_MESA = {"GALLIUM_THREAD": "0", "mesa_glthread": "false"}
@@ -45,7 +43,7 @@ class CannotStartError(FlightrecError):
 def log_program(
     command: Sequence[str], output: str, method: str
 ) -> tuple[int, FlightrecError | None]:
-    """Returns the exit status or minus the signal, and what is wrong with the log, if anything."""
+    """Run a program, and return its exit status or minus its signal, and any fault of the log."""
     path = os.path.realpath(output)
     with contextlib.ExitStack() as stack:
         preload = stack.enter_context(_name_for_ld_preload(preload_library()))
@@ -82,7 +80,7 @@ def _signals_held() -> Iterator[set[int]]:
 
 @contextlib.contextmanager
 def _replacing(path: str) -> Iterator[int]:
-    """Yields a new log. After an error, whatever was at the path before is there again."""
+    """Yield a new log's descriptor. After an error, the earlier file at the path is put back."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise FlightrecError(
             f"{path} is not a regular file", "Name a file, which all the processes can append to."
@@ -96,7 +94,7 @@ def _replacing(path: str) -> Iterator[int]:
             log = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, _PRIVATE)
             undo.callback(os.unlink, path)
             os.fchmod(log, _PRIVATE)
-            os.write(log, _FILE_HEADER)
+            os.write(log, FILE_HEADER)
         except OSError as error:
             raise FlightrecError(
                 f"cannot write {path}: {error.strerror}",
@@ -161,7 +159,7 @@ def _finish(log: int, output: str, status: int) -> FlightrecError | None:
 
 def _append_stop(log: int, status: int) -> bool:
     pid, body = os.getpid(), struct.pack("<i", status)
-    header = _BLOCK_HEADER.pack(_MAGIC, b"STOP", len(body), pid, pid, time.monotonic_ns())
+    header = BLOCK_HEADER.pack(MAGIC, b"STOP", len(body), pid, pid, time.monotonic_ns())
     block = header + body + struct.pack("<I", len(body))
     try:
         return os.write(log, block) == len(block)
@@ -170,11 +168,11 @@ def _append_stop(log: int, status: int) -> bool:
 
 
 def _has_batch(log: int) -> bool:
-    offset = len(_FILE_HEADER)
-    while len(header := os.pread(log, _BLOCK_HEADER.size, offset)) == _BLOCK_HEADER.size:
-        magic, tag, length, *_ = _BLOCK_HEADER.unpack(header)
+    offset = len(FILE_HEADER)
+    while len(header := os.pread(log, BLOCK_HEADER.size, offset)) == BLOCK_HEADER.size:
+        magic, tag, length, *_ = BLOCK_HEADER.unpack(header)
         # A process that was killed while it wrote leaves a torn block, and anything may follow.
-        if tag == b"EXEC" or magic != _MAGIC:
+        if tag == b"EXEC" or magic != MAGIC:
             return True
-        offset += _BLOCK_HEADER.size + length + 4
+        offset += BLOCK_HEADER.size + length + 4
     return False

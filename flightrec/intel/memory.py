@@ -1,4 +1,4 @@
-"""A GPU address space, of which some buffers are known."""
+"""Models a GPU address space of which only some buffers were recorded."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ ADDRESS_MASK = (1 << 48) - 1
 class Region(NamedTuple):
     address: int
     size: int
-    # From its start, and all zero beyond.
+    # The buffer's first bytes. The rest of it is zero.
     data: bytes | bytearray
 
 
@@ -28,7 +28,7 @@ class Memory:
         return self._regions[index]
 
     def read(self, address: int, size: int) -> bytes:
-        """Less than `size` where the buffer ends, and nothing outside any."""
+        """Read up to `size` bytes: fewer where the buffer ends, and none outside every buffer."""
         if not (region := self.region_at(address)):
             return b""
         start = (address & ADDRESS_MASK) - region.address

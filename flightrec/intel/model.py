@@ -1,4 +1,4 @@
-"""What the decoder makes of a batch."""
+"""Defines the records that the decoder makes of a batch."""
 
 from typing import NamedTuple
 
@@ -26,14 +26,14 @@ class Command(NamedTuple):
 
 
 class Notice(NamedTuple):
-    """Why decoding stopped, or left something out."""
+    """A notice says why decoding stopped, or left something out."""
 
     address: int
     text: str
 
 
 class Setting(NamedTuple):
-    """The command that last set a piece of pipeline state."""
+    """A setting is the command that last set a piece of pipeline state."""
 
     command: Command
     # The number that Context.run() was given with its batch.
@@ -41,7 +41,7 @@ class Setting(NamedTuple):
 
 
 class Structure(NamedTuple):
-    """Indirect state: what a command points to."""
+    """A structure is indirect state, which a command points to."""
 
     # Such as "PS surface 0".
     role: str
@@ -62,7 +62,7 @@ class Shader(NamedTuple):
 
 
 class State(NamedTuple):
-    """The GPU's state at a draw or a dispatch."""
+    """This is the GPU's state at a draw or a dispatch."""
 
     pipeline: tuple[Setting, ...]
     indirect: tuple[Structure, ...]

@@ -1,4 +1,4 @@
-"""Commands that the kernel puts in its rings. Mesa never sends them, so genxml can lack them."""
+"""Defines the kernel's ring commands, which genxml can lack because Mesa never sends them."""
 
 from xml.etree.ElementTree import Element, SubElement
 

@@ -1,4 +1,4 @@
-"""Which surfaces and samplers a kernel uses, from its messages to the shared functions.
+"""Counts the surfaces and samplers that a shader kernel uses, from its send instructions.
 
 Commands give those counts only as hints for prefetching, and drivers often leave them zero.
 """
@@ -18,8 +18,8 @@ _MOST_SURFACES = 240
 _WITHOUT_SAMPLER_STATE = (7, 10, 11, 26, 28, 29, 30, 31)
 
 
-class Needs(NamedTuple):
-    """How long each table must at least be."""
+class TableSizes(NamedTuple):
+    """These are the fewest entries that each of a shader's tables can have."""
 
     surfaces: int = 0
     samplers: int = 0
@@ -27,7 +27,7 @@ class Needs(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def needs_of(code: bytes, generation: int) -> Needs:
+def table_sizes(code: bytes, generation: int) -> TableSizes:
     surfaces = samplers = render_targets = 0
     for unit, descriptor, extension in _messages(code, generation):
         index = descriptor & 0xFF
@@ -41,11 +41,11 @@ def needs_of(code: bytes, generation: int) -> Needs:
                 render_targets = max(render_targets, index + 1)
         if unit == _SAMPLER and descriptor >> 12 & 0x1F not in _WITHOUT_SAMPLER_STATE:
             samplers = max(samplers, (descriptor >> 8 & 0xF) + 1)
-    return Needs(surfaces, samplers, render_targets)
+    return TableSizes(surfaces, samplers, render_targets)
 
 
 def _messages(code: bytes, generation: int) -> Iterator[tuple[int, int, int]]:
-    """The unit, the descriptor and the top byte of its extension, where those are constants."""
+    """Yield the unit, descriptor and top extended-descriptor byte of each constant send."""
     at = 0
     while at + 16 <= len(code):
         word = int.from_bytes(code[at : at + 16], "little")
@@ -71,7 +71,7 @@ def _has_constant_descriptor(word: int, opcode: int, generation: int) -> bool:
 
 
 def _bits(word: int, *spans: tuple[int, int]) -> int:
-    """Joins the spans, each a highest and a lowest bit, the most significant first."""
+    """Join bit ranges, each given as its highest and lowest bit, the most significant first."""
     value = 0
     for high, low in spans:
         value = value << high - low + 1 | bits_of(word, high, low)

@@ -1,4 +1,4 @@
-"""Shader kernels: where one ends, which nothing records, and what it says.
+"""Finds where a shader kernel ends, which nothing records, and disassembles it.
 
 An instruction is four dwords, or two if it is compacted. Bits are numbered across all four.
 """
@@ -53,7 +53,7 @@ class _Send(NamedTuple):
 
 
 def kernel_in(code: bytes, generation: int) -> tuple[bytes, bool]:
-    """The kernel at the start of `code`, and whether it ends with an end-of-thread send.
+    """Return the kernel at the start of `code`, and whether it ends with an end-of-thread send.
 
     Without one it ends at the padding, or at the send that should have ended the thread.
     """
@@ -96,7 +96,7 @@ def kernel_in(code: bytes, generation: int) -> tuple[bytes, bool]:
 
 
 def kernels_in(buffer: bytes, generation: int) -> Iterator[tuple[int, bytes, bool]]:
-    """Each kernel in a shader buffer: its offset, and what kernel_in() says of it."""
+    """Yield the offset of each kernel in a shader buffer, and what kernel_in() returns for it."""
     filler = _TWO_DWORDS.pack(_filler(generation), 0)
     offset = 0
     while found := _NOT_ZERO.search(buffer, offset):
@@ -112,7 +112,7 @@ def kernels_in(buffer: bytes, generation: int) -> Iterator[tuple[int, bytes, boo
 
 
 def _filler(generation: int) -> int:
-    """The compacted nop with which Mesa rounds a kernel up to 16 bytes."""
+    """Return the compacted nop with which Mesa pads a kernel to 16 bytes."""
     return _COMPACTED | (96 if generation >= 120 else 126)
 
 
@@ -125,7 +125,7 @@ def _signed(instruction: int, high: int, low: int) -> int:
 
 
 def _branch_distance(instruction: int, generation: int) -> int:
-    """In bytes, from the branch to the further of its targets."""
+    """Return the distance in bytes from a branch to the further of its targets."""
     opcode = instruction & 0x7F
     unit = 1 if generation >= 80 else 8 if generation >= 50 else 16
     if opcode == _ADD:
@@ -151,7 +151,7 @@ def _branch_distance(instruction: int, generation: int) -> int:
 
 
 def _send_of(instruction: int, generation: int) -> _Send:
-    """Of its descriptor, only the low 19 bits: those that the unit interprets."""
+    """Decode a send, keeping only the low 19 bits of its descriptor, which the unit interprets."""
     if generation >= 120:
         descriptor = bits_of(instruction, 120, 113) << 11 | bits_of(instruction, 91, 81)
         unit, register = bits_of(instruction, 95, 92), bits_of(instruction, 79, 72)
@@ -162,7 +162,7 @@ def _send_of(instruction: int, generation: int) -> _Send:
 
 
 def _is_always_last(send: _Send, generation: int) -> bool:
-    """Whether compilers use this message only to end a thread."""
+    """Tell whether compilers use this message only to end a thread."""
     # From gen 7, such a message has to be in the last 16 registers.
     if generation < 70 or send.first_register < 112:
         return False
@@ -202,7 +202,7 @@ class _UrbWrites:
         self._possible_end = end if could_be_last else 0
 
     def end_before(self, send: _Send) -> int:
-        """Where the kernel ended if `send` has to be another's, and otherwise 0."""
+        """Return where the kernel ended if `send` must belong to the next one, and otherwise 0."""
         if self._possible_end and (
             _writes_render_target(send)
             or (send.unit == _THREAD_SPAWNER and self._generation < 125)
@@ -212,7 +212,7 @@ class _UrbWrites:
         return 0
 
     def _offset_of(self, send: _Send) -> int | None:
-        """Of a write with no channel mask or per-slot offset, which no kernel would repeat."""
+        """Return the offset of a URB write with no mask or per-slot offset, as none repeats."""
         is_plain_write = send.unit == _URB and send.descriptor & 0x2800F == 7
         if is_plain_write and 80 <= self._generation < 200:
             return bits_of(send.descriptor, 14, 4)

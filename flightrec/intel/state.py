@@ -1,10 +1,10 @@
-"""The state of one hardware context on one engine, which lasts from batch to batch."""
+"""Tracks the state of one hardware context on one engine, which lasts from batch to batch."""
 
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
 from .definitions import Definitions
-from .indirect import BASES, Pointers
+from .indirect import BASES, IndirectState
 from .layouts import values
 from .memory import Memory
 from .model import Notice, Setting, State, Step
@@ -36,8 +36,8 @@ _STAGES = ("VS", "HS", "DS", "GS", "PS")
 _GT_MODE, _WIDE_TABLES, _WIDE_TABLES_MASK = 0x7008, 1 << 10, 1 << 26
 
 
-class _Held:
-    """A command that set state. Most are replaced before anyone asks what they say."""
+class _StateCommand:
+    """Holds a state command, and decodes it on demand because most are replaced unread."""
 
     def __init__(self, raw: Raw, batch: int) -> None:
         self.raw, self._batch = raw, batch
@@ -54,14 +54,14 @@ class _Held:
 class Context:
     def __init__(self, definitions: Definitions, engine: str) -> None:
         self._definitions, self._engine = definitions, engine
-        self._held: dict[Hashable, _Held] = {}
+        self._latest: dict[Hashable, _StateCommand] = {}
         self._bases: dict[str, int] = {}
         self._has_wide_tables: bool | None = None
 
     def run(
         self, memory: Memory, address: int, length: int, batch: int, *, with_state: bool = True
     ) -> Iterator[Step | Notice]:
-        """Decodes a batch, whose length is 0 if unknown."""
+        """Decode a batch. Its `length` is 0 if unknown."""
         for item in Walk(self._definitions, self._engine, memory).commands(address, length):
             if isinstance(item, Notice):
                 yield item
@@ -71,33 +71,33 @@ class Context:
             yield Step(item.decoded(), self.at(item, memory) if is_work else None)
 
     def skip(self, memory: Memory, address: int, length: int, batch: int) -> None:
-        """Only takes the state that a batch leaves."""
+        """Apply a batch's state commands without decoding the rest."""
         for item in Walk(self._definitions, self._engine, memory).commands(address, length):
             if isinstance(item, Raw):
                 self.take(item, batch)
 
     def assume(self, bases: dict[str, int]) -> None:
-        """For base addresses that were set out of sight."""
+        """Supply base addresses that were set in a batch that was not recorded."""
         self._bases = bases | self._bases
 
     def has_seen(self, base: str) -> bool:
-        return base in self._held
+        return base in self._latest
 
     def take(self, raw: Raw, batch: int) -> None:
         name = raw.name or ""
         if name.startswith(_STATE):
-            held = _Held(raw, batch)
-            for key in self._keys(name, held):
-                self._held[key] = held
+            stored = _StateCommand(raw, batch)
+            for key in self._keys(name, stored):
+                self._latest[key] = stored
 
     def at(self, work: Raw, memory: Memory) -> State:
-        """The state at a draw or a dispatch that has just been taken."""
+        """Return the state at a draw or a dispatch that was just passed to take()."""
         is_draw = work.name in DRAWS
-        held = dict.fromkeys(self._held.values())
+        stored = dict.fromkeys(self._latest.values())
         wanted = ("3DSTATE_", *_FOR_BOTH) if is_draw else (*_FOR_COMPUTE, *_FOR_BOTH)
-        pipeline = [h.setting for h in held if (h.raw.name or "").startswith(wanted)]
+        pipeline = [c.setting for c in stored if (c.raw.name or "").startswith(wanted)]
         pipeline.sort(key=lambda setting: setting.command.name or "")
-        pointers = Pointers(
+        pointers = IndirectState(
             self._definitions, memory, self._values, self._bases, self._has_wide_tables
         )
         if is_draw:
@@ -107,28 +107,28 @@ class Context:
         return State(tuple(pipeline), *pointers.found())
 
     def _values(self, name: str) -> dict[str, int] | None:
-        return self._held[name].values if name in self._held else None
+        return self._latest[name].values if name in self._latest else None
 
-    def _keys(self, name: str, held: _Held) -> list[Hashable]:
-        """The pieces of state that a command sets."""
+    def _keys(self, name: str, stored: _StateCommand) -> list[Hashable]:
+        """List the pieces of state that a command sets."""
         if name == "STATE_BASE_ADDRESS":
             given = [
-                base for base in BASES if held.values.get(f"{base} Base Address Modify Enable")
+                base for base in BASES if stored.values.get(f"{base} Base Address Modify Enable")
             ]
-            self._bases |= {base: held.values.get(f"{base} Base Address", 0) for base in given}
+            self._bases |= {base: stored.values.get(f"{base} Base Address", 0) for base in given}
             return [*given]
         if name == "MI_LOAD_REGISTER_IMM":
-            return [*self._registers(held.raw.data)]
+            return [*self._registers(stored.raw.data)]
         if name == "3DSTATE_VERTEX_BUFFERS":
-            buffers = (f.value for f in held.setting.command.fields if isinstance(f.value, tuple))
+            buffers = (f.value for f in stored.setting.command.fields if isinstance(f.value, tuple))
             return [(name, values(buffer).get("Vertex Buffer Index")) for buffer in buffers]
         if name == "3DSTATE_CONSTANT_ALL":
-            mask = held.values.get("Shader Update Enable", 0)
+            mask = stored.values.get("Shader Update Enable", 0)
             return [f"3DSTATE_CONSTANT_{s}" for bit, s in enumerate(_STAGES) if mask >> bit & 1]
-        return [(name, held.values.get(_INDEXED[name])) if name in _INDEXED else name]
+        return [(name, stored.values.get(_INDEXED[name])) if name in _INDEXED else name]
 
     def _registers(self, data: bytes) -> Iterator[int]:
-        """Those that genxml knows. The rest are mostly scratch."""
+        """Yield the loaded registers that genxml knows. The rest are mostly scratch."""
         dwords = memoryview(data).cast("I")
         for register, value in zip(dwords[1::2], dwords[2::2], strict=False):
             if register == _GT_MODE and value & _WIDE_TABLES_MASK:

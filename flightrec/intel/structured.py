@@ -1,14 +1,33 @@
-"""Commands and state as JSON values. Equal fields share their dicts, so do not change those."""
+"""Turns commands and state into JSON. Equal fields share their dicts, so do not change those."""
 
 import math
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict
 
-from .memo import by_identity
-from .model import Command, Field, Setting, Shader, State, Structure
+from ..model import Json
+from .identity_cache import by_identity
+from .model import Command, Field, Setting, Shader, State
 
-Json = dict[str, Any]
+
+class FieldsJson(TypedDict):
+    fields: dict[str, object]
+    labels: dict[str, str]
+
+
+class CommandJson(FieldsJson):
+    address: int
+    name: str | None
+    dwords: list[int]
+    level: int
+
+
+class ShaderJson(TypedDict):
+    stage: str
+    address: int
+    bytes: int
+    whole: bool
+    lines: list[str]
 
 
 def dwords_of(command: Command) -> list[int]:
@@ -16,9 +35,9 @@ def dwords_of(command: Command) -> list[int]:
 
 
 @by_identity
-def fields_json(fields: tuple[Field, ...]) -> Json:
-    """The keys "fields" and "labels". A label within a structure is under "Outer.Inner"."""
-    values: Json = {}
+def fields_json(fields: tuple[Field, ...]) -> FieldsJson:
+    """Return the values and their labels. A label within a structure is under "Outer.Inner"."""
+    values: dict[str, object] = {}
     labels: dict[str, str] = {}
     for field in fields:
         name, repeat = field.name, 1
@@ -39,7 +58,7 @@ def fields_json(fields: tuple[Field, ...]) -> Json:
     return {"fields": values, "labels": labels}
 
 
-def command_json(command: Command) -> Json:
+def command_json(command: Command) -> CommandJson:
     return {
         "address": command.address,
         "name": command.name,
@@ -53,12 +72,7 @@ def setting_json(setting: Setting) -> Json:
     return {**command_json(setting.command), "batch": setting.batch}
 
 
-def structure_json(structure: Structure) -> Json:
-    heading = {"role": structure.role, "name": structure.name, "address": structure.address}
-    return heading | fields_json(structure.fields)
-
-
-def shader_json(shader: Shader, disassemble: Callable[[bytes], list[str]]) -> Json:
+def shader_json(shader: Shader, disassemble: Callable[[bytes], list[str]]) -> ShaderJson:
     return {
         "stage": shader.stage,
         "address": shader.address,
@@ -71,7 +85,10 @@ def shader_json(shader: Shader, disassemble: Callable[[bytes], list[str]]) -> Js
 def state_json(state: State, disassemble: Callable[[bytes], list[str]]) -> Json:
     return {
         "pipeline": [setting_json(setting) for setting in state.pipeline],
-        "indirect": [structure_json(structure) for structure in state.indirect],
+        "indirect": [
+            {"role": role, "name": name, "address": address, **fields_json(fields)}
+            for role, name, address, _, fields in state.indirect
+        ],
         "shaders": [shader_json(shader, disassemble) for shader in state.shaders],
         "missing": list(state.missing),
     }

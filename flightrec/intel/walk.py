@@ -32,7 +32,7 @@ class Raw(NamedTuple):
 
 
 class Walk:
-    """Of one batch. Without a `length`, only its own end stops it."""
+    """Walks the commands of one batch. Without a `length`, only the batch's own end stops it."""
 
     def __init__(self, definitions: Definitions, engine: str, memory: Memory) -> None:
         self._definitions, self._engine, self._memory = definitions, engine, memory
@@ -71,7 +71,7 @@ class Walk:
         yield Notice(address, f"decoding stops here, after {MOST_COMMANDS:,} commands")
 
     def straight(self, address: int, end: int) -> Iterator[Raw]:
-        """For a ring, whose jumps are not followed and whose zeros are commands."""
+        """Yield a ring's commands in order: jumps are not followed, and zeros are commands."""
         while address < end and (raw := self._raw(address, 0)):
             yield raw
             address += len(raw.data)
@@ -134,7 +134,7 @@ def _header(data: bytes) -> int:
 
 
 def _likely_dwords(header: int) -> int:
-    """Of an unknown command, by the conventions of its kind."""
+    """Guess the length of an unknown command from the conventions of its command type."""
     kind, subtype, opcode = header >> 29, header >> 27 & 3, header >> 24 & 7
     usual = (header & 0xFF) + 2
     if kind == 0:

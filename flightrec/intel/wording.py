@@ -1,9 +1,9 @@
-"""Commands and state as lines of text, with no line ends and no control characters."""
+"""Turns commands and state into lines of text, with no line ends or control characters."""
 
 from collections.abc import Callable, Iterator
 
 from ..text import printable
-from .memo import by_identity
+from .identity_cache import by_identity
 from .model import Command, Field, State
 from .structured import dwords_of
 
@@ -12,7 +12,7 @@ _DWORDS_IN_A_LINE = 8
 
 @by_identity
 def field_lines(fields: tuple[Field, ...]) -> list[str]:
-    """Indented, to go under a heading."""
+    """Return a line for each field, indented to go under a heading."""
     lines = []
     for name, value, label, is_address in fields:
         if isinstance(value, tuple):
@@ -44,7 +44,7 @@ def command_lines(command: Command, remark: str = "") -> list[str]:
 def state_lines(
     state: State, batch: int, disassemble: Callable[[bytes], list[str]]
 ) -> Iterator[str]:
-    """`batch` is the number of the one that holds the draw."""
+    """Yield the lines of the state at a draw, which is in the batch numbered `batch`."""
     for command, origin in state.pipeline:
         yield from command_lines(command, "" if origin == batch else f" (set in batch {origin})")
     for structure in state.indirect:

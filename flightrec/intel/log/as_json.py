@@ -1,14 +1,14 @@
-"""The log as one JSON object, with a line for each item and each command."""
+"""Renders the log as one JSON object, with a line for each item and each command."""
 
 import json
 from collections.abc import Iterable, Iterator
 
-from ..memo import by_identity
+from ..identity_cache import by_identity
 from ..model import Field, Notice, Setting, Structure
 from ..structured import dwords_of, fields_json, setting_json, shader_json
 from .attributes import describe, describe_end
 from .blocks import FORMAT
-from .items import Close, End, Entry, Item, Open, Part
+from .items import BatchPart, CallEnd, CallStart, End, Entry, Item
 
 _dump = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
 
@@ -19,19 +19,19 @@ def render(items: Iterable[Item]) -> Iterator[str]:
     for item in items:
         if isinstance(item, End):
             yield f'\n],"end":{_dump(describe_end(item))}}}\n'
-        elif isinstance(item, Close):
+        elif isinstance(item, CallEnd):
             yield f'],"unfinished":{_dump(item.is_unfinished)}}}'
         else:
             kind, attributes = describe(item)
             yield separator + _dump({"type": kind, **attributes})[:-1]
-            if isinstance(item, Part):
+            if isinstance(item, BatchPart):
                 yield from _commands(item)
             else:
-                yield ',"items":[' if isinstance(item, Open) else "}"
-        separator = "\n" if isinstance(item, Open) else ",\n"
+                yield ',"items":[' if isinstance(item, CallStart) else "}"
+        separator = "\n" if isinstance(item, CallStart) else ",\n"
 
 
-def _commands(part: Part) -> Iterator[str]:
+def _commands(part: BatchPart) -> Iterator[str]:
     yield ',"commands":['
     separator, notices = "\n", []
     for entry in part.entries:
@@ -43,8 +43,8 @@ def _commands(part: Part) -> Iterator[str]:
     yield f'],"notices":{_dump(notices)}}}'
 
 
-def _command(entry: Entry, part: Part) -> str:
-    """As structured.command_json() and state_json() have it, but from pieces that are cached."""
+def _command(entry: Entry, part: BatchPart) -> str:
+    """Write what command_json() and state_json() would give, but from pieces that are cached."""
     command, state, unchanged = entry
     text = (
         f'{{"address":{command.address},"name":{_dump(command.name)},'

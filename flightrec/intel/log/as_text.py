@@ -1,4 +1,4 @@
-"""The log as indented text."""
+"""Renders the log as indented text."""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ...text import printable
 from ..model import Notice
 from ..wording import command_lines, state_lines
-from .items import Close, End, FrameEnd, Item, Leaf, Open, Part, ProcessStart
+from .items import BatchPart, CallEnd, CallStart, End, FrameEnd, Item, Leaf, ProcessStart
 
 _INDENT = "  "
 
@@ -14,27 +14,27 @@ _INDENT = "  "
 def render(items: Iterable[Item]) -> Iterator[str]:
     indent = ""
     for item in items:
-        if isinstance(item, Close):
+        if isinstance(item, CallEnd):
             if item.is_unfinished:
                 yield f"{indent}call {item.call.number} is unfinished\n"
             indent = indent.removesuffix(_INDENT)
             continue
         yield f"{indent}{printable(_heading(item))}\n"
-        if isinstance(item, Open):
+        if isinstance(item, CallStart):
             indent += _INDENT
-        elif isinstance(item, Part):
+        elif isinstance(item, BatchPart):
             yield from _commands(item, indent + _INDENT)
 
 
-def _heading(item: Open | Part | Leaf | End) -> str:
-    if isinstance(item, Open | Part):
+def _heading(item: CallStart | BatchPart | Leaf | End) -> str:
+    if isinstance(item, CallStart | BatchPart):
         continued = " (continued)" if item.is_continued else ""
-    if isinstance(item, Open):
+    if isinstance(item, CallStart):
         call = item.call
         details = f"({call.details})" if call.details else ""
         where = f"pid {call.pid}, thread {call.thread}, frame {call.frame}, {call.time:.6f} s"
         return f"call {call.number}{continued}: {call.name}{details}  [{where}]"
-    if isinstance(item, Part):
+    if isinstance(item, BatchPart):
         batch = item.batch
         failure = f", FAILED with {batch.error} and changed no state" if batch.error else ""
         where = f"{batch.engine} engine, context {batch.context}, pid {batch.pid}"
@@ -46,7 +46,7 @@ def _heading(item: Open | Part | Leaf | End) -> str:
     return item.sentence() if isinstance(item, End) else f"notice: {item.text}"
 
 
-def _commands(part: Part, indent: str) -> Iterator[str]:
+def _commands(part: BatchPart, indent: str) -> Iterator[str]:
     for entry in part.entries:
         if isinstance(entry, Notice):
             yield f"{indent}notice at {entry.address:#x}: {printable(entry.text)}\n"

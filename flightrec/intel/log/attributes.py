@@ -1,16 +1,16 @@
-"""What JSON and XML say of each item, apart from what it holds."""
+"""Gives the attributes that JSON and XML both show for an item, without its children."""
 
-from ..structured import Json
-from .items import End, FrameEnd, Leaf, Open, Part, ProcessStart
+from ...model import Json
+from .items import BatchPart, CallStart, End, FrameEnd, Leaf, ProcessStart
 
 
-def describe(item: Open | Part | Leaf) -> tuple[str, Json]:
-    """Its type, and its attributes."""
-    if isinstance(item, Open):
+def describe(item: CallStart | BatchPart | Leaf) -> tuple[str, Json]:
+    """Return the item's type and its attributes."""
+    if isinstance(item, CallStart):
         names = "number", "name", "details", "pid", "thread", "frame", "time"
         attributes = {name: getattr(item.call, name) for name in names}
         return "call", attributes | {"continued": item.is_continued}
-    if isinstance(item, Part):
+    if isinstance(item, BatchPart):
         return "batch", item.batch._asdict() | {"continued": item.is_continued}
     if isinstance(item, FrameEnd):
         return "frame", item._asdict()

@@ -14,9 +14,9 @@ from ..state import Context
 from .blocks import BadBlockError, Block, BlockReader, text_of
 from .calls import MAX_DEPTH, Calls, Key
 from .decoders import Decoder, Decoders
-from .items import Batch, Call, End, Entry, FrameEnd, Item, Part, ProcessStart, Remark
-from .outline import MAX_WAITING, Outline
-from .replay import Budget, Engine, Replay, Submission
+from .items import Batch, BatchPart, Call, End, Entry, FrameEnd, Item, LogNotice, ProcessStart
+from .nesting import MAX_WAITING, Nesting
+from .replay import Engine, MemoryLimit, Replay, Submission
 from .selection import EVERYTHING, Selection, changes
 from .spans import Spans
 
@@ -25,7 +25,7 @@ _MAX_PROCESSES = 4096
 _EXITED_PROCESSES_KEPT = 4
 _MAX_CALLS_NAMED_AT_THE_END = 16
 
-# What no call in the selection wrote.
+# The owner of commands that no selected call wrote.
 _HIDDEN = "hidden"
 _Owner = Call | str | None
 
@@ -40,7 +40,7 @@ class _Process(NamedTuple):
 class Attribution:
     def __init__(self, reader: BlockReader, selection: Selection, decoders: Decoders) -> None:
         self._reader, self._selection, self._decoders = reader, selection, decoders
-        self._outline, self._calls, self._budget = Outline(), Calls(), Budget()
+        self._nesting, self._calls, self._memory_limit = Nesting(), Calls(), MemoryLimit()
         self._processes: dict[int, _Process] = {}
         self._exited: deque[tuple[int, _Process]] = deque()
         self._call_count = self._batch_count = self._unreadable = 0
@@ -48,7 +48,7 @@ class Attribution:
         self._status: int | None = None
         # The latest selected call whose commands may be in a batch yet to come.
         self._awaited: Key | None = None
-        self._told: set[str] = set()
+        self._notices_shown: set[str] = set()
 
     def __iter__(self) -> Iterator[Item]:
         reason: Literal["complete", "truncated", "selection"] = "selection"
@@ -58,7 +58,7 @@ class Attribution:
                 break
             yield from self._follow(block)
             process = self._processes.get(block.pid)
-            yield from self._outline.release(0 if process and not process.scans else MAX_WAITING)
+            yield from self._nesting.release(0 if process and not process.scans else MAX_WAITING)
         else:
             offset = self._reader.whole_until
             tail = self._reader.position - offset
@@ -69,8 +69,8 @@ class Attribution:
             inside = self._calls.innermost()[-_MAX_CALLS_NAMED_AT_THE_END:]
             for process in self._processes.values():
                 self._abandon_calls(process)
-        yield from self._outline.release()
-        yield from self._outline.enter(None)
+        yield from self._nesting.release()
+        yield from self._nesting.enter(None)
         yield End(reason, offset, self._unreadable, self._status, inside)
 
     def _is_past_selection(self) -> bool:
@@ -81,12 +81,12 @@ class Attribution:
         return not (self._awaited and self._calls.find(self._awaited))
 
     def _follow(self, block: Block) -> Iterator[Item]:
-        self._budget.log_size = self._reader.whole_until
+        self._memory_limit.log_size = self._reader.whole_until
         if block.skipped:
             self._unreadable += block.skipped
             start = block.offset - block.skipped
             text = f"The log is damaged from byte {start} to {block.offset}."
-            self._remark(start, None, f"{text} What follows may be wrong or incomplete.")
+            self._notice(start, None, f"{text} What follows may be wrong or incomplete.")
         try:
             if block.tag == b"STOP":
                 (self._status,) = struct.unpack_from("<i", block.body)
@@ -95,13 +95,13 @@ class Attribution:
             elif block.tag == b"EXEC":
                 yield from self._submit(block, self._process_of(block))
             else:
-                self._note(block, self._process_of(block))
+                self._apply(block, self._process_of(block))
         except (BadBlockError, struct.error) as error:
             why = error if isinstance(error, BadBlockError) else "it is too short"
             text = f"The {text_of(block.tag)} block at byte {block.offset} is left out: {why}."
-            self._remark(block.offset, None, text)
+            self._notice(block.offset, None, text)
 
-    def _note(self, block: Block, process: _Process) -> None:
+    def _apply(self, block: Block, process: _Process) -> None:
         current = self._calls.current(process.offset, block.thread)
         match block.tag:
             case b"CALL":
@@ -113,10 +113,10 @@ class Attribution:
                 end = FrameEnd(self._frame, block.pid, block.nanoseconds / 1e9)
                 calls, frames, _ = self._selection
                 if self._frame in frames and (calls == EVERYTHING or self._call_count in calls):
-                    self._outline.add(self._if_shown(current), end)
+                    self._nesting.add(self._if_shown(current), end)
                 self._frame += 1
             case b"NOTE":
-                self._remark(block.offset, current, text_of(block.body))
+                self._notice(block.offset, current, text_of(block.body))
             case b"EXIT":
                 self._abandon_calls(process)
                 self._exited.append((block.pid, process))
@@ -126,7 +126,7 @@ class Attribution:
                         self._forget_process(pid)
             case b"DEVI":
                 process.replay.apply(block.tag, block.body)
-                # Now, so that a lack of definitions is told before any call.
+                # Load the decoder now, so that missing definitions are reported before any call.
                 self._decoder(block, *struct.unpack_from("<4xI", block.body))
             case _:
                 process.replay.apply(block.tag, block.body)
@@ -134,22 +134,22 @@ class Attribution:
     def _decoder(self, block: Block, pci_id: int | None) -> Decoder:
         decoder = self._decoders.of(pci_id)
         while self._decoders.notices:
-            self._remark(block.offset, None, self._decoders.notices.pop())
+            self._notice(block.offset, None, self._decoders.notices.pop())
         return decoder
 
     def _if_shown(self, call: Call | None) -> Call | None:
         return call if self._selection.takes(call, self._frame) else None
 
-    def _remark(self, offset: int, call: Call | None, text: str) -> None:
-        self._outline.add(self._if_shown(call), Remark(offset, text), 256 + len(text))
+    def _notice(self, offset: int, call: Call | None, text: str) -> None:
+        self._nesting.add(self._if_shown(call), LogNotice(offset, text), 256 + len(text))
 
-    def _remark_once(self, offset: int, call: Call | None, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
-            self._remark(offset, call, text)
+    def _notice_once(self, offset: int, call: Call | None, text: str) -> None:
+        if text not in self._notices_shown:
+            self._notices_shown.add(text)
+            self._notice(offset, call, text)
 
     def _process_of(self, block: Block) -> _Process:
-        """Damage can take a PROC block, and the calls after it are still worth showing."""
+        """Find the block's process, or add it: calls are worth showing even if PROC was damaged."""
         return self._processes.get(block.pid) or self._add_process(block, scans=False)
 
     def _start_process(self, block: Block) -> None:
@@ -157,16 +157,16 @@ class Attribution:
         self._add_process(block, scans)
         line = text_of(block.body[4:].removesuffix(b"\0"))
         start = ProcessStart(block.pid, "scan" if scans else "flush", line.split("\0"))
-        self._outline.add(None, start, 256 + 8 * len(line))
+        self._nesting.add(None, start, 256 + 8 * len(line))
 
     def _add_process(self, block: Block, scans: bool) -> _Process:
         if block.pid in self._processes:
             self._forget_process(block.pid)
         elif len(self._processes) >= _MAX_PROCESSES:
             text = f"Over {_MAX_PROCESSES} processes have not exited, so the oldest are forgotten."
-            self._remark_once(block.offset, None, text)
+            self._notice_once(block.offset, None, text)
             self._forget_process(next(iter(self._processes)))
-        self._processes[block.pid] = _Process(block.offset, scans, Replay(self._budget))
+        self._processes[block.pid] = _Process(block.offset, scans, Replay(self._memory_limit))
         return self._processes[block.pid]
 
     def _forget_process(self, pid: int) -> None:
@@ -184,7 +184,7 @@ class Attribution:
         parents = (*parent.parents, parent) if parent else ()
         if len(parents) >= MAX_DEPTH:
             text = f"Calls nested more than {MAX_DEPTH} deep are shown at that depth."
-            self._remark_once(block.offset, parent, text)
+            self._notice_once(block.offset, parent, text)
         call = Call(
             self._call_count,
             text_of(block.body[12 : 12 + length]),
@@ -198,13 +198,13 @@ class Attribution:
         )
         self._calls.begin(key, call)
         if self._selection.takes(call, self._frame):
-            self._outline.add(call, "begins", call.weight)
+            self._nesting.add(call, "begins", call.size)
             if process.scans:
                 self._awaited = key
         if self._calls.is_full:
             self._end_call(process, key)
             text = "Too many calls are open at once, so further ones are shown as empty."
-            self._remark_once(block.offset, None, text)
+            self._notice_once(block.offset, None, text)
 
     def _end_call(
         self, process: _Process, key: Key, how: Literal["returns", "never returns"] = "returns"
@@ -215,7 +215,7 @@ class Attribution:
         if process.scans:
             self._calls.remember(key, call)
         if call.was_shown or self._selection.takes(call, call.frame):
-            self._outline.add(call, how, call.weight // 2)
+            self._nesting.add(call, how, call.size // 2)
 
     def _abandon_calls(self, process: _Process) -> None:
         for key in self._calls.open_in(process.offset):
@@ -246,11 +246,11 @@ class Attribution:
         owners[0] = caller if self._selection.takes(caller, self._frame) else _HIDDEN
         if not process.replay.knows_context(submission.context):
             text = "A batch's context is not in the log, so its earlier state is not known."
-            self._remark_once(block.offset, caller, text)
+            self._notice_once(block.offset, caller, text)
         if len(owners) == 1:
-            yield from self._outline.release()
+            yield from self._nesting.release()
         elif calls := [owner for owner in owners.values() if isinstance(owner, Call)]:
-            yield from self._outline.release_before(min(calls, key=lambda call: call.number))
+            yield from self._nesting.release_before(min(calls, key=lambda call: call.number))
 
         objects = submission.objects
         buffers = {address & ADDRESS_MASK: buffer for buffer, known, address, _ in objects if known}
@@ -267,12 +267,12 @@ class Attribution:
             is_continued = False
             for owner, run in groupby(_owned(steps, memory, buffers, spans, owners), itemgetter(0)):
                 if not isinstance(owner, str):
-                    yield from self._outline.enter(owner)
+                    yield from self._nesting.enter(owner)
                     entries = (self._entry(step, engine) for _, step in run)
-                    yield Part(batch, is_continued, entries, decoder.disassembler.lines)
+                    yield BatchPart(batch, is_continued, entries, decoder.disassembler.lines)
                 is_continued = True
         if engine.last_shown and engine.last_shown.shaders and decoder.disassembler.notice:
-            self._remark_once(block.offset, caller, decoder.disassembler.notice)
+            self._notice_once(block.offset, caller, decoder.disassembler.notice)
 
     def _owner(self, process: _Process, number: int) -> _Owner:
         call = self._calls.find((process.offset, number))
@@ -297,7 +297,7 @@ def _owned(
     spans: Spans,
     owners: dict[int, _Owner],
 ) -> Iterator[tuple[_Owner, Step | Notice]]:
-    """A notice, or a second-level batch, goes with the command before it."""
+    """Pair each step with its call. Notices and second-level batches follow the command before."""
     owner, has_spans = owners[0], len(owners) > 1
     for step in steps:
         if has_spans and isinstance(step, Step) and step.command.level == 0:

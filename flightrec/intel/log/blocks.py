@@ -9,11 +9,11 @@ from typing import NamedTuple
 from ...errors import FlightrecError
 
 FORMAT = 1
-MAKE_ONE = "Make one with: flightrec intel log -o FILE -- PROGRAM"
+_MAKE_ONE = "Make one with: flightrec intel log -o FILE -- PROGRAM"
 
-_FILE_HEADER_SIZE = 32
-_MAGIC = b"\x89BLK"
-_HEADER = struct.Struct("<4s4sIIIQ")
+FILE_HEADER = f"flightrec intel log {FORMAT}\n".encode().ljust(32, b"\0")
+MAGIC = b"\x89BLK"
+BLOCK_HEADER = struct.Struct("<4s4sIIIQ")
 _MAX_BODY = 16 << 20
 _MAX_TEXT = 64 << 10
 _READ_SIZE = 1 << 18
@@ -44,39 +44,39 @@ class BlockReader:
         self._file, self._name = file, name
         self._buffer = bytearray()
         self._at_end = False
-        # Of the buffer's first byte. After the last block, it is the size of the file.
+        # The file offset of the buffer's first byte. After the last block, it is the file's size.
         self.position = 0
         self._check_header()
         # Where the latest whole block ends.
         self.whole_until = self.position
 
     def __iter__(self) -> Iterator[Block]:
-        while self._fill(_HEADER.size):
-            magic, tag, length, pid, thread, nanoseconds = _HEADER.unpack_from(self._buffer)
-            end = _HEADER.size + length
+        while self._fill(BLOCK_HEADER.size):
+            magic, tag, length, pid, thread, nanoseconds = BLOCK_HEADER.unpack_from(self._buffer)
+            end = BLOCK_HEADER.size + length
             if (
-                magic == _MAGIC
+                magic == MAGIC
                 and length <= _MAX_BODY
                 and self._fill(end + 4)
                 and self._buffer[end : end + 4] == self._buffer[8:12]
             ):
-                body = bytes(self._buffer[_HEADER.size : end])
+                body = bytes(self._buffer[BLOCK_HEADER.size : end])
                 offset, skipped = self.position, self.position - self.whole_until
                 self._drop(end + 4)
                 self.whole_until = self.position
                 yield Block(offset, tag, pid, thread, nanoseconds, body, skipped)
             else:
-                found = self._buffer.find(_MAGIC, 1)
-                self._drop(found if found > 0 else len(self._buffer) - len(_MAGIC) + 1)
+                found = self._buffer.find(MAGIC, 1)
+                self._drop(found if found > 0 else len(self._buffer) - len(MAGIC) + 1)
         self._drop(len(self._buffer))
 
     def _check_header(self) -> None:
-        self._fill(_FILE_HEADER_SIZE)
-        header = bytes(self._buffer[:_FILE_HEADER_SIZE])
+        self._fill(len(FILE_HEADER))
+        header = bytes(self._buffer[: len(FILE_HEADER)])
         if not header:
-            raise FlightrecError(f"{self._name} is empty", MAKE_ONE)
+            raise FlightrecError(f"{self._name} is empty", _MAKE_ONE)
         if not (match := re.match(rb"flightrec intel log ([1-9]\d*)[\n\0]", header)):
-            remedy = f"If it is compressed, unpack it. {MAKE_ONE}"
+            remedy = f"If it is compressed, unpack it. {_MAKE_ONE}"
             raise FlightrecError(f"{self._name} is not a batch log", remedy)
         if int(match[1]) > FORMAT:
             cause = f"{self._name} has format {int(match[1])}, and this release reads {FORMAT}"

@@ -1,4 +1,4 @@
-"""The definitions and the disassembler for each generation that a log has."""
+"""Loads the definitions and the disassembler for each generation that a log has."""
 
 from pathlib import Path
 from typing import NamedTuple

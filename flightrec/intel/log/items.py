@@ -1,4 +1,4 @@
-"""What the renderers are given, in the order in which they show it."""
+"""Defines the items that the renderers are given, in the order in which they are shown."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,17 +26,17 @@ class Call:
     was_shown: bool = False
 
     @property
-    def weight(self) -> int:
-        """Roughly the bytes that it takes to keep."""
+    def size(self) -> int:
+        """Estimate the bytes of memory that the call takes."""
         return 512 + len(self.name) + len(self.details)
 
 
-class Open(NamedTuple):
+class CallStart(NamedTuple):
     call: Call
     is_continued: bool
 
 
-class Close(NamedTuple):
+class CallEnd(NamedTuple):
     call: Call
     is_unfinished: bool
 
@@ -60,8 +60,8 @@ class Entry(NamedTuple):
     unchanged: int
 
 
-class Part(NamedTuple):
-    """A batch, or a run of its commands. Use up the entries before taking the next item."""
+class BatchPart(NamedTuple):
+    """Holds all or a run of a batch's commands. Use up `entries` before taking the next item."""
 
     batch: Batch
     is_continued: bool
@@ -81,8 +81,8 @@ class ProcessStart(NamedTuple):
     command: list[str]
 
 
-class Remark(NamedTuple):
-    # Of the block that gave rise to it.
+class LogNotice(NamedTuple):
+    # The file offset of the block that gave rise to it.
     offset: int
     text: str
 
@@ -110,5 +110,5 @@ class End(NamedTuple):
         return f"The log ends {where}. The program {fate} {abs(self.status)}.{lost}"
 
 
-Leaf = FrameEnd | ProcessStart | Remark
-Item = Open | Close | Part | Leaf | End
+Leaf = FrameEnd | ProcessStart | LogNotice
+Item = CallStart | CallEnd | BatchPart | Leaf | End

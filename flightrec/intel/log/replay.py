@@ -1,4 +1,4 @@
-"""A process's devices, contexts and buffers, as they were at each of its batches."""
+"""Rebuilds a process's devices, contexts and buffers as they were at each of its batches."""
 
 import struct
 from collections.abc import Iterator
@@ -28,8 +28,8 @@ _EXEC = struct.Struct("<IIQIII")
 _ELEMENTS = {b"OBJS": "<IIQQ", b"RELO": "<IIQi", b"SPAN": "<QIII"}
 
 
-class Budget:
-    """The memory that all of a log's processes may take."""
+class MemoryLimit:
+    """Limits the memory that all of a log's processes may take together."""
 
     def __init__(self) -> None:
         self.used = 0
@@ -89,8 +89,8 @@ class _Buffer(NamedTuple):
 
 
 class Replay:
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, memory_limit: MemoryLimit) -> None:
+        self._memory_limit = memory_limit
         self._charged = 0
         self._pci_ids: dict[int, int] = {}
         self._contexts: dict[int, _HardwareContext] = {}
@@ -124,7 +124,7 @@ class Replay:
         self._charge(-self._charged)
 
     def target_of(self, submission: Submission) -> tuple[int | None, Engine]:
-        """The PCI id, and the engine whose state the batch works on."""
+        """Return the GPU's PCI id, and the engine whose state the batch works on."""
         if not (context := self._contexts.get(submission.context)):
             # A process seldom has two GPUs, so the commands can still be named.
             return next(iter(self._pci_ids.values()), None), Engine("render")
@@ -143,7 +143,7 @@ class Replay:
 
     @contextmanager
     def memory_of(self, submission: Submission, generation: int) -> Iterator[Memory]:
-        """Relocations are undone afterwards, as later DATA is relative to what the logger saw."""
+        """Yield the relocated buffers, then undo that: later DATA builds on what was logged."""
         objects = submission.objects
         recorded = {
             index: self._buffers[number]
@@ -194,5 +194,5 @@ class Replay:
             self._charge(-_ENTRY_BYTES - _ENGINE_BYTES * len(context.engines))
 
     def _charge(self, size: int) -> None:
-        self._budget.charge(size)
+        self._memory_limit.charge(size)
         self._charged += size

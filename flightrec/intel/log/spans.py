@@ -1,4 +1,4 @@
-"""Which call wrote each byte of a batch, by the scan method."""
+"""Finds which call wrote each byte of a batch, in a log made with the scan method."""
 
 import heapq
 from bisect import bisect_right
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 class Spans:
     def __init__(self, spans: Iterable[tuple[int, int, int, int]]) -> None:
-        """Each is a call, a buffer, a start and an end."""
+        """Each span is a call, a buffer, a start and an end."""
         # All buffers lie on one line, with a buffer's number above its offsets.
         waiting = sorted(
             (
@@ -29,5 +29,5 @@ class Spans:
             self.calls.append(-begun[0][0] if begun else 0)
 
     def call_at(self, buffer: int, offset: int) -> int:
-        """0 if none wrote there."""
+        """Return the number of the call that wrote at this offset, or 0 if none did."""
         return self.calls[bisect_right(self._edges, buffer << 32 | offset)]

@@ -1,1 +1,1 @@
-"""Live sampling of INSTDONE. The only part of flightrec that wakes a GPU or reads its BAR."""
+"""Samples INSTDONE live. This is the only part of flightrec that wakes a GPU or reads its BAR."""

@@ -1,4 +1,4 @@
-"""The GPU to sample, and every reason not to. Nothing here touches or wakes it."""
+"""Finds the GPU to sample, and refuses an unsafe one. Nothing here touches or wakes it."""
 
 import os
 from dataclasses import dataclass

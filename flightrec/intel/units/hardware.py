@@ -1,4 +1,4 @@
-"""The two things that touch the GPU: a read-only view of its registers, and forcewake."""
+"""Maps the GPU's registers read-only, and holds forcewake. No other module touches the GPU."""
 
 import mmap
 import os
@@ -15,7 +15,7 @@ _DEFERRED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP}
 
 @contextmanager
 def mapped(device: Device, last_offset: int) -> Iterator[memoryview]:
-    """The BAR as dwords. Indexing it is one aligned 32-bit load, which a slice would not be."""
+    """Map the BAR as dwords. An index is one aligned 32-bit load, which a slice would not be."""
     try:
         with open(device.bar, "rb", buffering=0) as file:
             mapping = mmap.mmap(file.fileno(), last_offset + 4, access=mmap.ACCESS_READ)
@@ -30,8 +30,14 @@ def mapped(device: Device, last_offset: int) -> Iterator[memoryview]:
 
 @contextmanager
 def awake(device: Device) -> Iterator[None]:
-    """Only for a process under a lease, as one that is stopped here keeps the GPU awake."""
-    forcewake = _open_forcewake(device)
+    """Hold forcewake. Use it only under the watchdog: a stopped process keeps the GPU awake."""
+    try:
+        forcewake = os.open(device.forcewake, os.O_RDONLY)
+    except OSError as error:
+        raise FlightrecError(
+            f"cannot wake {device.path.name} through {device.forcewake}: {error.strerror}",
+            "If the GPU has failed, run `flightrec dump` for a report.",
+        ) from None
     try:
         yield
     finally:
@@ -49,13 +55,3 @@ def signals_deferred() -> Iterator[None]:
 
 def is_signal_waiting() -> bool:
     return not _DEFERRED.isdisjoint(signal.sigpending())
-
-
-def _open_forcewake(device: Device) -> int:
-    try:
-        return os.open(device.forcewake, os.O_RDONLY)
-    except OSError as error:
-        raise FlightrecError(
-            f"cannot wake {device.path.name} through {device.forcewake}: {error.strerror}",
-            "If the GPU has failed, run `flightrec dump` for a report.",
-        ) from None

@@ -1,4 +1,4 @@
-"""A window of samples as JSON lines, as plain lines, or as a screen. Times are CLOCK_MONOTONIC."""
+"""Prints a window of samples as JSON lines, plain lines or a screen. Times are CLOCK_MONOTONIC."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ def plain_lines(registers: Sequence[Register], samples: list[Sample], raw: bool)
 def screen(
     registers: Sequence[Register], samples: list[Sample], notes: list[str], size: tuple[int, int]
 ) -> str:
-    """Replaces what the terminal shows. If room is short, each register keeps its busiest units."""
+    """Return text that redraws the terminal. If rows are short, only the busiest units show."""
     columns, rows = size
     lines = [*notes, _heading(samples)]
     all_loads = loads(registers, samples)

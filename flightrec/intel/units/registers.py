@@ -1,4 +1,4 @@
-"""Which registers a GPU has, and where. Offsets are the kernel's: some of genxml's are wrong."""
+"""Lists a GPU's INSTDONE registers. Offsets are the kernel's, as some of genxml's are wrong."""
 
 import re
 from collections.abc import Iterator
@@ -17,9 +17,9 @@ _KINDS = {
     "vecs": "video enhancement",
     "ccs": "compute",
 }
-# From an engine's base.
+# These offsets are from an engine's MMIO base.
 _RING_TAIL, _INSTDONE = 0x30, 0x6C
-# Of the render engine. Each slice or subslice has its own, behind the one offset.
+# In the render engine, each slice or subslice has its own copy of these behind the one offset.
 _STEERED = {
     "SC_INSTDONE": 0x7100,
     "SC_INSTDONE_EXTRA": 0x7104,
@@ -39,7 +39,7 @@ class Register(NamedTuple):
     engine: str
     name: str
     offset: int
-    # By bit.
+    # The name of each bit's unit.
     units: dict[int, str]
 
     @property
@@ -54,7 +54,7 @@ class Register(NamedTuple):
 class Plan(NamedTuple):
     registers: list[Register]
     # The offset of a register that is never all ones, as an idle INSTDONE can be.
-    sign_of_life: int
+    ring_tail: int
     # Sentences on what is left out.
     notes: list[str]
 
@@ -65,7 +65,7 @@ def plan(device: Device, definitions: Definitions) -> Plan:
     if not (named := [register for register in present if register.units]):
         raise FlightrecError(
             f"{device.driver} lists no engine of {device.path.name} whose units have known names",
-            "i915 needs Linux 5.7 or later, and xe a GPU with a render engine.",
+            "Check that the driver has started. xe also needs a GPU with a render engine.",
         )
     notes = []
     if any(register.is_steered for register in named):
@@ -86,7 +86,7 @@ def _of_engine(engine: str, base: int, definitions: Definitions) -> Iterator[Reg
 
 
 def _i915_engines(device: Device) -> dict[str, int]:
-    """Each engine's base. Its name does not tell, as names close up over fused-off engines."""
+    """Read each engine's MMIO base. Its name does not tell, as fused-off engines leave no gap."""
     return {
         path.name: int(base, 16)
         for prefix in _KINDS
@@ -96,7 +96,7 @@ def _i915_engines(device: Device) -> dict[str, int]:
 
 
 def _xe_engines(device: Device) -> dict[str, int]:
-    """xe lists only classes. A GPU that renders has these two, which are never fused off."""
+    """Return rcs0's and bcs0's bases. xe lists only classes, but these are never fused off."""
     classes = {path.name for path in device.path.glob("tile0/gt0/engines/*")}
     if "rcs" not in classes:
         return {}

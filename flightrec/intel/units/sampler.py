@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 from ...errors import FlightrecError
 from ...units import SECOND
-from . import hardware, lease
+from . import hardware, watchdog
 from .device import Device
 from .registers import Plan, Register
 
 _ALL_ONES = 0xFFFFFFFF
 # How long a signal may have to wait. It is no multiple of a usual frame time, so that the pause
-# for handing a batch over does not hide the same moment of every frame.
-_BATCH_NS = 47 * SECOND // 1000
+# for handing a chunk over does not hide the same moment of every frame.
+_CHUNK_NS = 47 * SECOND // 1000
 
 
 class Schedule(NamedTuple):
-    """In nanoseconds. Each period has one window: all of it, or a burst at its start."""
+    """Says when to sample, in nanoseconds. A period's window is all of it, or an opening burst."""
 
     interval: int
     period: int
@@ -36,7 +36,7 @@ class Sample(NamedTuple):
     values: tuple[int, ...]
 
 
-class _Batch(NamedTuple):
+class _Chunk(NamedTuple):
     samples: list[Sample]
     # When the next sample is due.
     due: int
@@ -69,12 +69,12 @@ def load_of(register: Register, counts: Counter[int]) -> Load:
 def run(
     device: Device, plan: Plan, schedule: Schedule, report: Callable[[list[Sample]], None]
 ) -> None:
-    """`report` may block, as on a full pipe, without keeping the GPU awake."""
-    offsets = [plan.sign_of_life, *(register.offset for register in plan.registers)]
+    """Sample, and pass each window to `report`, which may block without keeping the GPU awake."""
+    offsets = [plan.ring_tail, *(register.offset for register in plan.registers)]
     with (
         hardware.mapped(device, max(offsets)) as dwords,
         # The child that holds forcewake also reads, so that no register is ever read without it.
-        lease.leased(partial(_window, dwords, plan, device, schedule)) as window,
+        watchdog.guarded(partial(_window, dwords, plan, device, schedule)) as window,
     ):
         start = time.monotonic_ns()
         end = start + schedule.duration if schedule.duration else math.inf
@@ -84,10 +84,10 @@ def run(
             until = end if schedule.burst else min(start + schedule.period, end)
             following = start + schedule.period
             try:
-                with hardware.signals_deferred(), closing(window(until)) as batches:
-                    for batch in batches:
-                        samples += batch.samples
-                        start = following if schedule.burst else batch.due
+                with hardware.signals_deferred(), closing(window(until)) as chunks:
+                    for chunk in chunks:
+                        samples += chunk.samples
+                        start = following if schedule.burst else chunk.due
                         if hardware.is_signal_waiting():
                             break
             finally:
@@ -99,7 +99,7 @@ def run(
 
 def _window(
     dwords: memoryview, plan: Plan, device: Device, schedule: Schedule, until: float
-) -> Generator[_Batch, None, None]:
+) -> Generator[_Chunk, None, None]:
     samples: list[Sample] = []
     taken = 0
     with hardware.awake(device):
@@ -108,26 +108,26 @@ def _window(
             now = time.monotonic_ns()
             if taken and max(now, due) >= until:
                 break
-            if taken and now >= handed_over + _BATCH_NS:
-                yield _Batch(samples, due)
+            if taken and now >= handed_over + _CHUNK_NS:
+                yield _Chunk(samples, due)
                 samples, handed_over = [], time.monotonic_ns()
             elif now < due:
-                time.sleep((min(due, handed_over + _BATCH_NS) - now) / SECOND)
+                time.sleep((min(due, handed_over + _CHUNK_NS) - now) / SECOND)
             else:
                 try:
                     samples.append(_sample(dwords, plan, device))
                 except FlightrecError:
-                    yield _Batch(samples, due)
+                    yield _Chunk(samples, due)
                     raise
                 taken += 1
                 # Missed ones are not made up for: a bunch would give one moment more weight.
                 due += ((now - due) // schedule.interval + 1) * schedule.interval
-    yield _Batch(samples, due)
+    yield _Chunk(samples, due)
 
 
 def _sample(dwords: memoryview, plan: Plan, device: Device) -> Sample:
     sample = Sample(time.monotonic_ns(), tuple(dwords[r.offset // 4] for r in plan.registers))
-    if sample.values[-1] == _ALL_ONES and dwords[plan.sign_of_life // 4] == _ALL_ONES:
+    if sample.values[-1] == _ALL_ONES and dwords[plan.ring_tail // 4] == _ALL_ONES:
         raise FlightrecError(
             f"{device.path.name} does not answer: its registers read as all ones",
             "It has lost power or left the bus. Run `flightrec dump` for a report.",

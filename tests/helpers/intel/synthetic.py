@@ -81,12 +81,12 @@ class Submission:
 
 
 def submissions(log_path):
-    processes, found, budget = {}, [], replay.Budget()
-    budget.log_size = log_path.stat().st_size
+    processes, found, limit = {}, [], replay.MemoryLimit()
+    limit.log_size = log_path.stat().st_size
     with log_path.open("rb") as file:
         for block in BlockReader(file, str(log_path)):
             if block.tag == b"PROC":
-                processes[block.pid] = replay.Replay(budget)
+                processes[block.pid] = replay.Replay(limit)
             elif block.tag == b"EXEC":
                 found.append(_submission(processes[block.pid], replay.Submission.parse(block.body)))
             elif block.pid in processes:

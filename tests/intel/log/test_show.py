@@ -14,7 +14,7 @@ from flightrec.errors import FlightrecError
 from flightrec.intel import structured
 from flightrec.intel.log import as_json, as_text, as_xml, attribution, calls, decoders
 from flightrec.intel.log.blocks import BlockReader
-from flightrec.intel.log.items import Part
+from flightrec.intel.log.items import BatchPart
 from flightrec.intel.log.selection import Selection
 from flightrec.intel.log.spans import Spans
 
@@ -299,7 +299,7 @@ def test_markers_nest_no_deeper_than_parsers_take(monkeypatch):
     assert len({call["number"] for call in walk(document["log"], "call")}) == 1500
     assert "more than 32 deep" in notices_in(document)
     assert xml_of(log).find("call/" * 32 + "batch") is not None
-    monkeypatch.setattr(calls, "_MAX_OPEN_WEIGHT", 10_000)
+    monkeypatch.setattr(calls, "_MAX_OPEN_BYTES", 10_000)
     assert "Too many calls are open" in notices_in(json_of(log))
 
 
@@ -454,7 +454,7 @@ def test_the_formats_agree_on_the_sample():
         structured.command_json(entry.command)
         | {"state": structured.state_json(entry.state, item.disassemble) | {"unchanged": 0}}
         for item in items_of(log, **selection)
-        if isinstance(item, Part)
+        if isinstance(item, BatchPart)
         for entry in item.entries
         if entry.state
     ]

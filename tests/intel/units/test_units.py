@@ -17,7 +17,7 @@ import pytest
 
 from flightrec import cli, client
 from flightrec.cli.support import reading
-from flightrec.intel.units import lease, sampler
+from flightrec.intel.units import sampler, watchdog
 
 from ...conftest import FLIGHTREC, until
 from ...helpers.traces import Trace
@@ -95,7 +95,7 @@ def gpu(sysfs):
 def clock(monkeypatch):
     """A child would have a copy of this clock, so with it the sampler starts none."""
     monkeypatch.setattr(sampler, "time", clock := Clock())
-    monkeypatch.setattr(lease, "leased", nullcontext)
+    monkeypatch.setattr(watchdog, "guarded", nullcontext)
     return clock
 
 
@@ -337,8 +337,8 @@ def test_a_full_pipe_and_a_kill_release_the_gpu(gpu):
     until(lambda: not gpu.holders())
 
 
-def test_bursts_that_are_further_apart_than_the_lease_are_whole(gpu):
-    period = 1.5 * lease.SECONDS
+def test_bursts_that_are_further_apart_than_the_watchdog_are_whole(gpu):
+    period = 1.5 * watchdog.SECONDS
     with running(gpu, "--json", "--burst", "3", "--period", str(period)) as process:
         assert [json.loads(process.stdout.readline())["samples"] for _ in range(3)] == [3] * 3
 

@@ -22,16 +22,16 @@ _Argument = TypeVar("_Argument")
 _Item = TypeVar("_Item")
 # struct sigevent, for SIGEV_SIGNAL, and a struct itimerspec that does not repeat.
 _KILL = struct.pack("Pii", 0, signal.SIGKILL, 0).ljust(64, b"\0")
-_TERM = struct.pack("4l", 0, 0, SECONDS, 0)
+_TIMEOUT = struct.pack("4l", 0, 0, SECONDS, 0)
 
 
 @contextmanager
-def leased(
+def guarded(
     work: Callable[[_Argument], Generator[_Item, None, None]],
 ) -> Iterator[Callable[[_Argument], Generator[_Item, None, None]]]:
-    """Gives a stand-in for `work`, whose items, none of them None, end early if the lease runs out.
+    """Yield a proxy that runs `work` in the child. Its items end early if the watchdog fires.
 
-    One child serves call after call, because a fork for each would leave gaps between them.
+    No item may be None. One child serves every call, as a fork for each would leave gaps.
     """
     child: _Child | None = None
 
@@ -75,7 +75,7 @@ class _Child:
         theirs.close()
 
     def end(self) -> int:
-        """Returns its status, once the kernel has closed its files."""
+        """Kill the child, and return its status once the kernel has closed its files."""
         os.kill(self._pid, signal.SIGKILL)
         self.pipe.close()
         return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
@@ -88,14 +88,14 @@ def _serve(work: Callable[[_Argument], Iterator[_Item]], pipe: Connection) -> No
     if libc.timer_create(time.CLOCK_MONOTONIC, _KILL, ctypes.byref(timer)):
         return
     while True:
-        libc.timer_settime(timer, 0, _TERM, None)
+        libc.timer_settime(timer, 0, _TIMEOUT, None)
         argument = pipe.recv()
-        libc.timer_settime(timer, 0, _TERM, None)
+        libc.timer_settime(timer, 0, _TIMEOUT, None)
         try:
             for item in work(argument):
                 pipe.send(item)
                 pipe.recv()
-                libc.timer_settime(timer, 0, _TERM, None)
+                libc.timer_settime(timer, 0, _TIMEOUT, None)
         except FlightrecError as error:
             pipe.send(error)
         else:

@@ -1,4 +1,4 @@
-"""A cache for what is made from the decoder's tuples, which cost too much to hash."""
+"""Caches results by the identity of the argument, as the decoder's tuples cost too much to hash."""
 
 from collections.abc import Callable, Sized
 from typing import TypeVar
@@ -11,7 +11,7 @@ _MAX_TOTAL_LENGTH = 1 << 20
 
 
 def by_identity(function: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
-    """Callers share each result, so they must not change it."""
+    """Cache a function's results. Callers share each result, so they must not change it."""
     # An entry holds its argument, so that no other object can take that id.
     entries: dict[int, tuple[_Key, _Value]] = {}
     total_length = 0
