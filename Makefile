@@ -82,7 +82,7 @@ check-tools: .venv/ready
 	$(NEED) gcc g++ libc6-dev binutils man-db groff-base zsh fish systemd dbus-daemon procps \
 		libdrm-dev libegl-dev libgles-dev libgl-dev libegl-mesa0 libgl1-mesa-dri \
 		libvulkan-dev mesa-vulkan-drivers glslang-tools apitrace glmark2-es2-x11 xvfb xauth \
-		libigc-tools intel-gpu-tools
+		libigc-tools intel-gpu-tools rpm pacman-package-manager
 
 check: lint check-tools
 	$(BIN)/pytest --ignore tests/vm -m 'not slow' -n 2

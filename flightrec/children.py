@@ -32,7 +32,8 @@ class Child:
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
         """Takes Popen's options, and raises OSError if the program cannot be started."""
-        self._process = Popen(command, **dict(stdin=DEVNULL, stdout=PIPE, stderr=PIPE) | options)
+        options = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, **options}
+        self._process: Popen[bytes] = Popen(command, **options)
         self._kill = os.killpg if "process_group" in options else os.kill
         self.pid = self._process.pid
         self.stdout, self.stderr = bytearray(), bytearray()
@@ -89,8 +90,9 @@ class Child:
             with suppress(ProcessLookupError):
                 self._kill(self.pid, signal.SIGKILL)
             _unreaped.add(self._process)
-        for file in filter(None, (self._process.stdout, self._process.stderr, self._epoll)):
-            file.close()
+        self._epoll.close()
+        for pipe in filter(None, (self._process.stdout, self._process.stderr)):
+            pipe.close()
         _unreaped.difference_update([p for p in list(_unreaped) if p.poll() is not None])
 
 

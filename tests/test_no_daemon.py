@@ -10,9 +10,10 @@ from subprocess import PIPE
 import pytest
 
 from flightrec import client
-from flightrec.store.incidents import Store, write_manifest
+from flightrec.store.incidents import Store
 
 from .conftest import SAMPLES
+from .helpers.manifests import amend
 
 NOBODY = 65534
 SLOW_DAEMON = """
@@ -93,7 +94,7 @@ def test_a_user_who_cannot_read_the_store_waits_for_the_daemons_own_answer(start
 def test_root_gets_a_stored_hang_however_long_the_start_takes(starting, tmp_path):
     shutil.copytree(SAMPLES / "format-1", tmp_path / "state", dirs_exist_ok=True)
     (hang,) = Store(tmp_path / "state").incidents()
-    write_manifest(hang.directory, hang.manifest | {"time": f"{datetime.now().astimezone()}"})
+    amend(hang.directory, time=datetime.now().astimezone().isoformat())
 
     report, _ = starting.run("dump").communicate(timeout=120)
     listing, complaints = starting.run("list").communicate(timeout=120)

@@ -2,8 +2,6 @@
 
 import argparse
 import io
-import os
-import stat
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -11,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..errors import FlightrecError
 from ..text import printable
 from ..units import counted
+from .support.input_file import input_name, open_input
 
 if TYPE_CHECKING:
     from ..inspect.dumps.files import DumpFile
@@ -31,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from ..inspect.dumps.files import HEAD_BYTES, DumpFile, Resumed
 
-    name = "standard input" if arguments.file == "-" else arguments.file
-    with _open(arguments.file, name) as file:
+    name = input_name(arguments.file)
+    with open_input(arguments.file, _PIPE_IT, device_is_not="a saved log") as file:
         head = file.read(HEAD_BYTES)
         if dumps := DumpFile.recognise(head, file, name):
             texts = _of_dumps(dumps, arguments)
@@ -74,17 +73,3 @@ def _of_log(file: io.BufferedReader, name: str, arguments: argparse.Namespace) -
         yield finding.to_text() + "\n"
     summary = counted(total, "incident") if total else "No GPU hang, fault or display failure"
     yield f"{summary} in {counted(reader.line_count, 'line')}.\n"
-
-
-def _open(path: str, name: str) -> io.BufferedReader:
-    try:
-        # /dev/kmsg never ends.
-        if path != "-" and stat.S_ISCHR(os.stat(path).st_mode):
-            raise FlightrecError(f"{name} is a device, not a saved log", _PIPE_IT)
-        return open(0 if path == "-" else path, "rb", closefd=path != "-")
-    except IsADirectoryError:
-        raise FlightrecError(f"{name} is a directory", _PIPE_IT) from None
-    except OSError as error:
-        raise FlightrecError(
-            f"cannot read {name}: {error.strerror}", "Check the path and its permissions."
-        ) from None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..intel.units.device import Device
     from ..intel.units.registers import Plan
     from ..intel.units.sampler import Sample, Schedule
-    from ..intel.units.trace import UnitsTrace
+    from ..report.perfetto.units import UnitsTrace
 
 _HIGHEST_RATE = 100_000
 # A window's samples are held in memory.
@@ -128,7 +128,7 @@ def _sample_to_trace(
     from ..report.perfetto import require_extra
 
     require_extra()
-    from ..intel.units.trace import UnitsTrace
+    from ..report.perfetto.units import UnitsTrace
     from .support.output_file import replacing
 
     path, remedy = arguments.perfetto, "Give --perfetto a file that you can create."

@@ -1,7 +1,7 @@
 """The files of GPU drivers that may be read, and when.
 
 Reading the wrong file in debugfs resets the GPU, so drivers/ spells out every name and no directory
-is searched. docs/reference/debugfs.md names the function behind each, and says why others are absent.
+is searched. docs/reference/debugfs.md gives the reasons for each, and for those that are absent.
 """
 
 import os

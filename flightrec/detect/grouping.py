@@ -65,7 +65,7 @@ class Group:
         return self.is_about(signal.driver, signal.device)
 
     def is_about(self, driver: str | None, device: str | None) -> bool:
-        """Says whether this may be that GPU's. Old log lines name no device, and requests nothing."""
+        """Says whether this may be that GPU's. Some lines name no device, and requests nothing."""
         verdict, driver = self.verdict, usual_name(driver)
         if driver == verdict.driver and drivers.named(driver).is_one_chip:
             return True
@@ -130,7 +130,7 @@ class Group:
         self.verdict.count = self.longest.get(_severity(self.lead), 1)
 
     def _blame(self, signal: Signal) -> None:
-        """Keeps the first process named, as one that times out after a fault is often its victim."""
+        """Keeps the first process named, as whoever times out after a fault may be its victim."""
         verdict = self.verdict
         is_named = signal.process_role == ProcessRole.NAMED and bool(signal.process or signal.pid)
         is_display = verdict.kind == Kind.DISPLAY

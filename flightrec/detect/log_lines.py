@@ -31,7 +31,7 @@ _PREFIXES = re.compile(
 
 @functools.cache
 def _buses() -> dict[str, str | None]:
-    """Gives the driver that each bus stands for, as DRM can log under the name of a device's bus."""
+    """Gives the driver that each bus stands for, as DRM can log under a device's bus's name."""
     of_drivers = {bus: name for name, driver in drivers.known().items() for bus in driver.buses}
     return dict.fromkeys(("pci", "platform", "usb")) | of_drivers
 

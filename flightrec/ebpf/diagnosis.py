@@ -5,8 +5,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ..collect.system import DEBUG_PARAMETER
 from ..errors import FlightrecError
+from ..linux.gpus import DEBUG_PARAMETER
 from .loader import RejectedError
 
 _OTHERWISE = 'set backend = "kmsg" in /etc/flightrec.toml, which is slow and floods the kernel log'

@@ -8,6 +8,7 @@ from ..errors import FlightrecError
 from ..linux.syscalls import process_abi
 
 _SOURCES = Path(__file__).parent / "preload"
+_BUILD_SECONDS = 600
 _HEADER = Path(__file__).parent.parent / "include/flightrec_intel.h"
 _FLAGS = ("-std=gnu11", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden")
 # Binding at load time keeps the dynamic linker out of the code that holds the logger's lock.
@@ -49,8 +50,9 @@ def _cache_directory() -> Path:
 
 def _build(compiler: str, sources: list[Path], library: Path) -> None:
     import shlex
-    import subprocess
     import tempfile
+
+    from .. import children
 
     library.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Two builds at once each rename a whole library into place.
@@ -58,17 +60,12 @@ def _build(compiler: str, sources: list[Path], library: Path) -> None:
         built = Path(scratch, library.name)
         arguments = [*_FLAGS, f"-I{_HEADER.parent}", *map(str, sources), "-o", str(built)]
         try:
-            result = subprocess.run(
-                [*shlex.split(compiler), *arguments, *_LINKING],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                errors="replace",
-            )
+            result = children.run([*shlex.split(compiler), *arguments, *_LINKING], _BUILD_SECONDS)
         except (OSError, ValueError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             raise FlightrecError(f"cannot run {compiler}: {reason}", _INSTALL) from error
-        if result.returncode or not built.exists():
-            lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
+        if result.status != 0 or not built.exists():
+            lines = result.complaints.splitlines() or [f"exit status {result.status}"]
             reason = next((line for line in lines if "error" in line.lower()), lines[-1])
             raise FlightrecError(f"{compiler} cannot build the logger: {reason}", _INSTALL)
         built.replace(library)

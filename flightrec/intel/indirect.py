@@ -56,6 +56,7 @@ class IndirectState:
         self._structures: list[Structure] = []
         self._shaders: list[Shader] = []
         self._missing: list[str] = []
+        self.is_partly_unset = False
 
     def found(self) -> tuple[tuple[Structure, ...], tuple[Shader, ...], tuple[str, ...]]:
         return tuple(self._structures), tuple(self._shaders), tuple(dict.fromkeys(self._missing))
@@ -198,6 +199,7 @@ class IndirectState:
         if isinstance(base, str):
             if base not in self._bases:
                 self._missing.append(f"{what}: the {base} Base Address was not seen being set")
+                self.is_partly_unset = True
                 return None
             base = self._bases[base]
         return base + offset & ADDRESS_MASK
@@ -208,6 +210,7 @@ class IndirectState:
     def _required(self, command: str, what: str) -> _Values:
         if (settings := self._latest(command)) is None:
             self._missing.append(f"{what}: no {command} was seen")
+            self.is_partly_unset = True
         return settings or {}
 
 

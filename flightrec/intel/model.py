@@ -69,6 +69,8 @@ class State(NamedTuple):
     shaders: tuple[Shader, ...]
     # Sentences on what was never set, or points to memory that was not recorded.
     missing: tuple[str, ...]
+    # Whether some of that is because no command in sight set it.
+    is_partly_unset: bool = False
 
 
 class Step(NamedTuple):

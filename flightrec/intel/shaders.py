@@ -6,11 +6,11 @@ An instruction is four dwords, or two if it is compacted. Bits are numbered acro
 import os
 import re
 import struct
-import subprocess
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from .. import children
 from ..units import MIB
 from .devices import generation_name
 
@@ -245,33 +245,25 @@ class Disassembler:
             return _in_hex(code, "iga64 is not installed. On Debian, install libigc-tools.")
         except OSError as error:
             problem = error.strerror
-        except subprocess.TimeoutExpired:
-            problem = f"no answer in {_IGA_SECONDS} s"
         else:
             # After an error it still lists the rest, with a comment on what it could not decode.
-            if result.returncode >= 0 and result.stdout.strip():
-                listing = _UNDECODED.sub(r"\1 // iga64 cannot decode ", result.stdout)
+            if result.status is not None and result.status >= 0 and result.text.strip():
+                listing = _UNDECODED.sub(r"\1 // iga64 cannot decode ", result.text)
                 return [line.rstrip() for line in listing.splitlines() if line.strip()], None
-            problem = result.stderr.strip().partition("\n")[0] or f"status {result.returncode}"
+            problem = result.complaints.strip().partition("\n")[0] or f"status {result.status}"
+            if result.status is None:
+                problem = f"no answer in {_IGA_SECONDS} s"
         remedy = f"Check that this is gen {name} code, or install a newer libigc-tools."
         return _in_hex(code, f"iga64 failed ({problem}). {remedy}")
 
 
-def _run_iga(code: bytes, platform: str) -> subprocess.CompletedProcess[str]:
+def _run_iga(code: bytes, platform: str) -> children.Child:
     # It cannot read a pipe.
     with open(os.memfd_create("kernel"), "wb") as file:
         file.write(code)
         file.flush()
         options = ["-d", f"-p={platform}", "-Xprint-pc", "--output-on-fail", "--color=never"]
-        return subprocess.run(
-            ["iga64", *options, "/proc/self/fd/0"],
-            stdin=file,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_IGA_SECONDS,
-            check=False,
-        )
+        return children.run(["iga64", *options, "/proc/self/fd/0"], _IGA_SECONDS, stdin=file)
 
 
 def _in_hex(code: bytes, reason: str) -> tuple[list[str], str]:

@@ -104,7 +104,7 @@ class Context:
             pointers.follow_draw()
         else:
             pointers.follow_dispatch(values(work.decoded().fields))
-        return State(tuple(pipeline), *pointers.found())
+        return State(tuple(pipeline), *pointers.found(), pointers.is_partly_unset)
 
     def _values(self, name: str) -> dict[str, int] | None:
         return self._latest[name].values if name in self._latest else None

@@ -13,7 +13,7 @@ from datetime import datetime
 from enum import Enum
 from functools import cache
 from pathlib import Path
-from types import UnionType
+from types import GenericAlias, UnionType
 from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from ..durable import writing
@@ -130,7 +130,7 @@ def _decoder(shape: Any) -> Callable[[Any], Any]:
     if hasattr(shape, "__required_keys__"):
         return lambda value: _typed_dict(shape, _checked(value, dict))
     if hasattr(shape, "_fields"):
-        as_tuple = _decoder(tuple[*_hints(shape).values()])  # type: ignore[valid-type]
+        as_tuple = _decoder(GenericAlias(tuple, tuple(_hints(shape).values())))
         return lambda value: shape(*as_tuple(value))
     parts = list(map(_decoder, arguments))
     if origin in (Union, UnionType):

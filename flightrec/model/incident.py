@@ -10,6 +10,7 @@ from .outcomes import State
 UNKNOWN = "unknown"
 # The last part of two signatures that reports treat specially.
 SUSPEND_FAILED, COMMIT_STALLED = "suspend-failed", "commit-stalled"
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Kind(StrEnum):
@@ -126,7 +127,7 @@ class Manifest(Verdict):
     """A stored incident's verdict, when it happened, and the list of its files."""
 
     # What the wall clock said, which may have been wrong.
-    time: datetime = datetime.min.replace(tzinfo=UTC)
+    time: datetime = _EPOCH
     boot_id: str = UNKNOWN
     monotonic_time: int = 0
     # For how long the boot had been asleep, which the monotonic clock leaves out.

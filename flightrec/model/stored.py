@@ -30,7 +30,8 @@ KEYS: dict[type, str] = {
         process_exited=has_process_exited outcome outcome_state? seconds_to_outcome
         signal_count count? repeats~ glitch?=is_glitch uncertain?=is_uncertain
         kernel mesa? uid stuck_job? pieces missing complete=is_complete capture~""",
-    Piece: "name role bytes~=size crc32~ inode~ snapshot~ type~=dump_type identity~ whole~=is_whole",
+    Piece: """
+        name role bytes~=size crc32~ inode~ snapshot~ type~=dump_type identity~ whole~=is_whole""",
     System: """
         kernel taint~ machine~ bios~ module_options~ distribution host_name~ private~=identifiers
         command_line drm_debug gpus connectors""",

@@ -46,7 +46,7 @@ class History:
 def of_incident(
     snapshots: Sequence[Snapshot], manifest: Manifest, clients: list[Client]
 ) -> keys.View | None:
-    """Shows things as they stood at the signal. By the snapshot, a reset may have ended the jobs."""
+    """Shows things as they stood at the signal. A reset may have ended the jobs since."""
     time = manifest.lead_signal_time or manifest.monotonic_time
     count = next((n for n, s in enumerate(snapshots, 1) if s.info.time >= time), len(snapshots))
     if not count:
@@ -114,7 +114,7 @@ class _View:
     def _queues(self) -> Iterator[keys.Queue]:
         unfinished = (job for job in self._activity.jobs if is_unfinished(job, self._time))
         for (device, ring), jobs in grouped(unfinished, lambda j: (j.device, j.ring)).items():
-            marked = [self._job(job) | {"oldest": job is jobs[0]} for job in jobs]
+            marked: list[keys.QueuedJob] = [{**self._job(j), "oldest": j is jobs[0]} for j in jobs]
             yield {"device": device, "ring": ring, "jobs": marked}
 
     def _owners(self) -> list[keys.Owner]:

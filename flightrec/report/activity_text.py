@@ -56,7 +56,7 @@ def _queues(view: View, everything: bool) -> Iterator[str]:
         yield printable(f"{queue['ring']} of {queue['device']}: {counted(len(jobs), 'job')}")
         rows = [("", "FENCE", "AGE", "OWNER", "STATE")]
         for job in shown:
-            mark, age = "oldest >" if job.get("oldest") else "", _span(job["age"])
+            mark, age = "oldest >" if job["oldest"] else "", _span(job["age"])
             rows.append((mark, _fence(job), age, _who(job), _state(job, view["time"])))
         yield from (f"  {line}" for line in _table(rows, range(1, 3)))
         if more := len(jobs) - len(shown):

@@ -29,13 +29,16 @@ class TimedJob(Job):
 
     age: float
     ran_for: float | None
-    oldest: NotRequired[bool]
+
+
+class QueuedJob(TimedJob):
+    oldest: bool
 
 
 class Queue(TypedDict):
     device: str
     ring: str
-    jobs: list[TimedJob]
+    jobs: list[QueuedJob]
 
 
 class Frame(Process):

@@ -13,7 +13,7 @@ _Json = TypeVar("_Json")
 
 
 def redactor_for(report: Report) -> Redactor:
-    """Learns from the whole report, so that a value is hidden even before the line that names it."""
+    """Learns from the whole report, so that a value is hidden before the line that names it."""
     redactor = Redactor([system.identity(), *filter(None, (b.system for b in report.boots))])
     dumps = report.stored.dumps.values() if report.stored else ()
     redactor.learn(

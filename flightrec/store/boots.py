@@ -26,7 +26,7 @@ class Start(TypedDict):
     time: int
     wall_time: int
     system: System
-    slept: NotRequired[int]
+    slept: NotRequired[int | None]
     has_rtc: NotRequired[bool]
 
 

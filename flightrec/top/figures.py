@@ -1,18 +1,15 @@
 """Computes a sample's statistics, and words them for both the live and the plain view."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from ..activity.frames import percentile
+from ..activity.frames import grouped, percentile
 from ..activity.model import Owner
 from ..units import SECOND, counted
 from .sample import Batch, Flip, Memory, Sample
 
 MILLISECOND = SECOND // 1000
-
-_Key = TypeVar("_Key")
-_Item = TypeVar("_Item")
 
 
 class Percentiles(NamedTuple):
@@ -75,13 +72,13 @@ def screens(sample: Sample) -> list[Screen]:
             _percentiles(flip.interval for flip in flips),
             _percentiles(flip.latency for flip in flips),
         )
-        for crtc, flips in sorted(_grouped(sample.flips, lambda flip: flip.crtc).items())
+        for crtc, flips in sorted(grouped(sample.flips, lambda flip: flip.crtc).items())
     ]
 
 
 def rings(sample: Sample) -> list[Ring]:
     """Group the jobs by ring, in an order that stays the same from one sample to the next."""
-    by_ring = _grouped(sample.finished + sample.unfinished, lambda batch: batch.ring)
+    by_ring = grouped(sample.finished + sample.unfinished, lambda batch: batch.ring)
     return [
         Ring(name, _lanes(batches), _backlog(batches, sample.time))
         for name, batches in sorted(by_ring.items())
@@ -91,7 +88,7 @@ def rings(sample: Sample) -> list[Ring]:
 def engines(sample: Sample) -> list[Engine]:
     """Group the loads by engine, busiest first."""
     found = []
-    for name, loads in _grouped(sample.loads or (), lambda load: load.engine).items():
+    for name, loads in grouped(sample.loads or (), lambda load: load.engine).items():
         by_pmu = next((load.busy for load in loads if not load.owner), None)
         clients: dict[Owner, float] = defaultdict(float)
         for load in loads:
@@ -127,7 +124,7 @@ def duration(ns: int) -> str:
 def _lanes(batches: list[Batch]) -> list[Lane]:
     return [
         Lane(owner, own, _percentiles(batch.ended - batch.queued for batch in own if batch.ended))
-        for owner, own in sorted(_grouped(batches, lambda batch: batch.owner).items())
+        for owner, own in sorted(grouped(batches, lambda batch: batch.owner).items())
     ]
 
 
@@ -143,10 +140,3 @@ def _backlog(batches: list[Batch], now: int) -> str:
 def _percentiles(times: Iterable[int | None]) -> Percentiles | None:
     ordered = sorted(time for time in times if time is not None)
     return Percentiles(*(percentile(ordered, p) for p in (50, 90, 99, 100))) if ordered else None
-
-
-def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups

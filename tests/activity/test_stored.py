@@ -58,7 +58,7 @@ def test_the_kernel_outranks_an_inference_and_an_inference_the_committer():
     def blamed():
         return group.verdict.process, group.verdict.process_role
 
-    group = Group(signal("display", process="weston", pid=1, process_role="committer"))
+    group = Group.of(signal("display", process="weston", pid=1, process_role="committer"))
     group.infer("game", 7)
     assert blamed() == ("game", "inferred")
     group.add(signal("display", process="weston", pid=1, process_role="committer"))

@@ -143,7 +143,7 @@ def test_since_leaves_out_what_is_older(daemon, flightrec):
 def test_since_counts_from_the_request_however_late_the_answer():
     store = Store(SAMPLES / "format-1")
     incident = store.incidents()[0]
-    just_after = int((incident.time.timestamp() + 1) * 1e9)
+    just_after = int((incident.manifest.time.timestamp() + 1) * 1e9)
 
     def landmarks(**when):
         query, out = Query("dump", incident.id, json=True, since=2, **when), io.BytesIO()

@@ -1,11 +1,9 @@
 """The collectors, on real processes and on files that stand in for hardware."""
 
-import json
 import mmap
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -22,7 +20,7 @@ from ..helpers.intel import other_mesas
 
 
 def read(*reads):
-    return trio.run(Collectors().read, reads)
+    return trio.run(Collectors(lambda gpu: False).read, reads, 2)
 
 
 def edid(name=b"U2720Q"):
@@ -77,9 +75,7 @@ def when_mapped(library):
     """What is found of a process that has the library mapped, and does not run it."""
     name = Path("/proc/self/comm").read_text().strip()
     with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ):
-        command = [sys.executable, "-m", "flightrec.collect", "mesa", "of_process"]
-        arguments = json.dumps({"pid": os.getpid(), "name": name})
-        return json.loads(subprocess.check_output([*command, arguments]))
+        return mesa.of_process(os.getpid(), name)
 
 
 @pytest.fixture
@@ -108,7 +104,7 @@ def test_each_installed_driver_tells_its_version():
     drivers = [path for path in drivers if "gfxstream" not in path.name]
     gl = [*Path("/usr/lib").glob("*/libgallium-*.so"), *Path("/usr/lib").glob("*/dri/iris_dri.so")]
 
-    found = {path.name: when_mapped(path)["mesa"] for path in (*drivers, gl[0])}
+    found = {path.name: when_mapped(path).mesa for path in (*drivers, gl[0])}
 
     assert {"libvulkan_intel.so", "libvulkan_lvp.so", "libvulkan_radeon.so"} < found.keys()
     # Debian 12 leaves its own revision out.
@@ -120,7 +116,7 @@ def test_each_installed_driver_tells_its_version():
 def test_each_driver_of_a_newer_mesa_tells_its_whole_version(suite):
     version, drivers = other_mesas.vulkan_drivers_of(suite)
 
-    found = {path: when_mapped(path)["mesa"] for path in (*drivers, other_mesas.driver_of(suite))}
+    found = {path: when_mapped(path).mesa for path in (*drivers, other_mesas.driver_of(suite))}
 
     assert {"libvulkan_nouveau.so", "libvulkan_virtio.so"} < {path.name for path in found}
     # Only a driver that does not hold the version at all may fall back.
@@ -144,7 +140,7 @@ def test_a_process_that_has_exited_gets_the_installed_version_labelled_as_that(g
 
 def test_a_library_without_a_version_falls_back_and_a_process_without_mesa_does_not(tmp_path):
     shutil.copy("/bin/cat", library := tmp_path / "libvulkan_new.so")
-    assert when_mapped(library)["mesa"] == f"{packaged('mesa-vulkan-drivers')[0]} (installed)"
+    assert when_mapped(library).mesa == f"{packaged('mesa-vulkan-drivers')[0]} (installed)"
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(b"running\n"), process.stdin.flush(), process.stdout.readline()
         assert mesa.of_process(process.pid, "cat") == Evidence()
@@ -223,7 +219,7 @@ def test_a_board_without_dmi_is_named_by_its_device_tree(sysfs):
     (base := sysfs.root / "firmware/devicetree/base").mkdir(parents=True)
     (base / "model").write_bytes(b"Raspberry Pi 5 Model B Rev 1.0\0")
 
-    assert system.describe()["machine"] == "Raspberry Pi 5 Model B Rev 1.0"
+    assert system.describe().machine == "Raspberry Pi 5 Model B Rev 1.0"
 
 
 def test_a_journal_line_is_timed_when_it_was_sent_and_may_be_any_bytes():

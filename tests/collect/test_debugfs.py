@@ -52,7 +52,7 @@ def run_kernel(monkeypatch, release):
 
 @pytest.fixture(autouse=True)
 def nothing_of_this_machine(sysfs, tmp_path, monkeypatch):
-    monkeypatch.setattr(debugfs, "NVIDIA_VERSION", tmp_path / "nvidia/version")
+    monkeypatch.setattr(debugfs, "ROOT", tmp_path)
     run_kernel(monkeypatch, "6.12.48+deb13-amd64")
 
 
@@ -226,8 +226,11 @@ def test_a_card_without_a_directory(add_gpu):
 
 
 def test_nvidias_version_needs_neither_a_card_nor_debugfs():
-    put(debugfs.NVIDIA_VERSION)
-    assert debugfs.reads() == ([Read("NVIDIA driver", debugfs.NVIDIA_VERSION)], [])
+    put(debugfs.ROOT / "proc/driver/nvidia/version")
+    assert debugfs.reads() == (
+        [Read("NVIDIA driver", debugfs.ROOT / "proc/driver/nvidia/version")],
+        [],
+    )
 
 
 def test_listing_opens_nothing_in_debugfs(add_gpu, monkeypatch):

@@ -11,6 +11,7 @@ from flightrec.detect import attribution, log_lines, uevents
 from flightrec.detect.corroboration import Corroborator
 from flightrec.detect.grouping import Group, group_for
 from flightrec.detect.titles import title_of
+from flightrec.model.incident import Kind
 from flightrec.model.outcomes import State
 from flightrec.model.signals import Signal, Weight
 from flightrec.units import SECOND
@@ -39,7 +40,7 @@ def groups_of(*events, holds_dump=None):
             if group := group_for(judged, groups):
                 group.add(judged)
             elif judged.weight != Weight.FOLLOW_UP:
-                groups.append(Group(judged))
+                groups.append(Group.of(judged))
     return groups
 
 
@@ -49,7 +50,7 @@ def verdicts(*events):
 
 def titles(*events, **options):
     groups = groups_of(*events, **options)
-    return [title_of(vars(group.verdict) | {"glitch": group.is_glitch}) for group in groups]
+    return [title_of(group.verdict) for group in groups]
 
 
 def amdgpu(text, device=AMD):
@@ -147,7 +148,7 @@ def uevent(**variables):
         lambda: [
             amdgpu(TIMEOUT),
             amdgpu("ring sdma0 timeout, signaled seq=1, emitted seq=2"),
-            Signal(0, "hang", Weight.DUMP, "a dump", "devcoredump", series=None),
+            Signal(0, Kind.HANG, Weight.DUMP, "a dump", "devcoredump", series=None),
             *[amdgpu("MES failed to respond to msg=RESET")] * 3,
             amdgpu("GPU reset begin!"),
             uevent(WEDGED="none"),
@@ -171,18 +172,23 @@ def test_a_loop_is_one_incident_that_counts_each_failure_once(one_failure, times
 
 
 def test_a_real_display_failure_leads_over_a_glitch():
-    group = Group(log_lines.signal_in(UNDERRUN, 0))
+    group = Group.of(log_lines.signal_in(UNDERRUN, 0))
     group.add(log_lines.signal_in(UNDERRUN, 1))
-    assert group.is_glitch
+    assert group.verdict.is_glitch
 
     group.add(log_lines.signal_in(f"i915 {INTEL}: [drm] [CRTC:1:a] commit wait timed out", 2))
     group.add(log_lines.signal_in(UNDERRUN, 3))
 
-    assert (group.is_glitch, group.verdict.signature) == (False, "i915/display/commit-timeout")
+    assert (group.verdict.is_glitch, group.verdict.signature) == (
+        False,
+        "i915/display/commit-timeout",
+    )
 
 
-STALL = Signal(0, "display", Weight.CAUSE, "stuck", process="sway", pid=5, process_role="committer")
-NAMED = Signal(0, "display", Weight.CAUSE, "stuck", process="game", pid=6)
+STALL = Signal(
+    0, Kind.DISPLAY, Weight.CAUSE, "stuck", process="sway", pid=5, process_role="committer"
+)
+NAMED = Signal(0, Kind.DISPLAY, Weight.CAUSE, "stuck", process="game", pid=6)
 GAME, SWAY = (amdgpu(f" Process {p} thread t pid 9") for p in ("game pid 6", "sway pid 5"))
 
 
@@ -204,7 +210,7 @@ def test_who_is_blamed(events, expected):
 
 
 def test_the_parts_of_a_snapdragon_are_one_gpu_and_the_dump_names_it():
-    dump = Signal(0, "hang", Weight.DUMP, "a dump", "devcoredump", "msm", "5000000.gpu")
+    dump = Signal(0, Kind.HANG, Weight.DUMP, "a dump", "devcoredump", "msm", "5000000.gpu")
 
     (verdict,) = verdicts("msm_dpu ae01000.mdp: [drm] *ERROR* A618: hangcheck recover!", dump)
 
@@ -259,7 +265,7 @@ def test_devices_and_quiet_spells_part_incidents():
 
 
 def test_the_cause_names_an_incident_whichever_signal_came_first():
-    dump = Signal(0, "hang", Weight.DUMP, "a dump", "devcoredump", "amdgpu", AMD)
+    dump = Signal(0, Kind.HANG, Weight.DUMP, "a dump", "devcoredump", "amdgpu", AMD)
 
     for order in ([dump, amdgpu(TIMEOUT)], [amdgpu(TIMEOUT), dump]):
         (verdict,) = verdicts(*order)
@@ -267,7 +273,7 @@ def test_the_cause_names_an_incident_whichever_signal_came_first():
 
 
 def test_an_incident_begins_at_its_earliest_signal_however_late_that_is_read():
-    group = Group(Signal(5 * SECOND, "hang", Weight.DUMP, "a dump"))
+    group = Group.of(Signal(5 * SECOND, Kind.HANG, Weight.DUMP, "a dump"))
 
     group.add(log_lines.signal_in(amdgpu(TIMEOUT), 4 * SECOND))
 
@@ -355,7 +361,7 @@ def test_a_refused_suspend_is_no_hang_unless_a_reset_was_refused():
 
 
 def test_a_request_joins_a_hang_without_taking_the_blame_or_prolonging_it():
-    request = Signal(0, "requested", Weight.CAUSE, "crash", process="weston", pid=5)
+    request = Signal(0, Kind.REQUESTED, Weight.CAUSE, "crash", process="weston", pid=5)
 
     found = verdicts(request, amdgpu(TIMEOUT), 20, request, 20, request)
 

@@ -4,10 +4,11 @@ import re
 
 import pytest
 
+from flightrec import drivers
 from flightrec.detect import log_lines
 from flightrec.detect.grouping import Group
-from flightrec.drivers import BY_DRIVER, KEYWORDS
 from flightrec.drivers.common import drm
+from flightrec.drivers.common.rule import KEYWORDS
 from flightrec.model.signals import Weight
 
 from ..helpers.kernel_lines import FOLLOWING, GLITCHES, HARMLESS, OPENING, XID
@@ -22,11 +23,11 @@ def padded(rows):
 @pytest.mark.parametrize(("line", "signature", "process", "pid"), padded(OPENING + GLITCHES))
 def test_lines_that_open_an_incident(line, signature, process, pid):
     signal = log_lines.signal_in(line, 0)
-    group = Group(signal)
+    group = Group.of(signal)
 
     assert signal.weight != Weight.FOLLOW_UP
     assert (group.verdict.signature, signal.process, signal.pid) == (signature, process, pid)
-    assert group.is_glitch == ((line, signature) in GLITCHES)
+    assert group.verdict.is_glitch == ((line, signature) in GLITCHES)
 
 
 @pytest.mark.parametrize(("line", "outcome", "process", "pid"), padded(FOLLOWING))
@@ -53,12 +54,18 @@ def test_every_rule_has_a_line_here(monkeypatch):
     for line in LINES:
         log_lines.signal_in(line, 0)
 
-    tables = [*BY_DRIVER.values(), drm.DRM_RULES, drm.SLEEP_RULES]
+    tables = [
+        *(driver.rules for driver in drivers.known().values()),
+        drm.DRM_RULES,
+        drm.SLEEP_RULES,
+    ]
     assert {rule.pattern for table in tables for rule in table} - used == set()
 
 
 def test_every_line_has_a_keyword():
-    assert [line for line in LINES if not re.search("|".join(KEYWORDS), line.lower())] == []
+    words = [*KEYWORDS, *(word for driver in drivers.known().values() for word in driver.keywords)]
+
+    assert [line for line in LINES if not re.search("|".join(words), line.lower())] == []
 
 
 @pytest.mark.parametrize(

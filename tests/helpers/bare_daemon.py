@@ -14,11 +14,16 @@ from flightrec.daemon.capture.collectors import Collectors
 from flightrec.daemon.capture.context import Context
 from flightrec.daemon.capture.incidents import Incidents
 from flightrec.daemon.capture.kernel_dumps import KernelDumps
+from flightrec.daemon.capture.recoveries import Recoveries
 from flightrec.daemon.capture.storage import Storage
 from flightrec.daemon.recorder import Recorder
 from flightrec.daemon.runtime_state import RuntimeState
+from flightrec.daemon.watch import Watch
+from flightrec.daemon.watch.waiting_dumps import DumpWatch
 from flightrec.linux.changed_settings import ChangedSettings
 from flightrec.linux.clock import LogClock
+from flightrec.model import codec
+from flightrec.model.incident import Kind
 from flightrec.model.signals import Signal, Weight
 
 
@@ -35,23 +40,23 @@ def run_daemon(store, scenario, *, backend=None, boot_id=None, clock=None, **set
         backends = Backends(
             Choice(backend), config, ChangedSettings(store.root / "settings", "boot"), []
         )
-        recorder = Recorder(config, backends, Tracker(), RuntimeState(runtime), LogClock([]))
+        recorder = Recorder(config, backends, Tracker(), RuntimeState.load(runtime), LogClock([]))
         recorder.boot_id = boot_id or recorder.boot_id
         storage = Storage(config, recorder.problems, runtime)
-        announced = []
-        announcer = SimpleNamespace(
-            announce=lambda _, manifest: announced.append(manifest), announced=announced
-        )
+        announcer, recoveries = SimpleNamespace(announce=lambda _: None), Recoveries()
         async with trio.open_nursery() as nursery:
             dumps = KernelDumps(nursery, release=config.release_dumps)
-            context = Context(recorder, storage, dumps, Collectors(), announcer)
+            context = Context(
+                recorder, storage, dumps, Collectors(recoveries.is_unsafe), announcer, recoveries
+            )
             incidents = Incidents(context, nursery)
             await incidents.resume()
             parts = {"context": context, "incidents": incidents}
+            parts["waiting_dumps"] = DumpWatch(Watch(recorder, incidents))
             await scenario(
                 SimpleNamespace(**vars(context), **parts, kill=nursery.cancel_scope.cancel)
             )
-        return recorder.status()
+        return codec.to_json(recorder.status())
 
     return trio.run(main, clock=clock)
 
@@ -69,9 +74,12 @@ async def eventually(condition):
 
 
 def signal(kind="hang", **fields):
-    plain = Signal(time.monotonic_ns(), kind, Weight.CAUSE, "it failed", "x", "i915", "gpu0")
+    plain = Signal(time.monotonic_ns(), Kind(kind), Weight.CAUSE, "it failed", "x", "i915", "gpu0")
     return replace(plain, **fields)
 
 
 def copies(incident):
-    return [(incident.path(p).read_bytes(), p["whole"]) for p in incident.pieces("crash-dump")]
+    return [
+        (incident.path(p).read_bytes(), p.is_whole)
+        for p in incident.manifest.pieces_of("crash-dump")
+    ]

@@ -3,13 +3,16 @@
 They are from `mq-zenbook`, whose user is `mquill`, Marguerite Quillfeather.
 """
 
+from flightrec.model.system import Identifiers, System
+
 MSM = "msm_dpu ae01000.display-controller: [drm:recover_worker [msm]] *ERROR* "
-MACHINE = {
+STORED_MACHINE = {
     "host_name": "mq-zenbook",
     "private": {
         "users": ["mquill", "Marguerite Quillfeather", "José Núñez-Ortega", "张伟", "Max Long"]
     },
 }
+MACHINE = System(host_name="mq-zenbook", identifiers=Identifiers(**STORED_MACHINE["private"]))
 
 # Each with its subsystem, and a word of it that no report may have.
 UNRELATED = [

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from flightrec.collect import identifiers
 from flightrec.model import Entry
+from flightrec.model.system import System
 from flightrec.redact import Redactor, redacted_batches
 
 from ..helpers import monitors, private_lines
@@ -17,7 +18,7 @@ UUID = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
 
 def redactor():
     private = {"users": ["alice", "amd", "user", "test", "steam"], "serials": ["PF2ABCD1"]}
-    return Redactor.of_systems(
+    return Redactor(
         [{"host_name": "Tiny-Owl.corp.example", "private": private}, {"host_name": "intel"}]
     )
 
@@ -170,7 +171,7 @@ def test_what_the_machine_knows(sysfs, tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
 
-    redact = Redactor.of_systems([{"private": identifiers.known()}])
+    redact = Redactor([System(identifiers=identifiers.known())])
 
     assert (
         redact("gdm /srv/zed/notes Zed Quill, remote7 L1HF0AB12CD")
@@ -187,12 +188,12 @@ def test_hides_by_form_alone(line, expected):
 @pytest.mark.parametrize(("line", "expected"), private_lines.BY_VALUE)
 def test_hides_a_known_value_in_any_spelling(line, expected):
     assert Redactor()(line) == line
-    assert Redactor.of_systems([private_lines.MACHINE])(line) == expected
+    assert Redactor([private_lines.MACHINE])(line) == expected
 
 
 @pytest.mark.parametrize("line", private_lines.EVIDENCE)
 def test_evidence_stays(line):
-    redact = Redactor.of_systems([private_lines.MACHINE])
+    redact = Redactor([private_lines.MACHINE])
     redact.learn([line])
     entries = [Entry(0, "kernel", line)]
 
@@ -245,7 +246,7 @@ def test_the_devices_and_servers_that_the_machine_knows(sysfs, tmp_path, monkeyp
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
 
-    redact = Redactor.of_systems([{"private": identifiers.known()}])
+    redact = Redactor([System(identifiers=identifiers.known())])
 
     assert redact("gallifrey tardis /net/pay/roll") == "<host-1> <host-2> /net/pay/<path-1>"
     assert redact("acme.example Owl Nest 38141FDJH") == "<host-3> <ssid-1> <serial-1>"

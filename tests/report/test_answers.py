@@ -8,12 +8,11 @@ import os
 import shutil
 import tarfile
 from collections import Counter
-from dataclasses import asdict
 
 import pytest
 
 from flightrec.collect import monitors
-from flightrec.model import Entry
+from flightrec.model import Entry, codec
 from flightrec.model.evidence import Evidence
 from flightrec.report.answers import answer
 from flightrec.report.query import Query
@@ -35,12 +34,12 @@ def ask(tmp_path):
     lines = [f"testbox 4C5300019 {SERIAL_TEXT}", "usb 1-1: SerialNumber: 4C5300019", FORGERY]
     lines += (aux(0x50, row) for row in rows)
     evidence = Evidence(
-        verdict=[(FORGERY, "/home/zebediah/diary")],
+        waits_on=[FORGERY, "/home/zebediah/diary"],
         sections={"DP-1 EDID": "\n".join(row.hex(" ") for row in rows), FORGERY: "192.168.7.23"},
         files={name: base64.b64encode(b"$VBT").decode() for name in ("../../vbt", "report.txt")},
         entries=[Entry(n, "journal", line, 7, "zebediah") for n, line in enumerate(lines)],
     )
-    (directory / "planted.json").write_text(json.dumps(asdict(evidence)))
+    (directory / "planted.json").write_text(codec.dumps(evidence))
     manifest = json.loads((directory / "manifest.json").read_text())
     manifest["pieces"].append({"name": "planted.json", "role": "evidence"})
     (directory / "manifest.json").write_text(json.dumps(manifest))
@@ -96,11 +95,11 @@ def plant(tmp_path, sysfs):
         path.write_text(json.dumps(json.loads(path.read_text()) | fields))
 
     def add(system=(), manifest=(), dump=None, **evidence):
-        (directory / "planted.json").write_text(json.dumps(evidence))
+        (directory / "planted.json").write_text(codec.dumps(Evidence(**evidence)))
         pieces = json.loads((directory / "manifest.json").read_text())["pieces"]
         pieces.append({"name": "planted.json", "role": "evidence"})
         amend("manifest.json", pieces=pieces, **dict(manifest))
-        amend("system.json", **private_lines.MACHINE, **dict(system))
+        amend("system.json", **private_lines.STORED_MACHINE, **dict(system))
         if dump:
             (directory / "devcoredump-0").write_bytes(dump)
         return show

@@ -1,17 +1,19 @@
 """`show --summary`, on the stored sample and on recurrences of it."""
 
-import json
 import re
 import shutil
 from datetime import timedelta
 
 import pytest
 
+from flightrec.model.incident import Kind, Verdict
+from flightrec.model.system import Gpu, System
 from flightrec.report import trackers
 from flightrec.store.incidents import Store
 from flightrec.store.retention import Retention
 
 from ..conftest import SAMPLES
+from ..helpers.manifests import amend
 
 
 @pytest.fixture
@@ -23,7 +25,7 @@ def store(tmp_path):
 def recur(store, name, **changes):
     original = store.incidents()[0]
     directory = shutil.copytree(original.directory, original.directory.with_name(name))
-    (directory / "manifest.json").write_text(json.dumps(original.manifest | changes))
+    amend(directory, **changes)
     return name
 
 
@@ -88,8 +90,8 @@ def test_a_name_is_neither_markdown_nor_a_quick_action_and_is_redacted(store, fl
     ],
 )
 def test_trackers(driver, kind, process, places):
-    manifest = {"driver": driver, "kind": kind, "process": process}
+    verdict = Verdict(driver=driver, kind=Kind(kind), process=process)
 
-    found = trackers.for_incident(manifest, {"gpus": [{"driver": "msm_dpu"}]})
+    found = trackers.for_incident(verdict, System(gpus=[Gpu("gpu", "msm_dpu")]))
 
-    assert all(place in t["address"] for place, t in zip(places, found, strict=True))
+    assert all(place in t.address for place, t in zip(places, found, strict=True))

@@ -8,7 +8,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from flightrec.collect import system
+from flightrec.linux import clock
+from flightrec.model import codec
+from flightrec.model.incident import Manifest, Severity
 from flightrec.report.answers import answer
 from flightrec.report.query import Query
 from flightrec.store import recurrence
@@ -47,7 +49,7 @@ class Machine:
                 self._start(boot_id, wall, extra | {"has_rtc": has_rtc})
             elif what == "hang":
                 hangs.append(self._hang(boot_id, awake, wall, extra | {"kernel": str(len(hangs))}))
-        self._monkeypatch.setattr(system, "boot_id", lambda: boot_id)
+        self._monkeypatch.setattr(clock, "boot_id", lambda: boot_id)
         self._monkeypatch.setattr(time, "monotonic_ns", lambda: awake * SECOND)
         self._monkeypatch.setattr(time, "clock_gettime_ns", lambda _: (awake + slept) * SECOND)
         return hangs
@@ -65,7 +67,7 @@ class Machine:
         manifest = json.loads((SAMPLE / "manifest.json").read_text()) | extra
         manifest |= {"boot_id": boot_id, "monotonic_time": awake * SECOND, "pieces": []}
         manifest["time"] = datetime.fromtimestamp(wall).astimezone().isoformat()
-        return self.store.create(manifest).name
+        return self.store.create(codec.decode(Manifest, manifest)).name
 
     def ask(self, command, *arguments, **flags):
         out = io.BytesIO()
@@ -180,12 +182,12 @@ def test_a_board_without_a_real_time_clock_counts_the_time_that_it_was_off(machi
 
 
 def test_the_oldest_repeat_makes_way_and_the_tally_keeps_the_order(machine, monkeypatch):
-    monkeypatch.setitem(MOST, "hang", 2)
+    monkeypatch.setitem(MOST, Severity.HANG, 2)
     ahead = ("set", YEARS), "hang", ("set", -YEARS)
     first, _, last = machine.live("boot", run(1), "hang", run(1), *ahead, run(1), "hang")
 
     assert machine.trim() == [first, last]
-    tally = recurrence.of_signature(machine.store, "amdgpu/hang/gfx-ring-timeout")
+    tally = recurrence.of_signature(machine.store, machine.store.incidents()[0])
     assert (tally["incidents"], tally["first"]["kernel"], tally["latest"]["kernel"]) == (
         3,
         "0",

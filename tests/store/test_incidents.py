@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from flightrec.errors import FlightrecError
-from flightrec.store.incidents import SUMMARY_KEYS, Store
+from flightrec.model.incident import Kind, Manifest, Piece, Role
+from flightrec.store.incidents import Store
 
 NOW = datetime.now().astimezone()
 
@@ -15,10 +16,10 @@ def store(tmp_path):
     return Store(tmp_path)
 
 
-def add(store, kind, days_ago=0.0, size=4, **fields):
-    time = (NOW - timedelta(days=days_ago)).isoformat()
-    manifest = dict.fromkeys([*SUMMARY_KEYS[1:], "uid"]) | {"time": time, "kind": kind} | fields
-    return store.create(manifest | {"pieces": [{"name": "first"}]}, io.BytesIO(bytes(size))).name
+def add(store, kind, days_ago=0.0, size=4, glitch=False, **fields):
+    time, pieces = NOW - timedelta(days=days_ago), [Piece("first", Role.SNAPSHOT)]
+    manifest = Manifest(kind=Kind(kind), time=time, is_glitch=glitch, pieces=pieces, **fields)
+    return store.create(manifest, io.BytesIO(bytes(size))).name
 
 
 def test_the_incident_that_matters_is_the_most_severe_of_the_week_then_the_latest(store):

@@ -11,14 +11,17 @@ from pathlib import Path
 import pytest
 
 from flightrec import client
-from flightrec.durable import write_json
+from flightrec.model import codec
 from flightrec.report.answers import answer
+from flightrec.report.assemble import assemble
 from flightrec.report.query import Query
 from flightrec.store import snapshots
-from flightrec.store.incidents import Store, write_manifest
+from flightrec.store.incidents import Store
+from flightrec.store.pieces import with_checksum
 
 from ..conftest import SAMPLES
 from ..daemon.capture.test_checkpoints import EARLIER, earlier_boot, next_boot
+from ..helpers.manifests import amend
 from ..helpers.reports import texts
 
 FREEZE = SAMPLES / "format-1-freeze"
@@ -130,14 +133,17 @@ def test_any_file_of_a_new_incident(daemon):
         path.write_bytes(data)
 
 
+def add_checksums(incident):
+    pieces = incident.manifest.pieces
+    pieces[:] = [with_checksum(piece, incident.directory) for piece in pieces]
+    incident.save()
+
+
 @pytest.fixture
 def summed(tmp_path):
     """The directory of a sample, with checksums as this release would have stored it."""
-    from flightrec.store.pieces import fingerprint
-
     (incident,) = Store(copy_of("format-1", tmp_path)).incidents()
-    pieces = [piece | fingerprint(incident.path(piece)) for piece in incident.manifest["pieces"]]
-    write_manifest(incident.directory, incident.manifest | {"pieces": pieces})
+    add_checksums(incident)
     return incident.directory
 
 
@@ -172,9 +178,9 @@ def test_an_emptied_dump_is_not_called_whole(tmp_path):
 def test_pieces_that_were_replaced_before_the_manifest_are_not_damaged(summed):
     manifest = json.loads((summed / "manifest.json").read_text())
     manifest["pieces"][2]["whole"] = False
-    write_manifest(summed, manifest)
+    amend(summed, pieces=manifest["pieces"])
     system = json.loads((summed / "system.json").read_text())
-    write_json(summed / "system.json", system | {"distribution": "Newer"})
+    codec.write(summed / "system.json", system | {"distribution": "Newer"})
     (summed / ".longer").write_bytes((summed / "devcoredump-0").read_bytes() + b"more")
     (summed / ".longer").rename(summed / "devcoredump-0")
 
@@ -186,14 +192,11 @@ def test_pieces_that_were_replaced_before_the_manifest_are_not_damaged(summed):
 
 
 def test_a_reader_whose_manifest_is_out_of_date_sees_no_damage(summed):
-    from flightrec.report.assemble import assemble
-    from flightrec.store.pieces import fingerprint
-
     (opened,) = Store(summed.parents[1]).incidents()
     # In place, as when the file system gives a later copy the first one's inode.
     with (summed / "system.json").open("a") as file:
         file.write("\n")
-    opened.amend({"pieces": [p | fingerprint(opened.path(p)) for p in opened.manifest["pieces"]]})
+    add_checksums(Store(summed.parents[1]).open(opened.id))
 
     assert assemble(opened, None, earliest=None, routine_limit=1, remarks=[]).stored.missing == []
 
@@ -247,7 +250,7 @@ def test_dump_shows_an_incident_without_its_manifest_if_there_is_no_other(daemon
 
     report = flightrec.json("dump", "--state-dir", daemon.state_dir)
 
-    assert (report["incident"]["id"], report["incident"]["kind"]) == (incident, None)
+    assert (report["incident"]["id"], report["incident"]["kind"]) == (incident, "unknown")
     assert texts(report, "trigger") == ["it froze"]
     assert f"flightrec show {incident}" in flightrec("list", "--state-dir", daemon.state_dir).stderr
 

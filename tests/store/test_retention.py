@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from flightrec.model.incident import Severity
 from flightrec.store import retention as module
 from flightrec.store.incidents import Store
 from flightrec.store.retention import Retention
@@ -27,12 +28,12 @@ def retention(store):
 
 
 def trim(retention, newcomer):
-    retention.trim(retention.store.open(newcomer).manifest, {newcomer})
+    retention.trim(retention.store.open(newcomer).manifest.severity, {newcomer})
     return [incident.id for incident in retention.store.incidents()]
 
 
 def test_requests_push_out_neither_hangs_nor_other_users_requests(store, retention, monkeypatch):
-    monkeypatch.setitem(module.MOST, "requested", 3)
+    monkeypatch.setitem(module.MOST, Severity.REQUESTED, 3)
     kept = [add(store, "hang", days_ago=3), add(store, "requested", days_ago=2, uid=0)]
     flood = [add(store, "requested", days_ago=1 - n / 10, uid=1000) for n in range(5)]
 
@@ -43,7 +44,7 @@ def test_requests_push_out_neither_hangs_nor_other_users_requests(store, retenti
     ("kind", "glitch"), [("requested", False), ("display", True), ("fault", False)]
 )
 def test_nothing_displaces_a_hang_even_in_a_full_store(store, retention, kind, glitch):
-    hangs = [add(store, "hang", days_ago=9 - n, size=MB, signature=n) for n in range(3)]
+    hangs = [add(store, "hang", days_ago=9 - n, size=MB, signature=str(n)) for n in range(3)]
 
     for days_ago in (3, 2, 1):
         newest = add(store, kind, days_ago, size=MB, glitch=glitch)
@@ -95,8 +96,8 @@ def test_the_disk_keeps_room_and_only_a_hang_may_use_it(store, retention, disk):
     disk.others = 95 * MB
 
     with pytest.raises(OSError, match="nearly full") as refusal:
-        retention.make_room(MB, {"kind": "requested"}, ())
-    retention.make_room(MB, {"kind": "hang"}, ())
+        retention.make_room(MB, Severity.REQUESTED, ())
+    retention.make_room(MB, Severity.HANG, ())
 
     assert refusal.value.errno == errno.ENOSPC
     assert [incident.id for incident in store.incidents()] == [hang]
@@ -108,9 +109,9 @@ def test_incidents_make_room_only_if_that_is_enough(store, retention, disk, othe
     disk.others = others * MB
 
     if is_enough:
-        retention.make_room(2 * MB, {"kind": "hang"}, ())
+        retention.make_room(2 * MB, Severity.HANG, ())
     else:
         with pytest.raises(OSError, match="nearly full"):
-            retention.make_room(2 * MB, {"kind": "hang"}, ())
+            retention.make_room(2 * MB, Severity.HANG, ())
 
     assert (store.incidents() == []) == is_enough

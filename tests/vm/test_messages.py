@@ -262,7 +262,6 @@ def test_without_btf_messages_are_recorded_and_the_loss_is_named(guest):
     assert "no BTF" in guest.run("flightrec status")
 
 
-# Last, because it leaves a long kernel log for every later dump to read.
 def test_every_debug_line_of_real_clients_is_in_the_ring(guest):
     guest.fresh_daemon('mask = "all"\nsize = "32M"')
 

@@ -13,7 +13,8 @@ PRELUDE = """
 import json, os, subprocess, sys, time
 from pathlib import Path
 from flightrec.activity.pmu import EngineMeter
-from flightrec.collect import fdinfo, gpus
+from flightrec.collect import fdinfo
+from flightrec.linux import gpus
 
 DEVICE, PARAMETERS = Path("/sys/devices/platform/fr_meter"), Path("/sys/module/fr_meter/parameters")
 NODE = "/dev/dri/" + next(DEVICE.glob("drm/renderD*")).name
@@ -155,9 +156,9 @@ def test_a_read_that_cannot_be_killed_costs_one_client_and_is_not_repeated(obser
         stuck, sound = os.open(NODE, os.O_RDWR | os.O_APPEND), os.open(NODE, os.O_RDWR)
         (PARAMETERS / "hung").write_text("1")
         # As the daemon does, this waits for the collector's exit and for the end of its output.
-        command = ["-m", "flightrec.collect", "fdinfo", "clients", '{"resetting": []}']
+        command = ["-m", "flightrec.collect", fdinfo.__name__, "clients", '{"boot_id": ""}']
         collector = subprocess.run([sys.executable, *command], capture_output=True, check=True)
-        seen["collector"] = json.loads(collector.stdout)["evidence"]
+        seen["collector"] = json.loads(collector.stdout)
         seen["later"] = [fdinfo.scan() for _ in range(3)]
         tasks = map(gpus.attribute, Path("/proc").glob("[0-9]*/stat"))
         seen["readers"] = [task for task in tasks if task and "(grep) " in task]

@@ -48,15 +48,15 @@ def check(store, announced):
     assert set(announced) <= {incident.id for incident in incidents}
     for incident in incidents:
         report = assemble(incident, None, earliest=None, routine_limit=10, remarks=[])
-        names = [piece["name"] for piece in incident.manifest["pieces"]]
+        names = [piece.name for piece in incident.manifest.pieces]
         assert not [text for text in report.stored.missing if text.split(":")[0] in names]
         assert report.boots[0].timeline.torn == 0
         assert any(entry.source == "ring" for entry in report.boots[0].timeline.entries())
-        for piece in incident.pieces("crash-dump"):
+        for piece in incident.manifest.pieces_of("crash-dump"):
             assert incident.path(piece).read_bytes() == dump_of(DUMP_BYTES)
-        for piece in incident.pieces("kernel-log")[:1]:
+        for piece in incident.manifest.pieces_of("kernel-log")[:1]:
             assert re.fullmatch(rb"(\d+,\d+,.*\n( .*\n)*)+", incident.path(piece).read_bytes())
-        yield incident.manifest["kind"], len(names)
+        yield incident.manifest.kind, len(names)
 
 
 @pytest.mark.xdist_group("6.1")

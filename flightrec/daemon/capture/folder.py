@@ -30,7 +30,7 @@ _T = TypeVar("_T")
 
 
 class Folder:
-    """One incident's directory. Its methods wait for the disk, and raise OSError if they give up."""
+    """One incident's directory. Its methods wait for the disk, or give up with an OSError."""
 
     def __init__(self, context: Context, progress: Progress) -> None:
         self._context, self._storage, self.progress = context, context.storage, progress

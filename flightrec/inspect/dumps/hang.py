@@ -156,7 +156,7 @@ class _BatchReader:
                 f"An earlier batch set the base addresses ({', '.join(unset)}). "
                 "They are taken to be those that iris always uses."
             )
-        if any("seen" in sentence for sentence in state.missing):
+        if state.is_partly_unset:
             hang.notes.append("Some of the state came from an earlier batch, which the dump lacks.")
 
     def _note_purposes(self, state: State) -> None:

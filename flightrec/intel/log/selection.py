@@ -35,7 +35,7 @@ def changes(before: State | None, state: State) -> tuple[State, int]:
         tuple(new for new in state.shaders if (new.stage, new.code) not in shaders),
         state.missing,
     )
-    return changed, sum(map(len, state)) - sum(map(len, changed))
+    return changed, sum(map(len, state[:3])) - sum(map(len, changed[:3]))
 
 
 def _commands_by_name(state: State) -> dict[str | None, bytes]:

@@ -1,7 +1,8 @@
 """A JSON report as a trace, with tracks for the timeline, rings, CRTCs and clients."""
 
 import errno
-from typing import BinaryIO
+from collections.abc import Mapping
+from typing import BinaryIO, cast
 
 from ...activity.model import Owner
 from ...units import SECOND, counted
@@ -40,7 +41,7 @@ def _write_timeline(writer: TraceWriter, entries: list[TimelineEntry], notice: s
     }
     # None goes on a client's track: the pid of a ring message may be a bystander's.
     for entry in entries:
-        annotations = {key: entry.get(key) for key in ("pid", "process", "level")}
+        annotations = _picked(entry, "pid", "process", "level")
         writer.instant(tracks[entry["source"]], _ns(entry["time"]), entry["text"], annotations)
 
 
@@ -70,7 +71,7 @@ def _job_slice(job: Job, until: int, *, ring_shows_starts: bool) -> Slice:
     elif ring_shows_starts and completed is None:
         parts = [Slice("waiting", start, end)]
     annotations = {
-        **{key: job.get(key) for key in ("seqno", "context", "process", "pid")},
+        **_picked(job, "seqno", "context", "process", "pid"),
         "error": errno.errorcode.get(job["error"], job["error"]) or None,
         "retired_ns": retired,
         "unfinished": is_unfinished or None,
@@ -81,7 +82,7 @@ def _job_slice(job: Job, until: int, *, ring_shows_starts: bool) -> Slice:
 
 def _write_frame(writer: TraceWriter, frame: Frame) -> None:
     crtc, flipped = Track(f"{frame['card']} CRTC {frame['crtc']}"), _ns(frame["flipped"])
-    annotations = {key: frame.get(key) for key in ("sequence", "missed_vblanks", "process", "pid")}
+    annotations = _picked(frame, "sequence", "missed_vblanks", "process", "pid")
     if frame["committed"] is None:
         writer.instant(Track("flips", crtc), flipped, "flip", annotations)
     else:
@@ -92,6 +93,10 @@ def _write_frame(writer: TraceWriter, frame: Frame) -> None:
     if frame["interval"] is not None:
         writer.counter(Track("frame interval", crtc, unit="ms"), flipped, frame["interval"] * 1000)
     writer.counter(Track("missed vblanks", crtc, unit="vblanks"), flipped, frame["missed_vblanks"])
+
+
+def _picked(fields: Mapping[str, object], *keys: str) -> dict[str, str | int | None]:
+    return {key: cast(str | int | None, fields.get(key)) for key in keys}
 
 
 def _client(work: Process) -> Track | None:

@@ -12,21 +12,23 @@ from flightrec import client, config
 from flightrec.daemon.capture import announcer
 from flightrec.daemon.capture.announcer import Announcer
 from flightrec.errors import FlightrecError
-from flightrec.store.incidents import Store, write_manifest
+from flightrec.model.incident import Kind, Manifest
+from flightrec.store.incidents import Incident, Store
 
 from ...conftest import SAMPLES, until
+from ...helpers.manifests import amend
 
 HOSTILE = "$(id)\n\x1b<b>"
 
 
 def test_the_command_gets_the_details_as_text_in_its_environment(tmp_path, monkeypatch):
     monkeypatch.setattr(announcer, "JOURNAL_SOCKET", str(tmp_path / "no-journal"))
-    manifest = {"kind": "hang", "signature": "i915/hang/x", "process": HOSTILE, "pid": None}
+    manifest = Manifest(kind=Kind.HANG, signature="i915/hang/x", process=HOSTILE)
 
     async def announce():
         async with trio.open_nursery() as nursery:
             command = ["/bin/sh", "-c", 'env > "$FLIGHTREC_DIRECTORY/told"']
-            Announcer(command, None, nursery).announce(tmp_path, manifest)
+            Announcer(command, None, nursery).announce(Incident(tmp_path, manifest))
 
     trio.run(announce)
 
@@ -97,7 +99,7 @@ def test_the_desktop_is_told_once_and_at_the_next_login_if_need_be(
     )
     (hang,) = Store(daemon.state_dir).incidents()
     changes = {"time": datetime.now().astimezone().isoformat(), "process": HOSTILE}
-    write_manifest(hang.directory, hang.manifest | changes)
+    amend(hang.directory, **changes)
 
     assert "notification server" in flightrec("notify").stderr
 

@@ -11,11 +11,13 @@ from flightrec import client
 from flightrec.collect import previous_boot
 from flightrec.daemon.capture import checkpoints, steps, unclean_boots
 from flightrec.daemon.capture.checkpoints import Checkpoints
+from flightrec.model.evidence import Subject
 from flightrec.model.outcomes import recovered
-from flightrec.store.incidents import Store, write_manifest
+from flightrec.store.incidents import Store
 from flightrec.units import MIB, SECOND
 
 from ...helpers.bare_daemon import captures_end, run_daemon, signal
+from ...helpers.manifests import amend
 from ...helpers.reports import texts
 
 EARLIER = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
@@ -30,19 +32,19 @@ def store(tmp_path, monkeypatch):
 
 def earlier_boot(store, *signals, shuts_down=False, checkpoints=True):
     async def scenario(daemon):
-        keeper = Checkpoints(daemon.recorder, daemon.storage, checkpoints=checkpoints)
-        await keeper.begin()
+        saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=checkpoints)
+        await saver.begin()
         daemon.recorder.state.remark("first", "mark")
-        await keeper.checkpoint()
+        await saver.checkpoint()
         for each in signals:
             await daemon.incidents.report(each).stored()
         await captures_end(daemon)
         for note in ("second", "last"):
             daemon.recorder.state.remark(note, "mark")
-            await keeper.checkpoint()
+            await saver.checkpoint()
         daemon.recorder.state.remark("too late for a checkpoint", "mark")
         if shuts_down:
-            await keeper.end()
+            await saver.end()
 
     run_daemon(store, scenario, boot_id=EARLIER)
 
@@ -53,7 +55,7 @@ def next_boot(store):
         await unclean_boots.settle(daemon.context)
 
     run_daemon(store, scenario)
-    return [incident.manifest["kind"] for incident in store.incidents()]
+    return [incident.manifest.kind for incident in store.incidents()]
 
 
 def test_a_lock_up_with_no_message_is_an_incident_once_and_says_that_nothing_was_seen(
@@ -93,8 +95,8 @@ def test_a_glitch_explains_nothing(store):
 def test_an_older_hang_explains_the_end_only_if_it_may_have_lasted(store, outcome, hours, kinds):
     earlier_boot(store, signal("hang", outcome=outcome))
     (hang,) = store.incidents()
-    earlier = hang.manifest["latest_signal_time"] - hours * 3600 * SECOND
-    write_manifest(hang.directory, hang.manifest | {"latest_signal_time": earlier})
+    earlier = hang.manifest.latest_signal_time - hours * 3600 * SECOND
+    amend(hang.directory, latest_signal_time=earlier)
 
     assert sorted(next_boot(store)) == kinds
 
@@ -133,18 +135,18 @@ def test_a_day_of_noise_stays_within_the_budget_and_an_idle_one_writes_nothing(s
 
     async def scenario(daemon):
         monkeypatch.setattr(time, "monotonic_ns", lambda: int(clock.current_time() * SECOND))
-        keeper = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
+        saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
 
         def add_checkpoint(*_, is_whole):
             written.append(clock.current_time())
             return MIB
 
-        monkeypatch.setattr(keeper._record, "add_checkpoint", add_checkpoint)
+        monkeypatch.setattr(saver._record, "add_checkpoint", add_checkpoint)
         for second in range(0, 2 * 86400, 400):
             if second < 86400:
                 daemon.recorder.state.remark("noise")
-            if keeper.is_due():
-                await keeper.checkpoint()
+            if saver.is_due():
+                await saver.checkpoint()
             clock.jump(400)
 
     clock = trio.testing.MockClock()
@@ -169,7 +171,7 @@ def test_pstore_gives_that_boots_records_wherever_systemd_has_put_them(tmp_path,
         path.write_bytes(b"Kernel panic \xff")
         os.utime(path, (0, time.time() - age))
 
-    assert previous_boot.of_boot(EARLIER, began).sections == {
+    assert previous_boot.of_boot(Subject(EARLIER, boot_began=began)).sections == {
         "pstore 1700/001/dmesg.txt": "Kernel panic \\xff",
         "pstore console-ramoops-0": "Kernel panic \\xff",
     }

@@ -7,7 +7,7 @@ import pytest
 
 from flightrec.daemon.capture import dump_copies, dump_guard, kernel_dumps, recoveries
 from flightrec.detect import log_lines
-from flightrec.linux.gpus import Gpu
+from flightrec.model.system import Gpu
 
 from ...helpers.bare_daemon import captures_end, copies, eventually, run_daemon
 
@@ -49,12 +49,12 @@ async def left_unread(store, reason):
     """Waits for an incident that is complete but for its dump."""
 
     def found():
-        complete = (i for i in store.incidents() if i.manifest["complete"])
-        return [i for i in complete if any(reason in text for text in i.manifest["missing"])]
+        complete = (i for i in store.incidents() if i.manifest.is_complete)
+        return [i for i in complete if any(reason in text for text in i.manifest.missing)]
 
     (incident,) = await eventually(found)
     assert copies(incident) == []
-    assert "system.json" in [piece["name"] for piece in incident.manifest["pieces"]]
+    assert "system.json" in [piece.name for piece in incident.manifest.pieces]
 
 
 @pytest.mark.usefixtures("data")
@@ -68,7 +68,7 @@ def test_the_dump_waits_for_the_reset_to_succeed(store):
 
     (incident,) = store.incidents()
     assert copies(incident) == [(DUMP, True)]
-    assert "unread" not in str(incident.manifest["missing"])
+    assert "unread" not in str(incident.manifest.missing)
 
 
 @pytest.mark.usefixtures("data")
@@ -79,6 +79,8 @@ def test_a_dead_gpus_dump_is_left_by_this_daemon_and_the_next(store):
         daemon.kill()
 
     async def restart(daemon):
+        daemon.incidents.hurry()
+        await daemon.waiting_dumps.drain()
         await daemon.incidents.finish()
         await left_unread(store, "the GPU has not recovered")
         daemon.kill()
@@ -137,7 +139,7 @@ def test_a_slow_copy_holds_up_nothing_keeps_the_gpu_awake_and_stops_at_a_new_res
     driver = os.open(data, os.O_RDWR)
 
     def names():
-        return {piece["name"] for i in store.incidents() for piece in i.manifest["pieces"]}
+        return {piece.name for i in store.incidents() for piece in i.manifest.pieces}
 
     def is_being_read():
         others = (pid for pid in os.listdir("/proc") if pid.isdigit() and int(pid) != os.getpid())
@@ -204,4 +206,4 @@ def test_a_gpu_is_unsafe_until_it_is_known_to_have_recovered(store, lines):
     run_daemon(store, recover_after_a_restart)
 
     (incident,) = store.incidents()
-    assert incident.manifest["outcome_state"] == "recovered"
+    assert incident.manifest.outcome_state == "recovered"

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from flightrec import durable
-from flightrec.collect import system
-from flightrec.daemon.capture import collectors, folder, gatherer, steps
+from flightrec.daemon.capture import folder, gatherer, steps
 from flightrec.errors import FlightrecError
+from flightrec.linux import clock
 from flightrec.report.answers import answer
 from flightrec.report.query import Query
-from flightrec.store import incidents as stores
+from flightrec.store import manifests
 from flightrec.store.incidents import Store
 
 from ...helpers.bare_daemon import copies, eventually, run_daemon, signal
@@ -29,30 +29,29 @@ def waiting_dump(sysfs):
 
 
 async def restart(daemon):
-    await daemon.incidents.collect_unannounced_dumps()
+    await daemon.waiting_dumps.drain()
 
 
 def names(incident):
-    return {piece["name"] for piece in incident.manifest["pieces"]}
+    return {piece.name for piece in incident.manifest.pieces}
 
 
 def assert_one_whole_hang(store):
     (incident,) = store.incidents()
-    assert (incident.manifest["signal"], incident.manifest["complete"]) == ("it failed", True)
+    assert (incident.manifest.signal, incident.manifest.is_complete) == ("it failed", True)
     assert copies(incident) == [(DUMP, True)]
     assert {"snapshot-0", "snapshot-1", "system.json"} <= names(incident)
 
 
 @pytest.mark.parametrize("writes", range(8))
 def test_a_capture_that_is_cut_short_at_any_write_is_finished(store, monkeypatch, writes):
-    written, write_manifest = [], stores.write_manifest
+    written, write_manifest = [], manifests.write
 
     def counted(*arguments):
         write_manifest(*arguments)
         written.append(arguments)
 
-    monkeypatch.setattr(stores, "write_manifest", counted)
-    monkeypatch.setattr(folder, "write_manifest", counted)
+    monkeypatch.setattr(manifests, "write", counted)
 
     async def die(daemon):
         daemon.incidents.report(signal())
@@ -71,6 +70,8 @@ def test_a_stop_saves_everything_without_waiting_for_the_aftermath(store, monkey
 
     async def stop(daemon):
         daemon.incidents.report(signal())
+        daemon.incidents.hurry()
+        await daemon.waiting_dumps.drain()
         await daemon.incidents.finish()
         daemon.kill()
 
@@ -89,11 +90,7 @@ def test_evidence_that_came_too_slowly_is_asked_for_again(store, monkeypatch):
 
     async def scenario(daemon):
         with monkeypatch.context() as busy:
-            busy.setattr(gatherer, "_SYSTEM_SECONDS", 0)
-            busy.setattr(gatherer, "_TASKS_SECONDS", 0)
-            busy.setattr(gatherer, "_MESA_SECONDS", 0)
-            busy.setattr(collectors, "_SURROUNDINGS_SECONDS", 0)
-            busy.setattr(collectors, "_FDINFO_SECONDS", 0)
+            busy.setattr(gatherer, "slowdown", lambda: 0)
             await daemon.incidents.report(signal(process="x", pid=os.getpid())).synced()
             assert len(missing()) == 5
 
@@ -153,6 +150,6 @@ def test_another_boots_unfinished_capture_is_left_as_it_is(store):
 
     run_daemon(store, die, boot_id="earlier")
     (before,) = store.incidents()
-    run_daemon(store, idle, boot_id=system.boot_id())
+    run_daemon(store, idle, boot_id=clock.boot_id())
 
     assert [incident.manifest for incident in store.incidents()] == [before.manifest]

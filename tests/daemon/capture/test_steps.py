@@ -12,9 +12,9 @@ from flightrec.daemon.capture import dump_copies, incidents, kernel_dumps, steps
 from flightrec.daemon.capture.kernel_dumps import KernelDumps
 from flightrec.detect import log_lines
 from flightrec.errors import FlightrecError
-from flightrec.linux.gpus import Gpu
 from flightrec.model.outcomes import dead, recovered
 from flightrec.model.signals import Weight
+from flightrec.model.system import Gpu
 from flightrec.store.retention import Retention
 
 from ...helpers.bare_daemon import captures_end, copies, run_daemon, signal
@@ -36,7 +36,7 @@ async def hang(daemon):
 
 
 async def resume(daemon):
-    await daemon.incidents.collect_unannounced_dumps()
+    await daemon.waiting_dumps.drain()
 
 
 @pytest.mark.parametrize("release", [True, False])
@@ -48,11 +48,7 @@ def test_evidence_is_saved_in_order_and_the_dump_freed_if_allowed(sysfs, gpu, st
 
     (incident,) = store.incidents()
     # Only root can read the kernel log and stacks everywhere, so the guests check those.
-    roles = [
-        p["role"]
-        for p in incident.manifest["pieces"]
-        if p["role"] not in ("kernel-log", "evidence")
-    ]
+    roles = [p.role for p in incident.manifest.pieces if p.role not in ("kernel-log", "evidence")]
     assert [role for role in roles if role != "crash-dump"] == ["snapshot", "system", "snapshot"]
     assert roles[0] == "snapshot"
     assert copies(incident) == [(DUMP, True)]
@@ -72,8 +68,8 @@ def test_a_dump_that_stalls_is_kept_as_partial_and_never_freed(sysfs, gpu, store
 
     (incident,) = store.incidents()
     assert copies(incident) == [(bytes(32768), False)]
-    assert any("gave nothing more" in missing for missing in incident.manifest["missing"])
-    assert incident.manifest["complete"]
+    assert any("gave nothing more" in missing for missing in incident.manifest.missing)
+    assert incident.manifest.is_complete
 
 
 def test_a_dump_that_could_not_be_synced_is_not_freed(sysfs, gpu, store, monkeypatch):
@@ -92,7 +88,9 @@ def test_a_dump_that_could_not_be_synced_is_not_freed(sysfs, gpu, store, monkeyp
 
     assert data.read_bytes() == DUMP
     assert "No space left" in str(status["problems"])
-    assert [incident.pieces("snapshot") != [] for incident in store.incidents()] == [True]
+    assert [incident.manifest.pieces_of("snapshot") != [] for incident in store.incidents()] == [
+        True
+    ]
 
 
 def test_a_store_that_cannot_be_written_is_a_clear_error(store):
@@ -134,9 +132,7 @@ def test_a_waiting_dump_is_collected_once_and_not_blamed_on_the_next_hang(gpu, s
 
     waiting, later = store.incidents()
     assert (copies(waiting), copies(later)) == ([(DUMP, True)], [])
-    assert (
-        f"a new i915-error-state: the kernel still held {waiting.id}'s" in later.manifest["missing"]
-    )
+    assert f"a new i915-error-state: the kernel still held {waiting.id}'s" in later.manifest.missing
 
 
 def test_an_empty_error_state_is_no_dump(gpu, store):
@@ -154,7 +150,7 @@ def test_a_copy_that_fails_during_the_reset_is_tried_again_after_it(sysfs, gpu, 
 
     async def scenario(daemon):
         await hang(daemon)
-        while "part or all" not in str(store.incidents()[0].manifest["missing"]):
+        while "part or all" not in str(store.incidents()[0].manifest.missing):
             await trio.sleep(0.01)
         data.with_name("whole").write_bytes(DUMP)
         data.rmdir()
@@ -164,7 +160,7 @@ def test_a_copy_that_fails_during_the_reset_is_tried_again_after_it(sysfs, gpu, 
 
     (incident,) = store.incidents()
     assert copies(incident) == [(DUMP, True)]
-    assert "devcoredump" not in str(incident.manifest["missing"])
+    assert "devcoredump" not in str(incident.manifest.missing)
 
 
 def test_a_dump_too_large_for_the_disk_is_partial_and_not_freed(sysfs, gpu, store, monkeypatch):
@@ -176,7 +172,7 @@ def test_a_dump_too_large_for_the_disk_is_partial_and_not_freed(sysfs, gpu, stor
 
     (incident,) = store.incidents()
     assert copies(incident) == [(dump[:-1], False)]
-    assert "the disk has no more room" in str(incident.manifest["missing"])
+    assert "the disk has no more room" in str(incident.manifest.missing)
     assert data.read_bytes() == dump
 
 
@@ -197,10 +193,10 @@ def test_glitches_are_limited_by_signature_and_counted_and_hangs_are_not(store, 
 
     run_daemon(store, scenario)
 
-    assert [(i.manifest["signature"], i.manifest.get("repeats")) for i in store.incidents()] == [
+    assert [(i.manifest.signature, i.manifest.repeats) for i in store.incidents()] == [
         ("i915/display/underrun", 2),
         ("i915/display/late-update", 2),
-        *[("i915/hang/hang", None)] * 3,
+        *[("i915/hang/hang", 0)] * 3,
     ]
 
 
@@ -215,7 +211,7 @@ def test_a_hang_during_a_glitchs_aftermath_is_saved_at_once(store, monkeypatch):
     run_daemon(store, scenario)
 
     (incident,) = store.incidents()
-    assert (incident.manifest["kind"], len(incident.pieces("snapshot"))) == ("hang", 3)
+    assert (incident.manifest.kind, len(incident.manifest.pieces_of("snapshot"))) == ("hang", 3)
 
 
 def test_a_page_fault_ten_seconds_earlier_names_the_culprit_of_the_hang(store):
@@ -234,7 +230,11 @@ def test_a_page_fault_ten_seconds_earlier_names_the_culprit_of_the_hang(store):
     run_daemon(store, scenario)
 
     (incident,) = store.incidents()
-    assert [incident.manifest[key] for key in ("kind", "process", "pid")] == ["hang", "game", 4000]
+    assert [getattr(incident.manifest, key) for key in ("kind", "process", "pid")] == [
+        "hang",
+        "game",
+        4000,
+    ]
 
 
 @pytest.mark.parametrize("has_closed", [False, True])
@@ -255,13 +255,14 @@ def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_cl
     run_daemon(store, scenario)
 
     (incident,) = store.incidents()
-    assert incident.manifest == incident.manifest | {
+    facts = vars(incident.manifest)
+    assert facts == facts | {
         "outcome": "over",
         "seconds_to_outcome": 90,
         "latest_signal_time": ending.time,
-        "complete": True,
+        "is_complete": True,
     }
-    assert incident.manifest.get("repeats") == (3 if has_closed else None)
+    assert incident.manifest.repeats == (3 if has_closed else 0)
 
 
 def test_a_late_outcome_does_not_bring_back_a_removed_incident(store):
@@ -296,4 +297,7 @@ def test_the_commit_that_a_failed_reset_completes_is_no_recovery(store):
     run_daemon(store, scenario)
 
     (incident,) = store.incidents()
-    assert [incident.manifest[key] for key in ("outcome", "process")] == ["GPU reset failed", None]
+    assert [getattr(incident.manifest, key) for key in ("outcome", "process")] == [
+        "GPU reset failed",
+        None,
+    ]

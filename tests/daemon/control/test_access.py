@@ -24,7 +24,7 @@ def test_a_rate_limit_allows_a_burst_and_then_a_trickle_for_each_user():
 
 
 def test_a_flood_of_marks_pushes_out_only_its_own():
-    state = RuntimeState(None)
+    state = RuntimeState()
     state.add(Entry(0, "mark", "precious"), author=1000)
 
     for n in range(MOST_NOTES + 10):
@@ -35,7 +35,7 @@ def test_a_flood_of_marks_pushes_out_only_its_own():
 
 
 def test_long_marks_are_bounded_by_their_size():
-    state = RuntimeState(None)
+    state = RuntimeState()
     for n in range(400):
         state.add(Entry(n, "mark", "precious"), author=1000)
 

@@ -7,32 +7,38 @@ from types import SimpleNamespace
 import pytest
 
 from flightrec.daemon.runtime_state import RuntimeState
-from flightrec.daemon.watch import commits
+from flightrec.daemon.watch import Watch, commits
 from flightrec.daemon.watch.commits import StallWatch
 from flightrec.ebpf.commits import Commit
+from flightrec.model.evidence import Evidence
 from flightrec.model.signals import Weight
 from flightrec.units import SECOND
 
 
 @pytest.fixture
 def kernel(monkeypatch, sysfs):
-    kernel = SimpleNamespace(commits=[], freed=[], signals=[], state=RuntimeState(None), now=100.0)
+    kernel = SimpleNamespace(commits=[], freed=[], signals=[], state=RuntimeState(), now=100.0)
     commits = SimpleNamespace(
         pending=lambda: kernel.commits,
         is_alive=lambda commit: commit not in kernel.freed,
         forget=kernel.commits.remove,
         # As on a kernel without BTF.
-        shapes=dict,
+        offsets=dict,
         number=None,
     )
 
     def report(signal):
         kernel.signals.append(signal)
-        return SimpleNamespace(include=lambda _: None, progress=SimpleNamespace(key="a"))
+        return SimpleNamespace(
+            progress=SimpleNamespace(key=str(len(kernel.signals)), findings=Evidence())
+        )
 
     incidents = SimpleNamespace(report=report, conclude=lambda _, end: kernel.signals.append(end))
     monkeypatch.setattr(time, "monotonic_ns", lambda: int(kernel.now * SECOND))
-    kernel.start_watch = lambda: StallWatch(commits, incidents, kernel.state)
+    backends = SimpleNamespace(ebpf=SimpleNamespace(commits=commits))
+    kernel.start_watch = lambda: StallWatch(
+        Watch(SimpleNamespace(state=kernel.state, backends=backends), incidents)
+    )
     kernel.watch = kernel.start_watch()
     return kernel
 
@@ -45,7 +51,7 @@ def commit(kernel, seconds_ago, device=1):
 
 def check_after(kernel, seconds, overslept=0):
     kernel.now += seconds
-    return kernel.watch.check(overslept)
+    return kernel.watch.tick(overslept)
 
 
 def test_the_watch_wakes_at_five_seconds_and_reports_once(kernel):
@@ -96,7 +102,7 @@ def test_a_commit_that_spans_sleep_gets_a_moment_after_it(kernel):
 
 
 def test_a_freeze_gets_its_outcome_from_the_next_daemon(kernel, tmp_path):
-    kernel.state = RuntimeState(tmp_path)
+    kernel.state = RuntimeState.load(tmp_path)
     kernel.watch = kernel.start_watch()
     stuck = commit(kernel, 4)
     check_after(kernel, 0)
@@ -105,7 +111,7 @@ def test_a_freeze_gets_its_outcome_from_the_next_daemon(kernel, tmp_path):
 
     # New probes, which have not seen it begin.
     kernel.commits.clear()
-    kernel.state = RuntimeState(tmp_path)
+    kernel.state = RuntimeState.load(tmp_path)
     kernel.watch = kernel.start_watch()
     check_after(kernel, 4)
     assert len(kernel.signals) == 1

@@ -7,6 +7,8 @@ import shlex
 from contextlib import contextmanager
 from pathlib import Path
 
+from flightrec.model import codec
+from flightrec.model.incident import Manifest
 from flightrec.store.incidents import Incident
 
 from . import kernels, payload
@@ -92,13 +94,15 @@ class Guest(Machine):
         self.begin_here()
 
     def any_daemon(self):
-        """Saves a restart, if the service already runs with the defaults and has no incident."""
+        """Saves a restart, if the daemon is one that this method started and has no incident."""
+        shared = "/run/flightrec/shared-by-tests"
         is_plain = (
-            "systemctl is-active flightrec && [ ! -s /etc/flightrec.toml ] && "
-            '[ -z "$(ls /var/lib/flightrec/incidents)" ]'
+            f"systemctl is-active flightrec && [ -e {shared} ] && [ ! -s /etc/flightrec.toml ] && "
+            f'[ -z "$(ls {STATE}/incidents)" ]'
         )
         if self.attempt(is_plain).status:
             self.fresh_daemon()
+            self.run(f"touch {shared}")
         self.begin_here()
 
     def wait_for_daemon(self, other_than=0):
@@ -167,7 +171,7 @@ class Guest(Machine):
 
     def incidents(self):
         """What `flightrec list` gives, without the seconds that it takes here."""
-        return [incident.summary() for incident in self._stored()]
+        return [incident.listing() for incident in self._stored()]
 
     def _stored(self):
         # With the shell's own commands, because polling takes the daemon's only CPU.
@@ -176,14 +180,14 @@ class Guest(Machine):
         )
         fields = self.run(f"shopt -s nullglob; cd {STATE}/incidents; {script}").split("\0")
         pairs = zip(fields[:-1:2], fields[1::2], strict=True)
-        found = (Incident(Path(path).parent, json.loads(text)) for path, text in pairs)
-        return sorted(found, key=lambda incident: (incident.time, incident.id))
+        found = (Incident(Path(path).parent, codec.parse(Manifest, text)) for path, text in pairs)
+        return sorted(found, key=lambda incident: (incident.manifest.time, incident.id))
 
     def wait_for_capture(self, count=1):
         """Waits until `count` incidents are stored and complete, and lists all that there are."""
 
         def are_complete():
-            return sum(each.manifest["complete"] for each in self._stored()) >= count
+            return sum(each.manifest.is_complete for each in self._stored()) >= count
 
         wait_for(are_complete, f"{count} incidents")
         return self.incidents()
@@ -192,6 +196,6 @@ class Guest(Machine):
         """Until no signal can join any incident that there is."""
 
         def are_closed():
-            return not any(each.manifest["capture"]["is_open"] for each in self._stored())
+            return not any(each.manifest.capture["is_open"] for each in self._stored())
 
         wait_for(are_closed, "the captures to end")

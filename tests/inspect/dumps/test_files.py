@@ -233,7 +233,7 @@ def test_a_reader_that_takes_too_long_is_ended(tmp_path, monkeypatch):
     monkeypatch.setattr(dump_summaries, "SECONDS", 0)
     (tmp_path / "dump").write_bytes(DUMPS["i915"])
 
-    assert dump_summaries.summary_of(tmp_path / "dump") == {"failure": "no answer within 0 s"}
+    assert dump_summaries.summary_of(tmp_path / "dump").failure == "no answer within 0 s"
 
 
 def test_the_readers_children_have_no_capabilities():

@@ -11,10 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flightrec.detect.log_lines import signal_in
 from flightrec.errors import FlightrecError
 from flightrec.inspect.logs import chunks, incidents
 from flightrec.inspect.logs.reader import LogReader
 from flightrec.model import Entry
+from flightrec.model.signals import Certainty
 from flightrec.report import structured, text
 from flightrec.units import SECOND
 
@@ -143,7 +145,8 @@ def test_a_damaged_log_is_read_or_refused(events, form, data):
 
 
 def test_every_rule_works_through_the_reader():
-    rows = OPENING + GLITCHES
+    # A line that is only a hint makes no incident by itself.
+    rows = [row for row in OPENING + GLITCHES if signal_in(row[0], 0).certainty != Certainty.HINT]
 
     log = "\n".join(printed((60, row[0]) for row in rows))
 

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import BinaryIO
 
-from ...model import Json
-from ...report.perfetto.conversion import write_trace
-from ...report.perfetto.writer import TraceWriter, Track
+from ...intel.units.registers import Register
+from ...intel.units.sampler import Load, Sample, load_of, loads
 from ...units import SECOND
-from .registers import Register
-from .sampler import Load, Sample, load_of, loads
+from ..json_keys import TracedReport
+from .conversion import write_trace
+from .writer import TraceWriter, Track
 
 _STEERED = "One slice or subslice: whichever the driver chose."
 _UNREAD = "Samples of all zeros, from a unit without power. At 100, the other tracks mean nothing."
@@ -45,7 +45,7 @@ class UnitsTrace(TraceWriter):
             for track, level in self._levels.items():
                 self.counter(track, self._span[1], level)
 
-    def add_report(self, report: Json) -> int:
+    def add_report(self, report: TracedReport) -> int:
         """Add the report's jobs and frames from the sampled time, and return how many there are."""
         start, end = (time / SECOND for time in self._span or (0, 0))
         boot = report["boots"][-1]
