@@ -33,7 +33,7 @@ install:
 	$(NEED) python3-venv python3-bpfcc
 	umask 022 && $(PYTHON) -m venv --clear $(INSTALLED)
 	umask 022 && copy=$$(mktemp -d) && trap 'rm -r "$$copy"' EXIT && \
-		cp -RL flightrec pyproject.toml README.md "$$copy" && \
+		cp -RL flightrec pyproject.toml README.md LICENSE "$$copy" && \
 		add() { $(INSTALLED)/bin/pip install --quiet --disable-pip-version-check "$$1"; } && \
 		{ add "$$copy[perfetto]" || { echo 'Trying without the perfetto extra.' >&2; add "$$copy"; }; }
 	mkdir -p $(PREFIX)/bin
@@ -77,6 +77,7 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 check-tools: .venv/ready
 	$(NEED) gcc g++ libc6-dev binutils man-db groff-base zsh fish systemd dbus-daemon procps \
@@ -110,4 +111,4 @@ bench: rig check-tools
 	@$(BIN)/python -m bench
 
 clean:
-	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

@@ -14,6 +14,8 @@ from flightrec.daemon.capture import dump_copies, folder, kernel_dumps, steps
 from flightrec.linux import gpus
 from flightrec.store.incidents import Store
 
+from .helpers.intel.rig import Rig
+
 SAMPLES = Path(__file__).with_name("samples")
 FLIGHTREC = [sys.executable, "-m", "flightrec"]
 
@@ -69,6 +71,13 @@ def daemon(tmp_path, socket_path):
     log = (tmp_path / "daemon.log").read_text()
     assert "Traceback" not in log, log
     assert status == 0, log
+
+
+@pytest.fixture(scope="session")
+def rig(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    # Each worker's directory is inside the run's, where they can share what they build.
+    return Rig((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "intel-rig")
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ from flightrec.report import answers
 _, path, uid, *arguments = sys.argv
 loaded = config.load(pathlib.Path(path))
 config.load = lambda: loaded
-cli.reading._PRESENT_SECONDS = 0.5
+cli.support.reading._PRESENT_SECONDS = 0.5
 cli.build_parser()
 os.setgid(int(uid))
 os.setuid(int(uid))

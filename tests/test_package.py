@@ -1,6 +1,5 @@
-"""A built package carries what is not Python, and imports point one way."""
+"""A built package carries what is not Python."""
 
-import ast
 import subprocess
 import sys
 import zipfile
@@ -23,21 +22,12 @@ def test_a_wheel_carries_the_c_sources_the_units_and_the_headers(tmp_path):
             packed = {name for name in archive.namelist() if name.startswith(directory)}
             files = filter(Path.is_file, (PROJECT / directory).rglob("*"))
             assert packed == {str(path.relative_to(PROJECT)) for path in files}
+        (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
+        assert "License-Expression: MIT" in archive.read(metadata).decode().splitlines()
+        assert metadata.replace("METADATA", "licenses/LICENSE") in archive.namelist()
 
 
 def test_the_unit_starts_the_python_that_installed_it():
     unit = installation.packaged_file("flightrec.service", '/opt/my "100%"/python')
 
     assert 'ExecStart="/opt/my \\"100%%\\"/python" -P -m flightrec daemon\n' in unit
-
-
-def test_only_the_commands_use_the_daemon_and_only_the_daemon_uses_trio():
-    users = {"trio": set(), "daemon": set(), "cli": set()}
-    for path in (PROJECT / "flightrec").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                module = getattr(node, "module", None) or node.names[0].name
-                part = path.relative_to(PROJECT).parts[1]
-                users.get(module.split(".")[0], set()).add(part)
-
-    assert users == {"trio": {"daemon"}, "daemon": {"cli"}, "cli": {"__main__.py"}}

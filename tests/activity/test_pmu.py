@@ -76,7 +76,7 @@ class FakePerf:
         self.machine.sleep(1)
         for config, writer in self.held():
             os.write(writer, struct.pack("=Q", dict(counts).get(config, 0)))
-        return {(load["device"], load["engine"]): load["busy"] for load in self.meter.sample()}
+        return {(load.device, load.engine): load.busy for load in self.meter.sample()}
 
 
 @pytest.fixture
@@ -174,9 +174,7 @@ def test_a_busy_xe_gives_the_ratio_of_ticks_without_its_pmu(perf, xe):
         perf.machine.open(50, f"{figures(1, busy)}drm-total-cycles-rcs:\t{total}\n")
         assert perf.sample({XE_RENDER | 2: busy, XE_RENDER | 3: total}) == {}
         scans.append(fdinfo.scan()[0])
-    assert [(load["engine"], load["busy"]) for load in fdinfo.loads(*scans, SECOND)] == [
-        ("rcs", 0.25)
-    ]
+    assert [(load.engine, load.busy) for load in fdinfo.loads(*scans, SECOND)] == [("rcs", 0.25)]
     assert perf.pipes == []
 
 

@@ -81,10 +81,10 @@ def test_trace_text_is_read_whatever_tasks_are_called():
         b"          <idle>-0       [000] 123456.000003: event: too late\n"
     )
     index = {"id": 1, "at": 0, "bytes": len(text), "clock": [[0, 5]], "until": 11 * 10**9}
-    index |= {"complete_since": None, "cut_short": False}
+    index |= {"format": "tracefs-1", "complete_since": None, "cut_short": False}
 
-    recording = TracefsRecording(memoryview(text), index, None)
-    later = TracefsRecording(memoryview(text), index, index | {"until": 10_000_001_000})
+    recording = TracefsRecording(memoryview(text), index, [])
+    later = TracefsRecording(memoryview(text), index, [index | {"until": 10_000_001_000}])
 
     assert [entry[:4] for entry in recording.entries(None)] == [
         (10_000_001_005, "ring", "[drm:a] two\nlines", 40),

@@ -30,8 +30,10 @@ def test_json(flightrec, tmp_path):
         "signature": "amdgpu/hang/gfx-ring-timeout",
         "signal": "ring gfx_0.0.0 timeout, signaled seq=7, emitted seq=9",
         "outcome": "recovered by ring reset",
+        "outcome_state": "recovered",
         "count": 1,
         "glitch": False,
+        "uncertain": False,
         "line": 3,
         "stamp": "412.000000",
     }

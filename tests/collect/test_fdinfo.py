@@ -9,6 +9,7 @@ import pytest
 
 from flightrec.collect import fdinfo
 from flightrec.linux import autosuspend, drm_files, syscalls, timed_reads
+from flightrec.model.evidence import Subject
 
 KIB, MIB, SECOND = 1 << 10, 1 << 20, 10**9
 AMDGPU_6_1 = """pasid:\t32771
@@ -170,7 +171,7 @@ def test_each_drivers_form_is_understood(machine, text, engines, memory):
 def test_the_collector_names_the_client_whatever_its_process_is_called(machine):
     machine.gpu("amdgpu")
     machine.open(50, AMDGPU_7_3, name=b" a\n\xff")
-    [client] = fdinfo.clients(False).clients
+    [client] = fdinfo.clients(Subject("boot")).clients
     del client["engines"], client["memory"]
     assert client == {
         "process": " a\n\\xff",
@@ -226,7 +227,8 @@ def test_only_bookkeeping_is_read_in_any_state(machine, driver, is_read, state):
     device = machine.gpu(driver)
     machine.power(device, runtime_status="suspended" if state == "is asleep" else "active")
     machine.open(50, figures(1))
-    evidence = fdinfo.clients(state == "may be resetting")
+    unsafe = [device.name] if state == "may be resetting" else []
+    evidence = fdinfo.clients(Subject("boot", unsafe_devices=unsafe))
     assert len(evidence.clients) == len(machine.reads) == is_read
     assert evidence.missing == ([] if is_read else [f"fdinfo of card0's clients: the GPU {state}"])
 
@@ -352,13 +354,13 @@ def client(client_id=1, **engines):
 def test_load(before, after, busy):
     earlier = client(gfx=before) if before else client()
     loads = fdinfo.loads([earlier], [client(gfx=after)], 2 * SECOND)
-    assert [load["busy"] for load in loads] == busy
+    assert [load.busy for load in loads] == busy
 
 
 def test_a_process_has_the_sum_of_its_clients_that_were_there_before():
     before = [client(number, gfx=engine(0)) for number in (1, 2)]
     after = [client(number, gfx=engine(SECOND)) for number in (1, 2, 3)]
     assert fdinfo.loads(before, after, 4 * SECOND) == [
-        {"process": "game", "pid": 5, "device": "d", "engine": "gfx", "busy": 0.5}
+        fdinfo.ClientLoad("game", 5, "d", "gfx", 0.5)
     ]
     assert fdinfo.loads(before, after, 0) == []

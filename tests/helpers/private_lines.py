@@ -29,7 +29,7 @@ UNRELATED = [
     ("CIFS: VFS: \\\\tardis has not responded in 180 seconds.", "network storage", "tardis"),
     ("lockd: server tardis OK", "network storage", "tardis"),
     ('audit: type=1400 audit(1700000000.123:89): apparmor="DENIED" name="/srv/divorce" pid=44', "audit", "divorce"),
-    ("[UFW BLOCK] IN=wlan0 OUT= SRC=10.1.2.3 DST=10.1.2.4 PROTO=TCP DPT=6881", "firewall", "6881"),
+    ("[UFW BLOCK] IN=wlan0 OUT= SRC=10.1.2.3 DST=10.1.2.4 PROTO=TCP DPT=6881", "firewall", "DPT="),
     ("RTW: rtw_set_802_11_connect(wlan0) Fairweather", "network setup", "Fairweather"),
 ]  # fmt: skip
 

@@ -148,3 +148,26 @@ def test_the_ring_of_a_shutdown(flightrec):
 
     assert texts(report, "ring")[-1].endswith("said before the shutdown")
     assert texts(report, "kernel")[0].startswith("Linux version")
+
+
+@pytest.mark.parametrize(
+    ("sample", "version"),
+    [
+        ("format-1", b"flightrec snapshot 1"),
+        ("format-1", b"ebpf-1"),
+        ("tracefs-1", b"tracefs-1"),
+        ("kmsg-1", b"kmsg-1"),
+        ("activity-1", b"activity-1"),
+    ],
+)
+def test_a_newer_version_is_named_and_the_rest_is_shown(flightrec, tmp_path, sample, version):
+    state = shutil.copytree(SAMPLES / sample, tmp_path / "state")
+    (directory,) = (state / "incidents").iterdir()
+    for path in directory.glob("snapshot-*"):
+        path.write_bytes(path.read_bytes().replace(version, version[:-1] + b"2"))
+
+    report = flightrec.json("show", directory.name, "--state-dir", state)
+
+    assert "stored by a newer flightrec. Upgrade" in report["incident"]["missing"][0]
+    assert "damaged" not in str(report["incident"]["missing"])
+    assert texts(report, "kernel")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from flightrec.collect import identifiers
 from flightrec.model import Entry
-from flightrec.model.system import System
+from flightrec.model.system import Identifiers, System
 from flightrec.redact import Redactor, redacted_batches
 
 from ..helpers import monitors, private_lines
@@ -17,9 +17,9 @@ UUID = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
 
 
 def redactor():
-    private = {"users": ["alice", "amd", "user", "test", "steam"], "serials": ["PF2ABCD1"]}
+    known = Identifiers(users=["alice", "amd", "user", "test", "steam"], serials=["PF2ABCD1"])
     return Redactor(
-        [{"host_name": "Tiny-Owl.corp.example", "private": private}, {"host_name": "intel"}]
+        [System(host_name="Tiny-Owl.corp.example", identifiers=known), System(host_name="intel")]
     )
 
 

@@ -16,6 +16,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from flightrec.activity.model import DRIVER, Activity, Buffer, Frame, Job, Owner
+from flightrec.activity.pmu import EngineLoad
+from flightrec.model.system import System
 from flightrec.redact import Redactor, unredacted
 from flightrec.top import charts, figures, history, layout, terminal
 from flightrec.top.app import Board, Top
@@ -79,7 +81,7 @@ def test_a_frame_is_measured_from_the_last_one_of_the_sample_before():
     sampler = Sampler(unredacted)
     sampler.sample(Activity(NOW, frames=[Frame(0, 0, WESTON, NOW - 9 * MS, NOW, 7)]), [], [], [])
     late = Frame(0, 0, WESTON, NOW + 40 * MS, NOW + 50 * MS, 10)
-    engines = [{"device": "i915", "engine": "rcs0", "busy": 0.5}]
+    engines = [EngineLoad("i915", "rcs0", 0.5)]
 
     sample = sampler.sample(Activity(NOW + SECOND, frames=[late]), [], engines, [])
 
@@ -96,7 +98,7 @@ def test_memory_is_summed_by_creator_and_names_are_redacted():
     )
     regions = {"vram": {"total": 9, "resident": 5}, "gtt": {"total": 2}, "cpu": {"total": 0}}
     clients = [{"process": "marguerite", "pid": 7, "memory": regions}] * 2
-    redact = Redactor(host_names=["marguerite"])
+    redact = Redactor([System(host_name="marguerite")])
 
     sample = Sampler(redact).sample(activity, clients, [], ["marguerite is blocked"])
 

@@ -89,10 +89,7 @@ def test_figures_are_right_and_the_gpu_sleeps_and_unloads_as_if_unwatched(guest,
     assert seen["asleep"] == [[], [f"fdinfo of {seen['card']}'s clients: the GPU is asleep"]]
     assert (seen["woken by us"], seen["woken by a plain read"]) == (0, 1)
     assert seen["first sample"] == []
-    by_pmu = [
-        {"device": "fr_meter", "engine": "bcs0", "busy": 0},
-        {"device": "fr_meter", "engine": "rcs0", "busy": pytest.approx(0.25, abs=0.1)},
-    ]
+    by_pmu = [["fr_meter", "bcs0", 0], ["fr_meter", "rcs0", pytest.approx(0.25, abs=0.1)]]
     assert seen["engines"] == (by_pmu if guest.name == "newest" else [])
 
     [client], missing = seen["awake"]
@@ -103,7 +100,7 @@ def test_figures_are_right_and_the_gpu_sleeps_and_unloads_as_if_unwatched(guest,
     assert client["engines"]["copy"]["ns"] == 123456789
     sizes = {"total": 4 << 20, "shared": 1 << 20, "resident": 12 << 10, "purgeable": 100}
     assert sizes.items() <= client["memory"]["vram0"].items()
-    loads = {load["engine"]: load["busy"] for load in seen["loads"]}
+    loads = {engine: busy for *_, engine, busy in seen["loads"]}
     assert loads == {"copy": 0, "ccs": pytest.approx(1 / 2 / 4)}
 
     assert seen["unused"][0] == []

@@ -1,4 +1,4 @@
-"""Keeps this boot's story on disk for the next: checkpoints as it goes, and the ring at the end."""
+"""Saves what the next boot will need to report on this one: checkpoints, and the ring at a stop."""
 
 import logging
 import os
@@ -92,6 +92,7 @@ class Checkpoints:
             if self._budget() <= 0:
                 return FlightrecError("checkpoints have used up their budget", "Try again later.")
             self._next_at = trio.current_time() + CHECKPOINT_SECONDS
+            refusals = self._storage.refusals
             try:
                 await in_thread(self._storage.retention.require_room, _LARGEST_CHECKPOINT)
                 if not self._has_begun:
@@ -101,7 +102,7 @@ class Checkpoints:
                 # The chain has a hole now, so the next one starts anew.
                 self._chain = 0
                 return self._storage.failed(error)
-            self._storage.works()
+            self._storage.works(refusals)
             return None
 
     async def _write_checkpoint(self) -> None:

@@ -136,31 +136,32 @@ class Folder:
         meanwhile: Callable[[], Awaitable[None]] = trio.lowlevel.checkpoint,
     ) -> _T:
         """Runs a step that writes until it works. `meanwhile` runs before each wait."""
-        waiting, stopping = self._storage.waiting, self._context.stopping
-        try:
-            while True:
-                was_stopping = stopping.is_set()
-                try:
-                    result = await step()
-                    self._storage.works()
+        storage, stopping = self._storage, self._context.stopping
+        while True:
+            was_stopping, refusals = stopping.is_set(), storage.refusals
+            try:
+                result = await step()
+                storage.works(refusals)
+                if self not in storage.waiting:
                     self.failure = None
-                    return result
-                except OSError as error:
-                    if self.id and not self.directory.exists():
-                        raise
-                    self.failure = self._storage.failed(error)
-                    if not self._may_wait():
-                        raise
-                waiting.add(self)
+                return result
+            except OSError as error:
+                if self.id and not self.directory.exists():
+                    raise
+                self.failure = storage.failed(error)
+                if not self._may_wait():
+                    raise
+            storage.waiting.append(self)
+            try:
                 await meanwhile()
                 self.changes.notify()
                 with trio.move_on_after(DISK_RETRY_SECONDS):
                     await (trio.sleep_forever if was_stopping else stopping.wait)()
                     # A stop waits for this last try.
                     self.failure = None
-        finally:
-            waiting.discard(self)
+            finally:
+                storage.waiting.remove(self)
 
     def _may_wait(self) -> bool:
         is_minor = self.progress.group.verdict.severity <= Severity.REQUESTED
-        return not is_minor and len(self._storage.waiting - {self}) < MOST_WAITING
+        return not is_minor and len(set(self._storage.waiting) - {self}) < MOST_WAITING

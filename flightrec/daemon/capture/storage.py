@@ -24,8 +24,10 @@ class Storage:
         self.store = Store(config.state_dir)
         # Has the ring and the manifest of each incident that the disk has refused so far.
         self.in_memory = Store(runtime_directory / "waiting")
-        # The captures that wait for the disk.
-        self.waiting: set[object] = set()
+        # For each write that waits for the disk, the folder that it is for.
+        self.waiting: list[object] = []
+        # How many writes the disk has refused.
+        self.refusals = 0
         self.retention = Retention(self.store, config.max_store, timedelta(seconds=config.max_age))
         # The incidents that are still being written.
         self.busy: set[str] = set()
@@ -39,13 +41,16 @@ class Storage:
             "Make that disk writable and give it room, or set state_dir. "
             "Until then, `flightrec dump` reports from memory.",
         )
+        self.refusals += 1
         if "store" not in self._problems:
             log.error("%s", failure)
         self._problems["store"] = failure
         return failure
 
-    def works(self) -> None:
-        self._problems.pop("store", None)
+    def works(self, refusals_before: int) -> None:
+        """Clears the failure after a write, unless another was refused meanwhile or still waits."""
+        if self.refusals == refusals_before and not self.waiting:
+            self._problems.pop("store", None)
 
     def is_read_only(self) -> bool:
         return _is_read_only(self.store.root)

@@ -20,7 +20,16 @@ from .images import as_root
 
 PROJECT = Path(__file__).parents[3]
 GUEST_FILES = PROJECT / "tests/helpers/vm/guest_files"
-SOURCES = ("flightrec", "include", "systemd", "scripts", "Makefile", "pyproject.toml", "README.md")
+SOURCES = (
+    "flightrec",
+    "include",
+    "systemd",
+    "scripts",
+    "Makefile",
+    "pyproject.toml",
+    "README.md",
+    "LICENSE",
+)
 _NO_BYTECODE = shutil.ignore_patterns("__pycache__")
 _KEPT_SECONDS = 3 * 3600
 

@@ -71,7 +71,7 @@ PASTINGS = {
 def read(log):
     data = log if isinstance(log, bytes) else log.encode()
     reader = LogReader(io.BufferedReader(io.BytesIO(data)), "the log")
-    return list(incidents.incidents_in(reader.sightings()))
+    return [found.to_json() for found in incidents.incidents_in(reader.sightings())]
 
 
 def summary(log, *keys):
