@@ -1,5 +1,8 @@
 """The one kind of failure that is shown to people without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class FlightrecError(Exception):
     """What went wrong, and what to do about it."""
@@ -18,3 +21,12 @@ class FlightrecError(Exception):
 
 class NoDaemonError(FlightrecError):
     """Nothing listens on the socket."""
+
+
+@contextmanager
+def explaining(failure: str, remedy: str) -> Iterator[None]:
+    """Turns an OSError into a FlightrecError whose cause is `failure` and the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise FlightrecError(f"{failure}: {error.strerror}", remedy) from None

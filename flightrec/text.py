@@ -1,6 +1,6 @@
 """Text on its way to a terminal or a report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 _LABEL_WIDTH = 11
 
@@ -25,6 +25,17 @@ def labelled(rows: Iterable[tuple[str, str]]) -> str:
         lines.append(f"{shown:{_LABEL_WIDTH - 1}} {printable(value)}\n")
         previous = label
     return "".join(lines)
+
+
+def aligned(rows: Sequence[Sequence[str]], right: range = range(0)) -> Iterator[str]:
+    """Yields the rows in columns. Those whose index is in `right` are aligned to the right."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            c.rjust(widths[n]) if n in right else c.ljust(widths[n]) for n, c in enumerate(row)
+        )
+        yield "  ".join(padded).rstrip()
 
 
 def process_text(name: str | None, pid: int | None) -> str:

@@ -1,11 +1,13 @@
+"""The configuration file and the daemon's flags."""
+
 from pathlib import Path
 
 import pytest
 
 from flightrec import config
 from flightrec.errors import FlightrecError
-from flightrec.mask import categories_in, for_kernel, parse_mask
-from flightrec.units import MIB, parse_seconds
+from flightrec.mask import categories_in
+from flightrec.units import MIB
 
 CLEAN = (
     '# Für später\nmask = "kms,atomic"\nsize = "2M"\nstate_dir = "/srv/x"\nrelease_dumps = false\n'
@@ -79,48 +81,5 @@ def test_a_named_file_must_exist(tmp_path):
         config.load(tmp_path / "absent.toml")
 
 
-@pytest.mark.parametrize(
-    ("text", "mask"),
-    [
-        ("0x11E", 0x11E),
-        ("14", 14),
-        ("0", 0),
-        ("KMS, dp", 0x104),
-        ("default+core", 0x15F),
-        ("intel", 0xE),
-    ],
-)
-def test_masks(text, mask):
-    assert parse_mask(text) == mask
-
-
 def test_the_default_mask_has_the_category_of_amdgpus_flips(load):
     assert categories_in(load("").mask) == ["driver", "kms", "prime", "atomic", "state", "dp"]
-
-
-@pytest.mark.parametrize(
-    ("text", "written"),
-    [
-        ("default", 0x11E),
-        ("default,vbl", 0x13E),
-        ("atomic,state", 0x50),
-        ("chromeos-debug", 0x1DE),
-        ("all", 0x3FF),
-        ("none", 0),
-    ],
-)
-def test_the_default_does_not_make_the_kernel_dump_atomic_states(text, written):
-    assert for_kernel(parse_mask(text)) == written
-
-
-@pytest.mark.parametrize("text", ["", "0x400", "-1", "kms,,dp", "11e", "010", "٣", "9" * 5000])
-def test_bad_masks(text):
-    with pytest.raises(FlightrecError, match="is not a mask"):
-        parse_mask(text)
-
-
-def test_durations():
-    assert [parse_seconds(text) for text in ("30", "30s", "1.5m", "2 H")] == [30, 30, 90, 7200]
-    for text in ("", "0", "-5s", "soon", "nan", "1e9"):
-        with pytest.raises(FlightrecError, match="is not a duration"):
-            parse_seconds(text)

@@ -11,45 +11,10 @@ from collections.abc import Sequence
 from .. import __version__
 from ..errors import FlightrecError
 from ..text import printable
-from . import (
-    checkpoint,
-    daemon,
-    dump,
-    export,
-    generate,
-    inspect,
-    intel,
-    list_,
-    mark,
-    mask,
-    notify,
-    rm,
-    service,
-    show,
-    status,
-    top,
-    trigger,
-)
+from .support import subcommands
 
-_COMMANDS = (
-    status,
-    dump,
-    list_,
-    show,
-    export,
-    rm,
-    top,
-    inspect,
-    intel,
-    mark,
-    trigger,
-    mask,
-    checkpoint,
-    notify,
-    daemon,
-    service,
-    generate,
-)
+_COMMANDS = """status dump list_ show export rm top inspect intel mark trigger mask checkpoint
+    notify daemon service generate"""
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -60,13 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"flightrec {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in _COMMANDS:
-        name = module.__name__.rpartition(".")[2].rstrip("_")
-        summary = module.__doc__
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    subcommands.add(parser, _COMMANDS)
     return parser
 
 

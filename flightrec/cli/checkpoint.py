@@ -5,9 +5,5 @@ import argparse
 from .. import client
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """There are none."""
-
-
 def run(arguments: argparse.Namespace) -> None:
     client.call({"command": "checkpoint"})

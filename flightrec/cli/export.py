@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, BinaryIO
 
-from ..errors import FlightrecError
+from ..errors import FlightrecError, explaining
 from .support import reading
 
 if TYPE_CHECKING:
@@ -38,17 +38,13 @@ def run(arguments: argparse.Namespace) -> None:
     if path == "-":
         export(arguments, sys.stdout.buffer)
         return
-    try:
+    with explaining(f"cannot write {path}", "Give -o a file that you can create."):
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as device:
                 export(arguments, device)
         else:
             with replacing(path) as file:
                 export(arguments, file)
-    except OSError as error:
-        raise FlightrecError(
-            f"cannot write {path}: {error.strerror}", "Give -o a file that you can create."
-        ) from None
 
 
 def _check_now(arguments: argparse.Namespace) -> None:

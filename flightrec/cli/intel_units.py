@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..errors import FlightrecError
+from ..errors import FlightrecError, explaining
 from ..text import printable
 from ..units import SECOND, parse_seconds
 from .support import reading
@@ -135,20 +135,17 @@ def _sample_to_trace(
     if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
         raise FlightrecError(f"{path} is not a regular file", remedy)
     failure: Exception | None = None
-    try:
-        with replacing(path) as out:
-            trace = UnitsTrace(out, gpu.path.name, plan.registers)
-            try:
-                _sample(arguments, gpu, plan, schedule, trace)
-            # What led up to a lost GPU or a closed terminal is worth keeping.
-            except (FlightrecError, OSError) as error:
-                if trace.is_empty:
-                    raise
-                failure = error
-            trace.finish()
-            _add_jobs(trace)
-    except OSError as error:
-        raise FlightrecError(f"cannot write {path}: {error.strerror}", remedy) from None
+    with explaining(f"cannot write {path}", remedy), replacing(path) as out:
+        trace = UnitsTrace(out, gpu.path.name, plan.registers)
+        try:
+            _sample(arguments, gpu, plan, schedule, trace)
+        # What led up to a lost GPU or a closed terminal is worth keeping.
+        except (FlightrecError, OSError) as error:
+            if trace.is_empty:
+                raise
+            failure = error
+        trace.finish()
+        _add_jobs(trace)
     if failure:
         raise failure
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import FlightrecError
-from ..linux import journal
-from ..linux.gpus import attribute
+from ..linux import journal, processes
 from ..model.evidence import Evidence, Subject
 from . import mesa, module_options
 
@@ -39,6 +38,6 @@ def describe(subject: Subject) -> Evidence:
 
 
 def _compositors() -> Iterator[tuple[int, str]]:
-    for process in sorted(mesa.PROC.glob("[0-9]*"), key=lambda path: int(path.name)):
-        if (name := attribute(process / "comm")) in journal.COMPOSITORS:
-            yield int(process.name), str(name)
+    for pid in sorted(int(path.name) for path in processes.PROC.glob("[0-9]*")):
+        if (name := processes.name(pid)) in journal.COMPOSITORS:
+            yield pid, str(name)

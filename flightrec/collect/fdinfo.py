@@ -11,7 +11,7 @@ from typing import Final, Literal, NamedTuple
 
 from .. import drivers
 from ..drivers.common.driver import Fdinfo
-from ..linux import autosuspend, drm_files, gpus, timed_reads
+from ..linux import autosuspend, drm_files, gpus, processes, timed_reads
 from ..linux.drm_files import DrmFile
 from ..model.evidence import Client, EngineUse, Evidence, Subject
 from ..model.system import Gpu
@@ -71,8 +71,8 @@ def scan(*, resetting: Collection[str] = ()) -> tuple[list[Client], list[str]]:
             if drivers.named(gpu.driver).fdinfo != Fdinfo.EMPTY:
                 missing += dict.fromkeys(reading.missing)
     if survey.refused:
-        processes = f"{survey.refused:,} process{'' if survey.refused == 1 else 'es'}"
-        missing.append(f"fdinfo of {processes}: permission denied")
+        whose = f"{survey.refused:,} process{'' if survey.refused == 1 else 'es'}"
+        missing.append(f"fdinfo of {whose}: permission denied")
     _latest = found
     return [client for of_device in found.values() for client in of_device], missing
 
@@ -159,14 +159,14 @@ class _Reading:
         self.missing.append(f"fdinfo of {self._gpu.card}'s clients: {why}")
 
     def _miss_file(self, file: DrmFile, why: str) -> None:
-        process = drm_files.name(file.pid) or "a process"
+        process = processes.name(file.pid) or "a process"
         self.missing.append(f"fdinfo of {process}, pid {file.pid}, on {self._gpu.card}: {why}")
 
 
 def _clients_in(texts: dict[DrmFile, str], device: str) -> list[Client]:
     holders: dict[Hashable, dict[int, Client]] = defaultdict(dict)
     for file, text in texts.items():
-        process = drm_files.name(file.pid)
+        process = processes.name(file.pid)
         if process is not None and (client := _parse(text, process, file.pid, device)):
             holders[_identity(client)][file.pid] = client
     return sorted(map(_user, holders.values()), key=lambda client: client["pid"])
@@ -181,7 +181,8 @@ def _user(holders: dict[int, Client]) -> Client:
     """The holder that is least likely to have the descriptor only by brokering or inheritance."""
     users = [pid for pid in holders if pid != 1 and holders[pid]["process"] not in _BROKERS]
     if len(users) > 1:
-        users = [pid for pid in users if drm_files.parent(pid) not in users] or users
+        eldest = [pid for pid in users if int(processes.status(pid, "PPid") or 0) not in users]
+        users = eldest or users
     return holders[min(users) if users else max(holders)]
 
 

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ..linux import processes
 from ..linux.gpus import attribute
 from ..model.evidence import Evidence, Subject
 from ..units import MIB
 from . import packages
-
-PROC = Path("/proc")
 
 _MAPPING = re.compile(
     r"^(?P<range>[0-9a-f]+-[0-9a-f]+) (?:\S+ +){4}(?P<path>/.*/(?P<name>"
@@ -51,7 +50,7 @@ def of_subject(subject: Subject) -> Evidence:
 def of_process(pid: int, name: str | None) -> Evidence:
     """Gives the installed version if the process is gone, as it is if the pid now has another
     name, or if its libraries do not tell. Finds nothing for one that runs without Mesa."""
-    process = PROC / str(pid)
+    process = processes.PROC / str(pid)
     is_same = name is not None and attribute(process / "comm") == name.strip()
     # One that is exiting still has its name, and no mappings.
     if not (maps := is_same and attribute(process / "maps")):

@@ -3,12 +3,11 @@
 import re
 import time
 from collections import defaultdict
-from pathlib import Path
 
+from ..linux import processes
 from ..model.evidence import Evidence, Subject
 from ..units import SECOND, format_seconds
 
-PROC = Path("/proc")
 MOST_STACKS, MOST_NAMES = 40, 8
 # After this long, the tasks that a hang blocked have often moved on.
 _STALE_NS = 30 * SECOND
@@ -21,22 +20,19 @@ _ADDRESS = re.compile(r"^\[<\w+>\] ", re.MULTILINE)
 def blocked(subject: Subject) -> Evidence:
     by_stack: dict[str, list[str]] = defaultdict(list)
     refused = 0
-    for task in PROC.glob("[0-9]*/task/[0-9]*"):
+    for task in processes.PROC.glob("[0-9]*/task/[0-9]*"):
+        if not (thread := processes.stat(task)) or thread.state not in "DS":
+            continue
         try:
-            # The name is in parentheses, and can hold any.
-            head, _, tail = (task / "stat").read_text(errors="backslashreplace").rpartition(") ")
-            state = tail[:1]
-            stack = _ADDRESS.sub("", (task / "stack").read_text()) if state in "DS" else ""
+            stack = _ADDRESS.sub("", (task / "stack").read_text())
         except PermissionError:
             refused += 1
             continue
         except OSError:
             continue
-        if state == "D" or _WAITS_IN_DRM.search(stack):
-            name = ascii(head.partition("(")[2])[1:-1]
-            by_stack[stack].append(
-                f"{name}, pid {task.parts[-3]}, thread {task.name}, state {state}"
-            )
+        if thread.state == "D" or _WAITS_IN_DRM.search(stack):
+            who = f"{ascii(thread.name)[1:-1]}, pid {task.parts[-3]}, thread {task.name}"
+            by_stack[stack].append(f"{who}, state {thread.state}")
 
     stacks = sorted(by_stack, key=lambda stack: not _WAITS_IN_DRM.search(stack))
     blocks = [_block(by_stack[stack], stack) for stack in stacks[:MOST_STACKS]]

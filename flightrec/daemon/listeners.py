@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..errors import FlightrecError
+from ..errors import FlightrecError, explaining
 from ..linux import clock, kernel_log
 from ..linux.kernel_log import KernelLog
 from .runtime_state import RuntimeState
@@ -56,12 +56,8 @@ def open_log(state: RuntimeState) -> KernelLog:
 def open_uevents() -> socket.socket:
     """pyroute2's own socket runs an asyncio loop, whose queue trio cannot wait on. So the
     socket is a plain one, and pyroute2 decodes what arrives."""
-    try:
+    with explaining("cannot listen for uevents", "Run the daemon outside any sandbox."):
         listener = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_KOBJECT_UEVENT)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _UEVENT_BACKLOG_BYTES)
         listener.bind((0, _KERNEL_GROUP))
-    except OSError as error:
-        raise FlightrecError(
-            f"cannot listen for uevents: {error.strerror}", "Run the daemon outside any sandbox."
-        ) from None
     return listener

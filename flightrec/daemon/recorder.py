@@ -10,12 +10,12 @@ from typing import BinaryIO
 import trio
 
 from .. import __version__
-from ..activity import processes, stored
+from ..activity import stored
 from ..activity.tracker import Tracker
 from ..backends import blind_spots
 from ..config import Config
 from ..errors import FlightrecError
-from ..linux import clock, gpus
+from ..linux import clock, gpus, processes
 from ..linux.clock import LogClock
 from ..mask import ALL, FULL, FULL_SECONDS, categories_in, describe_mask
 from ..model.snapshot import ActivityIndex, SnapshotInfo
@@ -205,7 +205,12 @@ class Recorder:
             # A process that is stuck in exec() blocks whoever asks about it.
             with trio.move_on_after(_PROCESSES_SECONDS):
                 index["exited"] = await trio.to_thread.run_sync(
-                    lambda: [(o.pid, o.born) for o in processes.exited(stored.owners(copy))],
-                    abandon_on_cancel=True,
+                    _exited, copy, abandon_on_cancel=True
                 )
         return index
+
+
+def _exited(copy: stored.Copy) -> list[tuple[int, int]]:
+    return [
+        (pid, born) for pid, _, born in stored.owners(copy) if not processes.is_running(pid, born)
+    ]

@@ -1,13 +1,10 @@
 """Completes a signal from the running machine. A saved log cannot have this."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from ..drivers import usual_name
-from ..linux import gpus
+from ..linux import gpus, processes
 from ..model.signals import Signal
-
-PROC = Path("/proc")
 
 
 def completed(signal: Signal) -> Signal:
@@ -30,17 +27,8 @@ def _with_gpu(signal: Signal) -> Signal:
 def _with_process(signal: Signal) -> Signal:
     """Some drivers name the thread that made the context, such as a browser's "Renderer"."""
     # Under another name, the pid has been reused.
-    if not signal.pid or _read(signal.pid, "comm") != f"{signal.process}\n":
+    if not signal.pid or not signal.process or processes.name(signal.pid) != signal.process:
         return signal
-    _, found, rest = _read(signal.pid, "status").partition("\nTgid:")
-    leader = int(rest.split()[0]) if found else signal.pid
-    if leader == signal.pid or not (name := _read(leader, "comm")):
-        return signal
-    return replace(signal, process=name.removesuffix("\n"), pid=leader)
-
-
-def _read(pid: int, name: str) -> str:
-    try:
-        return (PROC / str(pid) / name).read_bytes().decode(errors="backslashreplace")
-    except OSError:
-        return ""
+    leader = int(processes.status(signal.pid, "Tgid") or signal.pid)
+    name = processes.name(leader)
+    return signal if name is None else replace(signal, process=name, pid=leader)

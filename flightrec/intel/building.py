@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from ..errors import FlightrecError
+from ..errors import FlightrecError, explaining
 from ..linux.syscalls import process_abi
 
 _SOURCES = Path(__file__).parent / "preload"
@@ -32,14 +32,12 @@ def preload_library() -> Path:
     for path in (*sources, _HEADER):
         key.update(path.read_bytes())
     library = _cache_directory() / f"intel-log-{key.hexdigest()[:16]}.so"
-    try:
+    with explaining(
+        f"cannot build the logger in {library.parent}",
+        "Set XDG_CACHE_HOME to a directory that you can write to.",
+    ):
         if not library.exists():
             _build(compiler, [path for path in sources if path.suffix != ".h"], library)
-    except OSError as error:
-        raise FlightrecError(
-            f"cannot build the logger in {library.parent}: {error.strerror}",
-            "Set XDG_CACHE_HOME to a directory that you can write to.",
-        ) from error
     return library
 
 

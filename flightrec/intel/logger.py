@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..errors import FlightrecError
+from ..errors import FlightrecError, explaining
 from .building import preload_library
 from .log.blocks import BLOCK_HEADER, FILE_HEADER, MAGIC
 
@@ -87,7 +87,9 @@ def _replacing(path: str) -> Iterator[int]:
         )
     earlier = os.path.join(os.path.dirname(path), f".flightrec-earlier-{os.getpid()}")
     with contextlib.ExitStack() as undo:
-        try:
+        with explaining(
+            f"cannot write {path}", "Check the directory, its permissions and the free space."
+        ):
             if had_earlier := os.path.exists(path):
                 os.rename(path, earlier)
                 undo.callback(os.rename, earlier, path)
@@ -95,11 +97,6 @@ def _replacing(path: str) -> Iterator[int]:
             undo.callback(os.unlink, path)
             os.fchmod(log, _PRIVATE)
             os.write(log, FILE_HEADER)
-        except OSError as error:
-            raise FlightrecError(
-                f"cannot write {path}: {error.strerror}",
-                "Check the directory, its permissions and the free space.",
-            ) from error
         yield log
         undo.pop_all()
     if had_earlier:

@@ -9,9 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from . import gpus, syscalls
-
-PROC = Path("/proc")
+from . import gpus, processes, syscalls
 
 _DRM_MAJOR = 226
 # The link to an unplugged GPU's node ends in "(deleted)", and its number may be another's by now.
@@ -26,10 +24,10 @@ class DrmFile(NamedTuple):
 
     @property
     def fdinfo(self) -> str:
-        return f"{PROC}/{self.pid}/fdinfo/{self.fd}"
+        return f"{processes.PROC}/{self.pid}/fdinfo/{self.fd}"
 
     def is_open(self) -> bool:
-        return bool(_NODE.search(_target(f"{PROC}/{self.pid}/fd/{self.fd}")))
+        return bool(_NODE.search(_target(f"{processes.PROC}/{self.pid}/fd/{self.fd}")))
 
 
 @dataclass
@@ -56,8 +54,8 @@ def survey() -> Survey:
     there one that opens its first GPU can go unseen for a few seconds."""
     global _bystanders
     found, bystanders, now = Survey(), {}, time.monotonic()
-    for pid in filter(str.isdecimal, os.listdir(PROC)):
-        directory = f"{PROC}/{pid}/fd"
+    for pid in filter(str.isdecimal, os.listdir(processes.PROC)):
+        directory = f"{processes.PROC}/{pid}/fd"
         try:
             status = os.stat(directory)
             # The size is the number of open files.
@@ -73,17 +71,6 @@ def survey() -> Survey:
             continue
     _bystanders = bystanders
     return found
-
-
-def name(pid: int) -> str | None:
-    try:
-        return (PROC / f"{pid}/comm").read_bytes().decode(errors="backslashreplace")[:-1]
-    except OSError:
-        return None
-
-
-def parent(pid: int) -> int:
-    return int(_status(pid, "PPid") or 0)
 
 
 def _look_into(directory: str, pid: int, found: Survey) -> bool:
@@ -120,9 +107,4 @@ def _device(link: str) -> Path | None:
 
 
 def _outlives_sigkill(pid: int) -> bool:
-    return bool(int(_status(pid, "ShdPnd") or "0", 16) & 1 << (signal.SIGKILL - 1))
-
-
-def _status(pid: int, key: str) -> str | None:
-    match = re.search(rf"\n{key}:\t(\w+)\n", gpus.attribute(PROC / f"{pid}/status") or "")
-    return match[1] if match else None
+    return bool(int(processes.status(pid, "ShdPnd") or "0", 16) & 1 << (signal.SIGKILL - 1))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..errors import FlightrecError
+from ..errors import explaining
 
 LEVELS = ("emerg", "alert", "crit", "err", "warn", "notice", "info", "debug")
 DEBUG = LEVELS.index("debug")
@@ -51,13 +51,10 @@ class KernelLog:
     """A reader with its own place in the log, which starts at the oldest line. Never blocks."""
 
     def __init__(self) -> None:
-        try:
+        with explaining(
+            "cannot read the kernel log", "Run the daemon as root, outside any container."
+        ):
             self._fd = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
-        except OSError as error:
-            raise FlightrecError(
-                f"cannot read the kernel log: {error.strerror}",
-                "Run the daemon as root, outside any container.",
-            ) from None
 
     def fileno(self) -> int:
         return self._fd

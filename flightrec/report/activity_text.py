@@ -2,10 +2,10 @@
 
 import errno
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from ..model.evidence import Client, EngineUse
-from ..text import printable
+from ..text import aligned, printable
 from ..units import counted, format_seconds, format_size
 from .json_keys import Buffer, Job, Process, TimedJob, View
 from .status import dropped_text
@@ -39,16 +39,6 @@ def _block(title: str, content: Iterable[str]) -> Iterator[str]:
     yield from (f"  {line}" for line in list(content) or ["none"])
 
 
-def _table(rows: Sequence[Sequence[str]], right: range = range(0)) -> Iterator[str]:
-    cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (
-            c.rjust(widths[n]) if n in right else c.ljust(widths[n]) for n, c in enumerate(row)
-        )
-        yield "  ".join(padded).rstrip()
-
-
 def _queues(view: View, everything: bool) -> Iterator[str]:
     for queue in view["queues"]:
         jobs = queue["jobs"]
@@ -58,7 +48,7 @@ def _queues(view: View, everything: bool) -> Iterator[str]:
         for job in shown:
             mark, age = "oldest >" if job["oldest"] else "", _span(job["age"])
             rows.append((mark, _fence(job), age, _who(job), _state(job, view["time"])))
-        yield from (f"  {line}" for line in _table(rows, range(1, 3)))
+        yield from (f"  {line}" for line in aligned(rows, range(1, 3)))
         if more := len(jobs) - len(shown):
             yield f"  and {more:,} more, which --all shows"
 
@@ -92,7 +82,7 @@ def _completed(view: View) -> Iterator[str]:
         for job in view["completed"]
     ]
     heading = ("DEVICE", "RING", "FENCE", "QUEUED", "STARTED", "COMPLETED", "RETIRED", "OWNER")
-    return _table([heading, *rows], range(2, 7)) if rows else iter(())
+    return aligned([heading, *rows], range(2, 7)) if rows else iter(())
 
 
 def _crtcs(view: View) -> Iterator[str]:
@@ -116,7 +106,7 @@ def _crtcs(view: View) -> Iterator[str]:
         missed = f"{crtc['missed_vblanks']:,}"
         if not crtc["vblanks_counted"]:
             missed = f"about {missed}, by the mode: the flips bear no count of vblanks"
-        yield from (f"  {line}" for line in _table([*rows, ("missed vblanks", missed)]))
+        yield from (f"  {line}" for line in aligned([*rows, ("missed vblanks", missed)]))
 
 
 def _owners(view: View, everything: bool) -> Iterator[str]:
@@ -126,7 +116,7 @@ def _owners(view: View, everything: bool) -> Iterator[str]:
         total = f"{format_size(owner['bytes'])} in {counted(len(buffers), 'buffer')}"
         yield f"{printable(_who(owner))}: {total}"
         rows = [(format_size(b["bytes"]), b["card"] or "-", _uses(b, view["time"])) for b in shown]
-        yield from (f"  {line}" for line in _table(rows, range(1)))
+        yield from (f"  {line}" for line in aligned(rows, range(1)))
         if more := len(buffers) - len(shown):
             yield f"  and {more:,} more, none larger, which --all shows"
 
@@ -153,7 +143,7 @@ def _clients(clients: list[Client]) -> Iterator[str]:
         for region, sizes in client["memory"].items():
             if used := [f"{format_size(size)} {kind}" for kind, size in sizes.items() if size]:
                 rows.append((region, ", ".join(used)))
-        yield from (f"  {line}" for line in _table(rows))
+        yield from (f"  {line}" for line in aligned(rows))
 
 
 def _engine_time(engine: EngineUse) -> str:

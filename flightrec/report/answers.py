@@ -9,7 +9,7 @@ from ..errors import FlightrecError
 from ..linux import clock
 from ..redact import Redact, Redactor, unredacted
 from ..store.incidents import RECENT, Incident, Store, most_important
-from ..text import printable
+from ..text import aligned
 from ..units import counted, format_seconds
 from . import archive, structured, summary, text
 from .assemble import Present, assemble
@@ -125,9 +125,5 @@ def _listing(incidents: Iterable[Incident], query: Query) -> Iterator[str]:
     rows = [["ID", "TIME", "KIND", "DRIVER", "DEVICE", "PROCESS", "PID", "SIGNATURE"]]
     for it in summaries:
         cells = it["id"], it["time"][:19].replace("T", " "), it["kind"], it["driver"], it["device"]
-        rows.append(
-            [printable(str(c or "-")) for c in (*cells, it["process"], it["pid"], it["signature"])]
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip() + "\n"
+        rows.append([str(c or "-") for c in (*cells, it["process"], it["pid"], it["signature"])])
+    yield from (f"{line}\n" for line in aligned(rows))

@@ -116,11 +116,10 @@ class TimelineEntry(TypedDict):
 
 class TracedBoot(TypedDict):
     timeline: list[TimelineEntry]
-    # A daemon that has not been restarted since an upgrade may give none of these.
-    jobs: NotRequired[list[Job]]
-    frames: NotRequired[list[Frame]]
-    recorded_until: NotRequired[float | None]
-    left_out: NotRequired[dict[str, int]]
+    jobs: list[Job]
+    frames: list[Frame]
+    recorded_until: float | None
+    left_out: dict[str, int]
 
 
 class TracedIncident(TypedDict):

@@ -26,15 +26,12 @@ def status_rows(status: Status) -> Iterator[Row]:
         yield "GPUs", gpu_text(gpu)
     yield from setting_rows(status)
     yield from loss_rows(status)
-    yield from _activity_rows(status.activity)
+    yield from _activity_rows(status.activity or ActivityStatus())
     for passed in status.passed_over:
         yield "Not used", f"{passed.backend}: {passed.cause}"
 
 
-def _activity_rows(activity: ActivityStatus | None) -> Iterator[Row]:
-    """A daemon that has not been restarted since an upgrade may not know of this."""
-    if not activity:
-        return
+def _activity_rows(activity: ActivityStatus) -> Iterator[Row]:
     names = (
         name if name in ("buffers", "frames") else f"{name} jobs" for name in activity.watching
     )

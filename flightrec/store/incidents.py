@@ -15,7 +15,7 @@ from time import time_ns
 from typing import BinaryIO, TypedDict
 
 from ..durable import copy_into, sync_directory
-from ..errors import FlightrecError
+from ..errors import FlightrecError, explaining
 from ..model import codec
 from ..model.incident import Kind, Manifest, Piece
 from ..units import SECOND
@@ -259,24 +259,20 @@ class Store:
 
     def _salvage(self, incident_id: str) -> Incident:
         directory = self._directory(incident_id)
-        try:
+        with explaining(
+            f"cannot read incident {incident_id}",
+            f"Check {directory}, unless it has just been removed.",
+        ):
             return Incident(directory, manifests.read(directory))
-        except OSError as error:
-            raise FlightrecError(
-                f"cannot read incident {incident_id}: {error.strerror}",
-                f"Check {directory}, unless it has just been removed.",
-            ) from None
 
     def remove(self, incident_id: str) -> None:
         directory = self._directory(incident_id)
         # Renamed first, so that an interrupted removal leaves no half incident in view.
-        try:
+        with explaining(
+            f"cannot remove incident {incident_id} from {self.root}",
+            "Make that disk writable, and use sudo if the store is root's.",
+        ):
             shutil.rmtree(directory.rename(directory.with_name(f".removed-{incident_id}")))
-        except OSError as error:
-            raise FlightrecError(
-                f"cannot remove incident {incident_id} from {self.root}: {error.strerror}",
-                "Make that disk writable, and use sudo if the store is root's.",
-            ) from None
 
     def add_repeats(self, signature: str, count: int) -> None:
         """Counts occurrences that got no incident of their own on the latest one that did."""

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
-PROC = Path("/proc")
+from ..linux import processes
 
 _PTY_MAJORS = range(136, 144)
 # These can put a pty of their own between a command and the terminal that they run in.
@@ -21,24 +20,18 @@ class Terminal(NamedTuple):
     why_unknown: str = ""
 
 
-class _Process(NamedTuple):
-    pid: int
-    name: str
-    tty: int
-
-
 def find(pid: int) -> Terminal:
     """Find the emulator: the nearest ancestor outside the pty. The compositor is further up."""
     tty = 0
-    for process in _ancestors(pid):
+    for ancestor, process in _ancestors(pid):
         if not tty or process.tty == tty or process.name in _RELAYS:
             tty = process.tty
-        elif os.major(tty) not in _PTY_MAJORS:
+        elif os.major(tty % 2**32) not in _PTY_MAJORS:
             break
         elif process.name.lower().startswith(_SERVERS):
             return _unknown(f"it cannot be found from under {process.name.partition(':')[0]}")
-        elif process.pid != 1 and _may_hold_a_pty(process.pid):
-            return Terminal(process.pid, process.name)
+        elif ancestor != 1 and _may_hold_a_pty(ancestor):
+            return Terminal(ancestor, process.name)
         else:
             break
     return _unknown("no terminal emulator is among this command's ancestors")
@@ -48,21 +41,16 @@ def _unknown(reason: str) -> Terminal:
     return Terminal(why_unknown=f"the terminal is not hidden: {reason}. Name it with --exclude")
 
 
-def _ancestors(pid: int) -> Iterator[_Process]:
-    with suppress(OSError):
-        while pid:
-            # The name is in parentheses, and can hold any.
-            stat = (PROC / f"{pid}/stat").read_text(errors="backslashreplace")
-            head, _, tail = stat.rpartition(") ")
-            _, parent, _, _, tty, *_ = tail.split()
-            yield _Process(pid, head.partition("(")[2], int(tty) % 2**32)
-            pid = int(parent)
+def _ancestors(pid: int) -> Iterator[tuple[int, processes.Stat]]:
+    while pid and (process := processes.stat(pid)):
+        yield pid, process
+        pid = process.parent
 
 
 def _may_hold_a_pty(pid: int) -> bool:
     """Tell whether a process may have a pty master. The adopter of an orphaned shell has none."""
     try:
-        descriptors = list((PROC / f"{pid}/fd").iterdir())
+        descriptors = list((processes.PROC / f"{pid}/fd").iterdir())
     except OSError:
         # As with an xterm that is setgid.
         return True

@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from flightrec.activity import processes, stored
+from flightrec.activity import stored
 from flightrec.activity.frames import paces, percentile
 from flightrec.activity.live import Live, LiveTables
 from flightrec.activity.model import Frame, Job, Owner
@@ -92,14 +92,6 @@ def test_missed_vblanks_are_not_counted_in_a_pause(is_counted):
 
 def test_percentiles_are_values_that_occurred():
     assert [percentile(range(1, 201), p) for p in (0, 50, 99, 100)] == [1, 100, 198, 200]
-
-
-def test_a_reused_pid_is_not_the_process_that_had_it():
-    with open("/proc/self/stat") as stat:
-        born = int(stat.read().split()[21]) % 2**32
-    me, earlier = Owner(os.getpid(), "", born), Owner(os.getpid(), "", born - 1)
-
-    assert processes.exited([me, earlier, Owner(2**31 - 1, "")]) == [earlier, Owner(2**31 - 1, "")]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from flightrec.collect import fdinfo
-from flightrec.linux import autosuspend, drm_files, syscalls, timed_reads
+from flightrec.linux import autosuspend, drm_files, processes, syscalls, timed_reads
 from flightrec.model.evidence import Subject
 
 KIB, MIB, SECOND = 1 << 10, 1 << 20, 10**9
@@ -128,7 +128,7 @@ def machine(sysfs, tmp_path, monkeypatch):
     machine = FakeMachine(sysfs, tmp_path / "proc")
     clock = SimpleNamespace(monotonic=lambda: machine.now, sleep=machine.sleep)
     start = timed_reads._start
-    monkeypatch.setattr(drm_files, "PROC", machine.proc)
+    monkeypatch.setattr(processes, "PROC", machine.proc)
     monkeypatch.setattr(drm_files, "time", clock)
     monkeypatch.setattr(autosuspend, "time", clock)
     monkeypatch.setattr(syscalls, "character_device", machine.device_number)

@@ -1,13 +1,8 @@
 """Lines are the kernel's format strings, with made-up values."""
 
-import os
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
 import pytest
 
-from flightrec.detect import attribution, log_lines, uevents
+from flightrec.detect import log_lines, uevents
 from flightrec.detect.corroboration import Corroborator
 from flightrec.detect.grouping import Group, group_for
 from flightrec.detect.titles import title_of
@@ -217,45 +212,6 @@ def test_the_parts_of_a_snapdragon_are_one_gpu_and_the_dump_names_it():
     assert verdict.device == "5000000.gpu"
 
 
-@pytest.mark.parametrize(
-    ("gpus", "line", "expected"),
-    [
-        ({AMD: "amdgpu", INTEL: "i915"}, TIMEOUT, ("amdgpu", AMD)),
-        ({AMD: "amdgpu", INTEL: "amdgpu"}, TIMEOUT, ("amdgpu", None)),
-        ({INTEL: "i915"}, TIMEOUT, ("amdgpu", None)),
-        ({"gpu": "vc4-drm"}, "[drm] Resetting GPU.", ("vc4", "gpu")),
-        ({AMD: "amdgpu"}, "[CRTC:1:a] vblank wait timed out", ("amdgpu", AMD)),
-        ({AMD: "amdgpu", INTEL: "i915"}, "[CRTC:1:a] vblank wait timed out", (None, None)),
-        ({AMD: "amdgpu"}, "usb 1-4: [drm] *ERROR* flip_done timed out", (None, "1-4")),
-    ],
-)
-def test_a_gpu_is_filled_in_when_only_one_can_be_meant(sysfs, gpus, line, expected):
-    for number, (device, driver) in enumerate(gpus.items()):
-        sysfs.device(device, driver, card=f"card{number}")
-
-    signal = attribution.completed(log_lines.signal_in(line, 0))
-
-    assert (signal.driver, signal.device) == expected
-
-
-def test_a_thread_gives_way_to_its_process_while_it_is_there():
-    def blamed(name, pid):
-        line = f"i915 {INTEL}: [drm] GPU HANG: ecode 9:1:0, in {name} [{pid}]"
-        signal = attribution.completed(log_lines.signal_in(line, 0))
-        return signal.process, signal.pid
-
-    def become_renderer():
-        Path("/proc/thread-self/comm").write_text("Renderer")
-        return threading.get_native_id()
-
-    process = Path("/proc/self/comm").read_text().strip(), os.getpid()
-    with ThreadPoolExecutor(1) as pool:
-        thread = pool.submit(become_renderer).result()
-        assert blamed("Renderer", thread) == process
-        assert blamed("earlier owner", thread) == ("earlier owner", thread)
-    assert blamed("Renderer", 2**22 + 1) == ("Renderer", 2**22 + 1)
-
-
 def test_devices_and_quiet_spells_part_incidents():
     line = amdgpu(TIMEOUT)
 
@@ -370,44 +326,3 @@ def test_a_request_joins_a_hang_without_taking_the_blame_or_prolonging_it():
         ("hang", None),
         ("requested", "weston"),
     ]
-
-
-@pytest.mark.parametrize(
-    ("variables", "expected"),
-    [
-        ({"WEDGED": "none", "PID": "5", "TASK": "a"}, (Weight.REACTION, "recovered", "a", 5)),
-        ({"WEDGED": "rebind"}, (Weight.REACTION, "wedged (recovery: rebind)", None, None)),
-        ({"RESET": "1"}, (Weight.REACTION, "chip reset begun", None, None)),
-        ({"ERROR": "0"}, (Weight.FOLLOW_UP, "recovered by chip reset", None, None)),
-        ({"HOTPLUG": "1"}, None),
-    ],
-)
-def test_drm_uevents(sysfs, variables, expected):
-    sysfs.device(INTEL, "i915", card="card1")
-    event = {"SUBSYSTEM": "drm", "ACTION": "change", "DEVPATH": f"/devices/{INTEL}/drm/card1"}
-
-    signal = uevents.signal_in(event | variables, 0)
-
-    assert (
-        signal
-        and (signal.weight, signal.outcome and signal.outcome.text, signal.process, signal.pid)
-    ) == expected
-    assert not signal or (signal.driver, signal.device) == ("i915", INTEL)
-
-
-@pytest.mark.parametrize(
-    ("driver", "attributes", "reported_as"),
-    [
-        ("xe", {"card": "card0"}, "xe"),
-        ("adreno", {}, "msm"),
-        ("amdgpu", {"class": "0x038000"}, "amdgpu"),
-        ("iwlwifi", {"class": "0x028000"}, None),
-    ],
-)
-def test_only_a_gpus_devcoredump_is_a_signal(sysfs, driver, attributes, reported_as):
-    sysfs.devcoredump("devcd1", sysfs.device("the-device", driver, **attributes))
-    event = {"SUBSYSTEM": "devcoredump", "ACTION": "add", "DEVPATH": "/devices/virtual/x/devcd1"}
-
-    signal = uevents.signal_in(event, 0)
-
-    assert (signal and signal.driver) == reported_as

@@ -29,7 +29,8 @@ WESTON = {"process": "weston", "pid": 7}
 
 
 def traced(**boot):
-    report = {"notice": NOTICE, "notes": [], "incident": None, "boots": [{"timeline": [], **boot}]}
+    empty = {"timeline": [], "jobs": [], "frames": [], "recorded_until": None, "left_out": {}}
+    report = {"notice": NOTICE, "notes": [], "incident": None, "boots": [empty | boot]}
     out = io.BytesIO()
     write_trace(json.loads(json.dumps(report)), out)
     return Trace(out.getvalue())

@@ -17,6 +17,7 @@ import pytest
 
 from flightrec.activity.model import DRIVER, Activity, Buffer, Frame, Job, Owner
 from flightrec.activity.pmu import EngineLoad
+from flightrec.linux import processes
 from flightrec.model.system import System
 from flightrec.redact import Redactor, unredacted
 from flightrec.top import charts, figures, history, layout, terminal
@@ -208,11 +209,11 @@ PTS0, PTS1, TTY1 = os.makedev(136, 0), os.makedev(136, 1), os.makedev(4, 1)
     ],
 )
 def test_the_terminal_is_found_among_the_ancestors(tmp_path, monkeypatch, ancestors, found):
-    monkeypatch.setattr(terminal, "PROC", tmp_path)
+    monkeypatch.setattr(processes, "PROC", tmp_path)
     lineage = [("flightrec", ancestors[0][1]), *ancestors]
     for pid, (name, tty) in enumerate(lineage, 100):
         (tmp_path / f"{pid}/fd").mkdir(parents=True)
-        (tmp_path / f"{pid}/stat").write_text(f"{pid} ({name}) S {pid + 1} 1 1 {tty} -1 0\n")
+        (tmp_path / f"{pid}/stat").write_text(f"{pid} ({name}) S {pid + 1} 1 1 {tty}{' 0' * 20}\n")
         (tmp_path / f"{pid}/fd/5").symlink_to("/dev/null" if name == "weston" else "/dev/ptmx")
     names = [name for name, _ in lineage]
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
-from ...errors import FlightrecError
+from ...errors import FlightrecError, explaining
 from ...linux import clock
 from ...linux.changed_settings import ChangedSettings, write
 from ...linux.gpus import DEBUG_PARAMETER
@@ -77,16 +77,13 @@ class KmsgBackend:
         self._keep(is_backlog=True)
 
     def set_mask(self, mask: int) -> None:
-        try:
+        with (
+            explaining("cannot set drm.debug", "Run the daemon as root."),
+            suppress(FileNotFoundError),
+        ):
             self.prepare()
             if self._was is not None:
                 write(DEBUG_PARAMETER, str(self._was | for_kernel(mask)))
-        except FileNotFoundError:
-            pass
-        except OSError as error:
-            raise FlightrecError(
-                f"cannot set drm.debug: {error.strerror}", "Run the daemon as root."
-            ) from None
         self._mask = mask
 
     def stop(self) -> None:

@@ -14,7 +14,7 @@ from ...children import PACKAGE_PARENT, Child, module_command
 from ...collect import monitors
 from ...collect.reads import Read
 from ...collect.table import Collector, Files
-from ...linux import gpus
+from ...linux import gpus, processes
 from ...model import codec
 from ...model.evidence import MONITORS, Evidence, Subject
 from ...model.system import Gpu
@@ -95,17 +95,13 @@ class Collectors:
                     if await children.finish(child, seconds):
                         return _Output(bytes(child.stdout), child.failure)
                     # What waits on a driver's lock is no better off for another try.
-                    is_overdue = not _is_blocked(child.pid)
+                    is_overdue = not ((it := processes.stat(child.pid)) and it.state == "D")
                     return _Output(b"", f"no answer within {seconds:g} s", is_overdue)
                 finally:
                     if child.status is None:
                         self._stuck[key] = child
         except OSError as error:
             return _Output(b"", error.strerror)
-
-
-def _is_blocked(pid: int) -> bool:
-    return (gpus.attribute(Path(f"/proc/{pid}/stat")) or "").rpartition(") ")[2].startswith("D")
 
 
 def _limit(read: Read) -> int:

@@ -11,11 +11,11 @@ from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import trio
 
 from ...errors import FlightrecError
+from ...linux import processes
 
 GROUP = "flightrec"
 
@@ -42,14 +42,12 @@ class Peer:
     @classmethod
     def of(cls, connection: socket.socket) -> "Peer":
         pid, uid, gid = credentials(connection)
-        groups, name = {gid}, None
+        groups = {gid}
         with suppress(OSError):
             groups.update(
                 array("I", connection.getsockopt(socket.SOL_SOCKET, _SO_PEERGROUPS, _GROUPS_BYTES))
             )
-        with suppress(OSError):
-            name = Path(f"/proc/{pid}/comm").read_text(errors="backslashreplace")[:-1]
-        return cls(pid, uid, frozenset(groups), name)
+        return cls(pid, uid, frozenset(groups), processes.name(pid))
 
 
 class _GroupLookup:

@@ -3,12 +3,11 @@
 import math
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from ...drivers import usual_name
 from ...ebpf.commits import Commit, Commits
 from ...ebpf.stuck import StuckCommit
-from ...linux import gpus
+from ...linux import gpus, processes
 from ...model.evidence import Evidence
 from ...model.incident import COMMIT_STALLED, Kind, ProcessRole
 from ...model.outcomes import recovered
@@ -25,7 +24,6 @@ _COMPLETED = recovered("recovered: the commit completed")
 # A DisplayPort MST hub gets 4 s to answer each message, and a mode set sends several.
 MST_STALL_NS = 30 * SECOND
 _MST_WAITS = ("drm_dp_mst_wait_tx_reply", "drm_dp_check_act_status")
-PROC = Path("/proc")
 
 
 class StallWatch(Source):
@@ -91,7 +89,8 @@ class StallWatch(Source):
             COMMIT_STALLED,
             driver=usual_name(gpu.driver) if gpu else None,
             device=gpu.device if gpu else None,
-            process=_process_name(commit),
+            # Compositors commit from a thread with a name of its own.
+            process=processes.name(commit.pid) or commit.name,
             pid=commit.pid,
             process_role=ProcessRole.COMMITTER,
         )
@@ -122,18 +121,14 @@ class StallWatch(Source):
 
 def _is_mst_awaited(commit: Commit) -> bool:
     """A commit that does not block runs in some kernel worker, so every process is asked."""
-    places = (*PROC.glob(f"{commit.pid}/task/*/wchan"), *PROC.glob("[0-9]*/wchan"))
+    patterns = f"{commit.pid}/task/*/wchan", "[0-9]*/wchan"
+    places = (place for pattern in patterns for place in processes.PROC.glob(pattern))
     return any((gpus.attribute(place) or "").startswith(_MST_WAITS) for place in places)
 
 
 def _gpu(card: str | None) -> Gpu | None:
     candidates = [gpu for gpu in gpus.all_gpus() if card in (None, gpu.card)]
     return candidates[0] if len(candidates) == 1 else None
-
-
-def _process_name(commit: Commit) -> str:
-    """Compositors commit from a thread with a name of its own."""
-    return gpus.attribute(Path(f"/proc/{commit.pid}/comm")) or commit.name
 
 
 SOURCE = StallWatch

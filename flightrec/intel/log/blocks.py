@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...errors import FlightrecError
+from ...errors import FlightrecError, explaining
 
 FORMAT = 1
 _MAKE_ONE = "Make one with: flightrec intel log -o FILE -- PROGRAM"
@@ -85,11 +85,8 @@ class BlockReader:
 
     def _fill(self, size: int) -> bool:
         while len(self._buffer) < size and not self._at_end:
-            try:
+            with explaining(f"cannot read {self._name}", "Check the file and its disk."):
                 data = self._file.read1(_READ_SIZE)
-            except OSError as error:
-                cause = f"cannot read {self._name}: {error.strerror}"
-                raise FlightrecError(cause, "Check the file and its disk.") from None
             self._buffer += data
             self._at_end = not data
         return len(self._buffer) >= size

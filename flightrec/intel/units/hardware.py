@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...errors import FlightrecError
+from ...errors import FlightrecError, explaining
 from .device import Device
 
 # Held back while the GPU is kept awake, so that it is released before they take effect.
@@ -31,13 +31,11 @@ def mapped(device: Device, last_offset: int) -> Iterator[memoryview]:
 @contextmanager
 def awake(device: Device) -> Iterator[None]:
     """Hold forcewake. Use it only under the watchdog: a stopped process keeps the GPU awake."""
-    try:
+    with explaining(
+        f"cannot wake {device.path.name} through {device.forcewake}",
+        "If the GPU has failed, run `flightrec dump` for a report.",
+    ):
         forcewake = os.open(device.forcewake, os.O_RDONLY)
-    except OSError as error:
-        raise FlightrecError(
-            f"cannot wake {device.path.name} through {device.forcewake}: {error.strerror}",
-            "If the GPU has failed, run `flightrec dump` for a report.",
-        ) from None
     try:
         yield
     finally:

@@ -15,22 +15,20 @@ _TIMELINE = Track("timeline")
 def write_trace(report: TracedReport, out: BinaryIO) -> None:
     # Each boot has a clock of its own, so a trace can hold only one.
     boot, writer = report["boots"][-1], TraceWriter(out)
-    # Earlier releases recorded neither.
-    jobs, frames = boot.get("jobs") or [], boot.get("frames") or []
-    until = boot.get("recorded_until") or 0
+    until = boot["recorded_until"] or 0
 
     firsts = [entry["time"] for entry in boot["timeline"][:1]]
     incident = report["incident"]
     missing = [f"missing: {what}" for what in (incident["missing"] if incident else ())]
     left_out = [
         f"left out by redaction: {counted(count, 'log line')} ({subsystem})"
-        for subsystem, count in boot.get("left_out", {}).items()
+        for subsystem, count in boot["left_out"].items()
     ]
     for text in (report["notice"], *report["notes"], *missing, *left_out):
         writer.instant(Track("notes", _TIMELINE), _ns(min(firsts, default=until)), text)
     _write_timeline(writer, boot["timeline"], report["notice"])
-    _write_jobs(writer, jobs, _ns(until))
-    for frame in frames:
+    _write_jobs(writer, boot["jobs"], _ns(until))
+    for frame in boot["frames"]:
         _write_frame(writer, frame)
 
 

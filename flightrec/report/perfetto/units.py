@@ -51,14 +51,14 @@ class UnitsTrace(TraceWriter):
         boot = report["boots"][-1]
         jobs = [
             job
-            for job in boot.get("jobs") or []
+            for job in boot["jobs"]
             if (job["queued"] or job["started"] or start) <= end
             and (job["completed"] or job["retired"] or end) >= start
         ]
-        frames = [frame for frame in boot.get("frames") or [] if start <= frame["flipped"] <= end]
+        frames = [frame for frame in boot["frames"] if start <= frame["flipped"] <= end]
         timeline = [entry for entry in boot["timeline"] if start <= entry["time"] <= end]
         boot = boot | {"jobs": jobs, "frames": frames, "timeline": timeline}
-        boot["recorded_until"] = boot.get("recorded_until") or end
+        boot["recorded_until"] = boot["recorded_until"] or end
         write_trace(report | {"boots": [boot]}, self._out)
         return len(jobs) + len(frames)
 

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from flightrec.daemon.runtime_state import RuntimeState
-from flightrec.daemon.watch import Watch, commits
+from flightrec.daemon.watch import Watch
 from flightrec.daemon.watch.commits import StallWatch
 from flightrec.ebpf.commits import Commit
+from flightrec.linux import processes
 from flightrec.model.evidence import Evidence
 from flightrec.model.signals import Weight
 from flightrec.units import SECOND
@@ -126,7 +127,7 @@ def test_a_freeze_gets_its_outcome_from_the_next_daemon(kernel, tmp_path):
 def test_a_commit_that_waits_for_an_mst_hub_gets_longer(
     kernel, tmp_path, monkeypatch, waiter, seconds, is_freeze
 ):
-    monkeypatch.setattr(commits, "PROC", tmp_path)
+    monkeypatch.setattr(processes, "PROC", tmp_path)
     (tmp_path / waiter).mkdir(parents=True)
     (tmp_path / waiter / "wchan").write_text("drm_dp_mst_wait_tx_reply.isra.0")
     commit(kernel, 0)

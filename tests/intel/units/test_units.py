@@ -247,6 +247,7 @@ def test_raw_counters_line_up_with_the_jobs_of_their_time(gpu, clock, units, tmp
         return stages | names | {"seqno": 1, "context": 1, "error": 0}
 
     boot = {"timeline": [], "jobs": [job(99, 99.5), job(100.003, 100.006), job(101, 102)]}
+    boot |= {"frames": [], "recorded_until": None, "left_out": {}}
     report = {"boots": [boot], "incident": None, "notice": "notice", "notes": []}
     monkeypatch.setattr(reading, "json_report", lambda *_, now: report)
     clock.drive = lambda ms: gpu.set(RENDER, IDLE ^ VS * (3 <= ms < 6))
