@@ -28,7 +28,10 @@ def module_command(module: str, *arguments: str) -> list[str]:
 
 
 class Child:
-    """A process and its output so far. Its fileno() is readable when read() has work to do."""
+    """Holds a process and its output so far.
+
+    Its fileno() is readable when read() has work to do.
+    """
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
         """Takes Popen's options, and raises OSError if the program cannot be started."""

@@ -52,17 +52,17 @@ def trigger(reason: str, *, wait: bool = False) -> str:
 
 
 def mark_nowait(text: str) -> None:
-    """As flightrec_mark() in C: never blocks, never raises, and does not say if it was heard."""
+    """Marks as flightrec_mark() does in C: it never blocks, raises, or says if it was heard."""
     _send_one_way(b"mark", text)
 
 
 def trigger_nowait(reason: str) -> None:
-    """As flightrec_trigger() in C. The process may die as soon as this returns."""
+    """Triggers as flightrec_trigger() does in C. The process may die as soon as this returns."""
     _send_one_way(b"trigger", reason)
 
 
 def status() -> Json:
-    """What `flightrec status --json` prints."""
+    """Returns what `flightrec status --json` prints."""
     return call({"command": "status"}, should_wait=lambda _: False)
 
 

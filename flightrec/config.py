@@ -1,4 +1,4 @@
-"""The daemon's settings: defaults, then an optional TOML file, then the command line."""
+"""Reads the daemon's settings: defaults, then an optional TOML file, then the command line."""
 
 import os
 import shlex
@@ -120,7 +120,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
 
 
 def load(path: Path | None = None, flags: Mapping[str, object] | None = None) -> Config:
-    """The default file may be absent. One that is named must exist."""
+    """Reads the settings. The default file may be absent, but one that is named must exist."""
     settings = {}
     if path or DEFAULT_PATH.exists():
         settings = _from_file(path or DEFAULT_PATH)

@@ -1,4 +1,4 @@
-"""Files that are either whole or absent after a power cut: synced first, and named after."""
+"""Writes files that are whole or absent after a power cut: synced first, and named after."""
 
 import json
 import os
@@ -18,7 +18,7 @@ def sync_directory(path: Path) -> None:
 
 
 class Draft:
-    """A file that is being written under a hidden name."""
+    """Writes a file under a hidden name, until it is published."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._hidden = path, path.with_name(f".{path.name}")
@@ -35,7 +35,7 @@ class Draft:
         sync_directory(self._path.parent)
 
     def discard(self) -> None:
-        """Does nothing after publish()."""
+        """Removes the draft, unless it has been published."""
         with suppress(OSError):
             self.file.close()
         self._hidden.unlink(missing_ok=True)
@@ -65,7 +65,7 @@ def copy_into(path: Path, source: BinaryIO) -> None:
 
 
 def read_own_json(path: Path) -> Any:
-    """For what root will act on. Raises PermissionError if anyone else could have written it."""
+    """Reads JSON that root will act on. Raises PermissionError if others could write it."""
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
         if status.st_uid != os.geteuid() or status.st_mode & 0o022:

@@ -1,11 +1,11 @@
-"""The one kind of failure that is shown to people without a traceback."""
+"""Defines the one kind of failure that is shown to people without a traceback."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class FlightrecError(Exception):
-    """What went wrong, and what to do about it."""
+    """Says what went wrong, and what to do about it."""
 
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
@@ -20,7 +20,7 @@ class FlightrecError(Exception):
 
 
 class NoDaemonError(FlightrecError):
-    """Nothing listens on the socket."""
+    """Says that nothing listens on the socket."""
 
 
 @contextmanager

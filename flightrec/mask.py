@@ -1,4 +1,4 @@
-"""Which categories of DRM debug message to record. The bits are drm.debug's."""
+"""Says which categories of DRM debug message to record. The bits are drm.debug's."""
 
 import re
 
@@ -43,8 +43,11 @@ def parse_mask(text: str) -> int:
 
 
 def for_kernel(mask: int) -> int:
-    """What to write to drm.debug or drm.trace. There `state` also has the whole atomic state of
-    each blocking commit dumped to the kernel log, so it is left out if it came with the default."""
+    """Gives what to write to drm.debug or drm.trace.
+
+    There `state` also has the whole atomic state of each blocking commit dumped to the kernel log,
+    so it is left out if it came with the default.
+    """
     has_it_on_purpose = mask in (ALL, PRESETS["chromeos-debug"]) or mask & DEFAULT != DEFAULT
     return mask if has_it_on_purpose else mask & ~_NAMES["state"]
 

@@ -11,7 +11,7 @@ _JOURNAL = "journalctl -u flightrec"
 
 
 class StartingError(NoDaemonError):
-    """The daemon does not listen yet, but is on its way."""
+    """Says that the daemon does not listen yet, but is on its way."""
 
     # How often systemd has restarted it, if that is known.
     restarts: int | None = None
@@ -76,7 +76,7 @@ def _starting(path: str, state: str = "starting") -> StartingError:
 
 
 def _is_claimed(path: str) -> bool:
-    """A daemon holds the lock from its first moment. Trying the lock could keep one from it."""
+    """Says whether a daemon holds the lock, without trying it, which could keep one from it."""
     with suppress(OSError), open("/proc/locks") as locks:
         lock = os.stat(f"{path}.lock")
         file = f" {os.major(lock.st_dev):02x}:{os.minor(lock.st_dev):02x}:{lock.st_ino} "

@@ -1,4 +1,4 @@
-"""Text on its way to a terminal or a report."""
+"""Prepares text on its way to a terminal or a report."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -13,12 +13,12 @@ def printable(text: str) -> str:
 
 
 def lines_of(text: str) -> list[str]:
-    """Only a line feed ends a line."""
+    """Splits a text at its line feeds, and at nothing else."""
     return text.rstrip("\n").split("\n")
 
 
 def labelled(rows: Iterable[tuple[str, str]]) -> str:
-    """Two columns. A label that repeats is shown once."""
+    """Lays rows out in two columns. A label that repeats is shown once."""
     lines, previous = [], None
     for label, value in rows:
         shown = "" if label == previous else printable(label)
@@ -39,5 +39,5 @@ def aligned(rows: Sequence[Sequence[str]], right: range = range(0)) -> Iterator[
 
 
 def process_text(name: str | None, pid: int | None) -> str:
-    """Empty if neither is known."""
+    """Names a process and its pid, or gives nothing if neither is known."""
     return ", ".join(filter(None, (name, f"pid {pid}" if pid else None)))

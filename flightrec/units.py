@@ -1,4 +1,4 @@
-"""Sizes and durations, as people type and read them."""
+"""Parses and formats sizes and durations, as people type and read them."""
 
 import re
 

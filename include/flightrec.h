@@ -9,7 +9,7 @@
  * empty text, and a text is cut at 1,024 bytes.
  *
  * Nothing comes back, by policy: no program may steer by the kernel's debug messages.
- * docs/compositors.md has the wire format. Names that end in an underscore are private.
+ * docs/reference/fr1.md has the wire format. Names that end in an underscore are private.
  */
 #ifndef FLIGHTREC_H
 #define FLIGHTREC_H

@@ -1,1 +1,1 @@
-"""Buffers, jobs and frames, with their owners and times. None of it comes from debug strings."""
+"""Records buffers, jobs and frames, with their owners and times, without debug strings."""

@@ -1,4 +1,4 @@
-"""Which kernel functions each kind of activity is seen through.
+"""Lists the kernel functions through which each kind of activity is seen.
 
 None of these is small enough to be inlined into the callers that matter, or it is called from
 another source file, which comes to the same unless the kernel was built with LTO. The status says

@@ -1,4 +1,4 @@
-"""The pace of each CRTC."""
+"""Works out each CRTC's pace: frame times, latencies and missed vblanks."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,7 +33,7 @@ def paces(frames: Iterable[Frame]) -> Iterator[Pace]:
 
 
 def pace_of(frame: Frame, previous: Frame | None) -> Pace:
-    """`previous` is the frame before it on the same CRTC."""
+    """Times a frame against `previous`, the one before it on the same CRTC."""
     latency = None if frame.committed is None else frame.flipped - frame.committed
     is_counted = frame.sequence is not None
     if not previous or (frame.committed or frame.flipped) - previous.flipped > PAUSE_NS:
@@ -48,7 +48,7 @@ def pace_of(frame: Frame, previous: Frame | None) -> Pace:
 
 
 def percentile(ordered: Sequence[int], percent: float) -> int:
-    """By nearest rank, so that it is a time which occurred."""
+    """Gives a percentile by nearest rank, so that it is a time which occurred."""
     return ordered[max(math.ceil(len(ordered) * percent / 100) - 1, 0)]
 
 

@@ -102,7 +102,7 @@ class LiveTables:
 
 
 class Live:
-    """For `flightrec top`."""
+    """Reads the tables again and again, for `flightrec top`."""
 
     def __init__(self, fd: int) -> None:
         self._tables = LiveTables(fd)
@@ -110,8 +110,7 @@ class Live:
         self._given: set[tuple[object, ...]] = set()
 
     def read(self) -> Activity:
-        """Every unfinished job and live buffer, and the frames and finished jobs that no earlier
-        call gave."""
+        """Gives the unfinished jobs and live buffers, and the new frames and finished jobs."""
         copy = io.BytesIO()
         self._index = self._tables.copy(copy, self._index)
         activity = stored.read([(copy.getbuffer(), self._index)])

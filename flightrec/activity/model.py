@@ -1,11 +1,14 @@
-"""What the activity probes record. Times are CLOCK_MONOTONIC nanoseconds, or None if not seen."""
+"""Defines what the activity probes record.
+
+Times are CLOCK_MONOTONIC nanoseconds, or None if not seen.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
 class Owner(NamedTuple):
-    """A process, as it was when it acted. Pid 0 is the driver itself."""
+    """Names a process as it was when it acted. Pid 0 is the driver itself."""
 
     pid: int
     name: str
@@ -38,12 +41,12 @@ class Job(NamedTuple):
 
     @property
     def key(self) -> tuple[int, int]:
-        """The same at every stage."""
+        """Identifies the job, and stays the same at every stage."""
         return self.queued, self.context
 
     @property
     def ended(self) -> int | None:
-        """A job can be dropped without completing."""
+        """Gives when the job completed, or when it was dropped without completing."""
         return self.completed or self.retired
 
 

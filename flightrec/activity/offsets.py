@@ -1,4 +1,4 @@
-"""Where this kernel keeps what the probes read."""
+"""Finds, in BTF, the offsets of the struct fields that the probes read."""
 
 from ..ebpf.tables import ALL_OFFSETS
 from ..linux import btf
@@ -19,7 +19,7 @@ _NAMES = {
 
 
 class Offsets:
-    """In the notation of tables.OFFSETS. The kernel's own BTF is large, and is read once."""
+    """Gives offsets by their names in tables.OFFSETS. The kernel's own BTF is read only once."""
 
     def __init__(self) -> None:
         self._built_in = _offsets(btf.find([btf.DIRECTORY / "vmlinux"], _NAMES))

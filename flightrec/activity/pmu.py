@@ -1,4 +1,4 @@
-"""The load of each engine, from i915's perf PMU.
+"""Measures the load of each engine, with i915's perf PMU.
 
 Its events never wake the GPU. But they hold the module, so they are open only while a client of
 the GPU holds it anyway, and only on a kernel that takes them back when the driver is unbound.
@@ -51,7 +51,7 @@ class EngineMeter:
         self._watcher: threading.Thread | None = None
 
     def sample(self) -> list[EngineLoad]:
-        """Each engine's load since the previous call."""
+        """Gives each engine's load since the previous call."""
         pmus = list(_pmus())
         clients = drm_files.survey().files if pmus else {}
         loads, notes = [], []
@@ -103,7 +103,7 @@ class EngineMeter:
             events.close()
 
     def _watch(self) -> None:
-        """A script that stops the compositor and unloads the driver does not wait for a sample."""
+        """Closes the events when their last client goes, as a script may unload the driver next."""
         while True:
             time.sleep(_WATCH_SECONDS)
             with self._lock:
@@ -116,7 +116,7 @@ class EngineMeter:
 
 
 class _Events:
-    """The open events of one PMU."""
+    """Holds the open events of one PMU."""
 
     def __init__(self, pmu: _Pmu, clients: list[DrmFile]) -> None:
         self._pmu, self.clients = pmu, clients
@@ -139,7 +139,7 @@ class _Events:
         return loads
 
     def _read(self) -> dict[str, tuple[int, int]]:
-        """Each engine's busy time, and when it was read."""
+        """Gives each engine's busy time, and when it was read."""
         return {name: (_count(fd), time.monotonic_ns()) for name, fd in self._engines.items()}
 
     def _open(self, event: Path) -> int:

@@ -140,7 +140,7 @@ class Probes:
             yield _NO_EXISTING_BUFFERS
 
     def missed_calls(self) -> int | None:
-        """None if this kernel does not count them."""
+        """Counts the calls that the kernel skipped, or gives None if it does not count them."""
         links: dict[str, list[int]] = {}
         for feature in self.working():
             attached = (p.function for p in feature.probes if p.function in self._fds)

@@ -1,4 +1,4 @@
-"""Reads the copy of the tables that a snapshot holds (docs/formats.md)."""
+"""Reads the copy of the tables that a snapshot holds (docs/reference/formats.md)."""
 
 import functools
 import struct
@@ -23,7 +23,7 @@ _NO_CARD = 0xFFFF
 
 
 def read(copies: Sequence[Copy]) -> Activity:
-    """Of one boot, oldest first. The buffers are the last one's."""
+    """Merges one boot's copies, given oldest first. The buffers are the last one's."""
     all_jobs: dict[tuple[int, int], Job] = {}
     all_frames: set[Frame] = set()
     for copy in copies:
@@ -43,7 +43,7 @@ def read(copies: Sequence[Copy]) -> Activity:
 
 
 def jobs(copy: Copy) -> Iterator[Job]:
-    """A job can come twice, and then the second has the later stages."""
+    """Yields the jobs. One can come twice, and then the second has the later stages."""
     for table in ("open_jobs", "ended_jobs"):
         for fields in _JOB.iter_unpack(_table(copy, table)):
             queued, started, completed, retired, context, seqno = fields[:6]
@@ -95,7 +95,7 @@ def buffers(copy: Copy) -> list[Buffer]:
 
 
 def owners(copy: Copy) -> set[Owner]:
-    """Every process that the copy names, without the memory that all its records would take."""
+    """Gives every process that the copy names, without holding all its records in memory."""
     found = {job.owner for job in jobs(copy)}
     found.update(frame.owner or DRIVER for frame in frames(copy))
     for fields in _BUFFER.iter_unpack(_table(copy, "buffers")):

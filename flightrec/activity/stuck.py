@@ -17,14 +17,14 @@ def is_unfinished(job: Job, time: int) -> bool:
 
 
 def running_since(job: Job) -> int | None:
-    """None for one that still waits its turn, and so can have hung nothing."""
+    """Gives when the job began to run, or None if it still waits and so has hung nothing."""
     return job.queued if job.family == "virtio" else job.started
 
 
 def stuck_job(
     jobs: Iterable[Job], time: int, *, least_ns: int = OTHERWISE_NS, signal: str = ""
 ) -> Job | None:
-    """Of those that had run for `least_ns` at `time`. `signal` is the kernel's complaint."""
+    """Picks among the jobs that had run for `least_ns` at `time`. `signal` is the log's line."""
 
     def is_suspect(job: Job) -> bool:
         since = running_since(job)

@@ -1,4 +1,4 @@
-"""The daemon's side of the activity tables: keeps the probes current, and takes copies."""
+"""Keeps the activity probes current for the daemon, and takes copies of their tables."""
 
 import functools
 import threading
@@ -25,7 +25,7 @@ _SCHEDULER_USERS = Path("/sys/module/gpu_sched/holders")
 
 
 class Tracker:
-    """One that cannot record does nothing, and its status says why."""
+    """Records jobs, frames and buffers. If it cannot, it does nothing, and its status says why."""
 
     def __init__(self) -> None:
         self._probes: Probes | None = None
@@ -51,7 +51,7 @@ class Tracker:
 
     @property
     def tables(self) -> int | None:
-        """The descriptor that LiveTables takes."""
+        """Gives the descriptor that LiveTables takes."""
         return self._fds[TABLES] if self._probes else None
 
     def refresh(self) -> None:
@@ -70,7 +70,7 @@ class Tracker:
             )
 
     def _end_jobs_of_lost_cards(self, probes: Probes) -> None:
-        """A driver that is unbound may leave fences that will never signal."""
+        """Ends the jobs of a driver that was unbound, whose fences may never signal."""
         known, slots = gpus.card_inodes(), probes.header.card_inodes
         if set(slots) - {0, *known}:
             old = (card for card in gpus.cards() if _inode(card) in slots)

@@ -1,4 +1,4 @@
-"""What a source of DRM debug messages must provide."""
+"""Defines what a source of DRM debug messages must provide."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -60,7 +60,7 @@ class Backend(Protocol):
 
 
 class Recording(Protocol):
-    """A snapshot, opened for reading."""
+    """Reads the ring in a snapshot."""
 
     # Records that a writer changed while they were copied.
     torn: int
@@ -69,15 +69,18 @@ class Recording(Protocol):
     gaps: list[tuple[int, str]]
 
     def entries(self, routine_limit: int | None) -> Iterator[Entry]:
-        """Every rare message and the last `routine_limit` routine ones, oldest first."""
+        """Yields every rare message and the last `routine_limit` routine ones, oldest first."""
 
     def routine_time(self, index: int) -> int: ...
 
 
 @runtime_checkable
 class LogRecording(Recording, Protocol):
-    """One whose messages are kernel log lines. It has no entries() of its own: the timeline
-    merges its lines with the log's by sequence number, so that none shows twice."""
+    """Reads a ring whose messages are kernel log lines.
+
+    It has no entries() of its own: the timeline merges its lines with the log's by sequence number,
+    so that none shows twice.
+    """
 
     # The sequence numbers for which it stands in.
     log_spans: list[range]

@@ -1,4 +1,4 @@
-"""What the loaded drivers say in ways that a backend does not hear, and how to hear it."""
+"""Lists what the loaded drivers say that a backend does not hear, and how to hear it."""
 
 import re
 from pathlib import Path
@@ -28,7 +28,7 @@ def loaded_drivers() -> list[str]:
 
 
 def of_kernel_mask(mask: int) -> list[str]:
-    """What a backend that sets drm.debug or drm.trace leaves out of the mask."""
+    """Says what a backend that sets drm.debug or drm.trace leaves out of the mask."""
     if for_kernel(mask) == mask:
         return []
     return [

@@ -156,7 +156,7 @@ class EbpfBackend:
         return int(self._state.rare_head + sum(bank.kept for bank in self.commits.shared.banks))
 
     def checkpoint(self, out: BinaryIO, after: Sequence[RingIndex]) -> EbpfIndex:
-        """A snapshot without the routine messages."""
+        """Takes a snapshot without the routine messages."""
         rare, routine_head = self._rings["rare"], self._state.routine_head
         since = ring.heads_in(ring.own_index(after), self._state.secret).get("rare", 0)
         rings: dict[str, RingCopy] = {

@@ -1,4 +1,4 @@
-"""The `flightrec` command. Each module adds one subcommand: it parses, calls and prints.
+"""Runs the `flightrec` command. Each module adds one subcommand: it parses, calls and prints.
 
 Every module is imported on every run, so each imports what is heavy only when it runs.
 """

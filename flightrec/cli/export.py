@@ -63,7 +63,7 @@ def _archive(arguments: argparse.Namespace, out: BinaryIO) -> None:
 
 
 def _trace(arguments: argparse.Namespace, out: BinaryIO) -> None:
-    """Made here from the JSON report, so it holds only what this user may read."""
+    """Makes the trace here from the JSON report, so that it holds only what this user may read."""
     from ..report.perfetto.conversion import write_trace
 
     write_trace(_report_to_trace(arguments), out)

@@ -44,7 +44,7 @@ def _tell(problem: FlightrecError) -> None:
 
 
 def _die_of(number: int) -> int:
-    """Die of the program's signal: a shell stops a script only if its child died of Ctrl-C."""
+    """Dies of the program's signal: a shell stops a script only if its child died of Ctrl-C."""
     import resource
     import signal
 

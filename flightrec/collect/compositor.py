@@ -1,4 +1,4 @@
-"""What user space adds to a report: the compositor, its Mesa and its journal lines."""
+"""Collects what user space adds to a report: the compositor, its Mesa and its journal lines."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The files of GPU drivers that may be read, and when.
+"""Decides which files of the GPUs' drivers may be read, and when.
 
 Reading the wrong file in debugfs resets the GPU, so drivers/ spells out every name and no directory
 is searched. docs/reference/debugfs.md gives the reasons for each, and for those that are absent.
@@ -34,7 +34,7 @@ def with_monitors(subject: Subject) -> tuple[list[Read], list[str]]:
 
 
 def reads(*, resetting: Collection[str] = ()) -> tuple[list[Read], list[str]]:
-    """The files that may be read now, and a sentence on each group that is passed over.
+    """Gives the files that may be read now, and a sentence on each group that is passed over.
 
     `resetting` are the devices that may be in a reset or dead. A GPU can fall asleep at any time,
     so the answer is for immediate use.
@@ -87,7 +87,7 @@ def _why_closed(dri: Path) -> str | None:
 
 
 def _existing(entry: DebugFile, card: str, directory: Path) -> Iterator[tuple[Read, int]]:
-    """Each file that `entry` stands for, with its mode."""
+    """Yields each file that `entry` stands for, with its mode."""
     for place in entry.directories:
         path = directory / place / entry.name
         try:
@@ -101,7 +101,7 @@ def _existing(entry: DebugFile, card: str, directory: Path) -> Iterator[tuple[Re
 
 
 def _obstacles(gpu: Gpu, device: Path, may_be_resetting: bool) -> dict[Needs, str]:
-    """The needs that are not met and why, the lasting reasons first."""
+    """Gives the needs that are not met and why, the lasting reasons first."""
     obstacles = {}
     if not drivers.named(gpu.driver).has_safe_state_hooks:
         obstacles[Needs.SAFE_STATE_HOOKS] = f"not known to be safe to read with {gpu.driver}"

@@ -1,4 +1,4 @@
-"""Each DRM client's engine time and memory, from /proc/PID/fdinfo.
+"""Reads each DRM client's engine time and memory, from /proc/PID/fdinfo.
 
 The keys are those of the kernel's Documentation/gpu/drm-usage-stats.rst.
 """
@@ -53,7 +53,7 @@ def clients(subject: Subject) -> Evidence:
 
 
 def scan(*, resetting: Collection[str] = ()) -> tuple[list[Client], list[str]]:
-    """The clients, and a sentence on each group that was left unread.
+    """Gives the clients, and a sentence on each group that was left unread.
 
     While an idle GPU is given time to fall asleep, its clients are those of the scan before.
     """
@@ -78,7 +78,7 @@ def scan(*, resetting: Collection[str] = ()) -> tuple[list[Client], list[str]]:
 
 
 def loads(before: list[Client], after: list[Client], elapsed_ns: int) -> list[ClientLoad]:
-    """The share of each kind of engine that each process used, over its clients in both scans."""
+    """Gives the share of each engine that each process used, over its clients in both scans."""
     earlier = {_identity(client): client["engines"] for client in before}
     shares: dict[tuple[str, int, str, str], float] = defaultdict(float)
     for client in after:
@@ -91,7 +91,7 @@ def loads(before: list[Client], after: list[Client], elapsed_ns: int) -> list[Cl
 
 
 class _Reading:
-    """One scan's reading of one GPU's clients."""
+    """Reads one GPU's clients, for one scan."""
 
     def __init__(self, gpu: Gpu, device: Path, may_be_resetting: bool) -> None:
         self._gpu, self._device, self._may_be_resetting = gpu, device, may_be_resetting
@@ -178,7 +178,7 @@ def _identity(client: Client) -> Hashable:
 
 
 def _user(holders: dict[int, Client]) -> Client:
-    """The holder that is least likely to have the descriptor only by brokering or inheritance."""
+    """Picks the holder least likely to have the descriptor only by brokering or inheritance."""
     users = [pid for pid in holders if pid != 1 and holders[pid]["process"] not in _BROKERS]
     if len(users) > 1:
         eldest = [pid for pid in users if int(processes.status(pid, "PPid") or 0) not in users]

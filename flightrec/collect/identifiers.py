@@ -1,4 +1,4 @@
-"""What identifies this machine and its people, so that a report can hide it.
+"""Collects what identifies this machine and its people, so that a report can hide it.
 
 Only local files, and attributes that the kernel answers from memory. So no NSS, which may ask a
 server; no listing of /home, which may be mounted on demand; and no USB or GPU attribute, which
@@ -56,7 +56,7 @@ def known() -> Identifiers:
 
 
 def _local_accounts() -> Iterator[tuple[str, str, str]]:
-    """The login, the full name and the home of each person."""
+    """Yields the login, the full name and the home of each person."""
     for line in _lines(ROOT / "etc/passwd"):
         match line.split(":"):
             case [login, _, uid, _, about, home, shell] if _is_person(uid):
@@ -65,14 +65,14 @@ def _local_accounts() -> Iterator[tuple[str, str, str]]:
 
 
 def _logged_in() -> Iterator[tuple[str, str, str]]:
-    """logind also knows those whose accounts are on a server."""
+    """Yields the people whom logind knows, among them those whose accounts are on a server."""
     for path in sorted(ROOT.glob("run/systemd/users/*")):
         if _is_person(path.name):
             yield _setting(path, "NAME"), "", ""
 
 
 def _network_mounts() -> Iterator[tuple[str, str]]:
-    """The source and the mount point of each, mounted now or not."""
+    """Yields the source and mount point of each network file system, mounted now or not."""
     for line in (*_lines(ROOT / "proc/self/mounts"), *_lines(ROOT / "etc/fstab")):
         match line.split():
             case [source, folder, kind, *_] if _NETWORK_FILE_SYSTEMS.fullmatch(kind):
@@ -94,20 +94,20 @@ def _plugged_inputs() -> Iterator[Path]:
 
 
 def _bluetooth_names() -> Iterator[str]:
-    """Those of the paired devices."""
+    """Yields the names of the paired Bluetooth devices."""
     for path in ROOT.glob("var/lib/bluetooth/*/*/info"):
         yield from (_setting(path, key) for key in ("Name", "Alias"))
 
 
 def _usb_serials() -> Iterator[str]:
-    """udev has a copy of them. A root hub's is its controller's bus address."""
+    """Yields USB serial numbers from udev's copy, but not a root hub's, which is a bus address."""
     for path in ROOT.glob("run/udev/data/c189:*"):
         if _setting(path, "E:ID_VENDOR_ID") != "1d6b":
             yield _setting(path, "E:ID_SERIAL_SHORT")
 
 
 def _wifi_names() -> Iterator[str]:
-    """From the names of the files alone, since they hold the passwords."""
+    """Yields the networks' names from the names of their files alone, which hold passwords."""
     for pattern in ("etc/NetworkManager/system-connections/*.nmconnection", "var/lib/iwd/*.psk"):
         yield from (path.stem for path in ROOT.glob(pattern))
 

@@ -1,4 +1,4 @@
-"""Mesa's version, from the libraries that a process has mapped. A Flatpak's is not the host's."""
+"""Finds Mesa's version in the libraries that a process has mapped, as a Flatpak has its own."""
 
 import os
 import re
@@ -77,7 +77,7 @@ def of_process(pid: int, name: str | None) -> Evidence:
 
 
 def installed(why: str) -> Evidence:
-    """`why` says why the version that was in use is not known."""
+    """Gives the installed version. `why` says why the one that was in use is not known."""
     evidence = Evidence()
     for version, names in packages.of_mesa().items():
         evidence.mesa = evidence.mesa or f"{version} (installed)"
@@ -97,7 +97,7 @@ def _version_in(process: Path, mapping: re.Match[str]) -> str | None:
 
 
 def _parts(path: Path) -> Iterator[bytes]:
-    """They overlap, so that no version is cut in two."""
+    """Yields the file in parts that overlap, so that no version is cut in two."""
     # The process chose this file, and merely opening a device can do harm.
     handle = os.open(path, os.O_PATH)
     try:

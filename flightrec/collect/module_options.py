@@ -1,4 +1,4 @@
-"""How the graphics modules were configured."""
+"""Finds how the graphics modules were configured."""
 
 import textwrap
 from pathlib import Path
@@ -24,7 +24,10 @@ def _names() -> list[str]:
 
 
 def options() -> list[str]:
-    """Those that someone set in modprobe.d. The kernel's command line has the others."""
+    """Lists the options that someone set in modprobe.d.
+
+    The kernel's command line has the others.
+    """
     files = {p.name: p for d in reversed(MODPROBE_DIRECTORIES) for p in d.glob("*.conf")}
     names, found = _names(), []
     for _, path in sorted(files.items()):
@@ -36,7 +39,7 @@ def options() -> list[str]:
 
 
 def parameters() -> dict[str, str]:
-    """A section with every value that is in force."""
+    """Gives a section with every value that is in force."""
     blocks = []
     for name in _names():
         paths = sorted(gpus.SYSFS.glob(f"module/{name}/parameters/*"))

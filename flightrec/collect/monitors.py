@@ -1,4 +1,4 @@
-"""The modes and the EDID of each connector that has something plugged in."""
+"""Reads the modes and the EDID of each connector that has something plugged in."""
 
 import re
 
@@ -12,7 +12,7 @@ _SECONDS = 2
 
 
 def reads() -> list[Read]:
-    """Both files give what was last probed, and wait for a lock that a stuck mode set holds."""
+    """Lists the files. They give what was last probed, and wait for a stuck mode set's lock."""
     found = []
     for status in sorted(gpus.SYSFS.glob("class/drm/card*-*/status")):
         if gpus.attribute(status) == "connected":
@@ -23,7 +23,7 @@ def reads() -> list[Read]:
 
 
 def edids() -> list[bytes]:
-    """Those of the monitors that are plugged in now, or none if a stuck mode set has their lock."""
+    """Gives the EDIDs of the connected monitors, or none if a stuck mode set has their lock."""
     folder = gpus.SYSFS / "class/drm"
     if not (paths := sorted(folder.glob("card*-*/edid"))):
         return []
@@ -35,7 +35,7 @@ def edids() -> list[bytes]:
 
 
 def model(edid: bytes) -> str | None:
-    """Such as "DEL 0x41b5, DELL U2720Q, 2021". Nothing in it tells one unit from another."""
+    """Names the model, as in "DEL 0x41b5, DELL U2720Q, 2021", and nothing of the single unit."""
     if len(edid) < 128 or not edid.startswith(_HEADER):
         return None
     letters = int.from_bytes(edid[8:10], "big")

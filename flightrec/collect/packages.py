@@ -1,4 +1,4 @@
-"""Which version of Mesa the distribution's package manager has installed."""
+"""Asks which version of Mesa the distribution's package manager has installed."""
 
 import re
 from contextlib import suppress
@@ -23,7 +23,7 @@ _PACKAGE = re.compile(r"^(\S+) (?:\d+:)?(\d\S*)(?: installed)?$", re.MULTILINE)
 
 
 def of_mesa() -> dict[str, list[str]]:
-    """The packages that have each version, from the first package manager that has any."""
+    """Gives the packages that have each version, from the first package manager that has any."""
     by_version: dict[str, list[str]] = {}
     for command, names in _QUERIES:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""What the journal and pstore kept of a boot that ended without a shutdown."""
+"""Collects what the journal and pstore kept of a boot that ended without a shutdown."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A file that a driver fills, and whose reader it can therefore keep waiting for good."""
+"""Describes a file that a driver fills, and whose reader it can keep waiting for good."""
 
 from dataclasses import dataclass
 from pathlib import Path

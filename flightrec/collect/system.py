@@ -1,4 +1,4 @@
-"""What machine this is."""
+"""Describes this machine."""
 
 import os
 import platform
@@ -48,7 +48,7 @@ def _connector(path: Path) -> str | None:
 
 
 def _taint() -> str:
-    """As an oops gives it, with the modules that are to blame."""
+    """Gives the kernel's taint as an oops does, with the modules that are to blame."""
     bits = int(attribute(Path("/proc/sys/kernel/tainted")) or 0)
     letters = "".join(letter for bit, letter in enumerate(_TAINTS) if bits >> bit & 1)
     marks = (

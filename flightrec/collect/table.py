@@ -10,7 +10,7 @@ from .reads import Read
 
 
 class When(Enum):
-    """At which step of a capture a collector runs. `dump` runs the last two for the present."""
+    """Says at which step of a capture a collector runs. `dump` runs the last two too."""
 
     # As soon as a process is named, because it seldom outlives its hang.
     PROCESS_NAMED = auto()

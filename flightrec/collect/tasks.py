@@ -1,4 +1,4 @@
-"""The kernel stacks of tasks that are blocked."""
+"""Collects the kernel stacks of tasks that are blocked."""
 
 import re
 import time

@@ -1,1 +1,1 @@
-"""The daemon: the only part that needs trio."""
+"""Holds the daemon, which watches for signals, captures incidents and serves a socket."""

@@ -1,4 +1,4 @@
-"""Where debug messages come from at present: the backend, or for a while the kernel log."""
+"""Switches between the sources of debug messages: the backend, or for a while the kernel log."""
 
 from typing import BinaryIO
 
@@ -41,7 +41,7 @@ class Backends:
         return list(dict.fromkeys(filter(None, (self._backend, self._log_ring))))
 
     def set_mask(self, mask: int) -> None:
-        """With FULL, the kernel logs everything, so the backend rests and no line doubles."""
+        """Sets the mask. With FULL the kernel logs everything, so the backend rests meanwhile."""
         if mask == FULL:
             self._go_full()
         else:

@@ -1,4 +1,4 @@
-"""What the daemon opens first of all, before it has loaded trio and pyroute2."""
+"""Opens what must listen first of all, before the daemon has loaded trio and pyroute2."""
 
 import fcntl
 import socket
@@ -54,8 +54,10 @@ def open_log(state: RuntimeState) -> KernelLog:
 
 
 def open_uevents() -> socket.socket:
-    """pyroute2's own socket runs an asyncio loop, whose queue trio cannot wait on. So the
-    socket is a plain one, and pyroute2 decodes what arrives."""
+    """Opens a plain netlink socket, whose events pyroute2 decodes.
+
+    pyroute2's own socket runs an asyncio loop, whose queue trio cannot wait on.
+    """
     with explaining("cannot listen for uevents", "Run the daemon outside any sandbox."):
         listener = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_KOBJECT_UEVENT)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _UEVENT_BACKLOG_BYTES)

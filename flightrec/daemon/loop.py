@@ -93,7 +93,7 @@ async def serve(
 async def _end_when_remounted(
     storage: Storage, state: RuntimeState, serving: trio.CancelScope
 ) -> None:
-    """A store that was read-only at the start stays so for this process, so a new one must come.
+    """Asks for a restart when a read-only store is remounted, which this process cannot see.
 
     This asks for that once, in case the new process fares no better.
     """
@@ -124,7 +124,7 @@ async def _tick(
     watch: Watch,
     nursery: trio.Nursery,
 ) -> None:
-    """The only thing that wakes an idle daemon."""
+    """Does the periodic work. Nothing else wakes an idle daemon."""
     longest = min(TICK_SECONDS, (manager.watchdog_seconds or math.inf) / 3)
     overslept = 0.0
     while True:

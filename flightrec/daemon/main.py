@@ -39,7 +39,7 @@ def run(config: Config) -> int:
     path = Path(socket_path())
 
     def attempt(name: str, start: Callable[[], _Part]) -> _Part | None:
-        """The daemon does what it can without any part that will not start."""
+        """Starts a part, or notes why it failed, as the daemon does what it can without it."""
         try:
             return start()
         except FlightrecError as error:

@@ -1,4 +1,4 @@
-"""Token buckets."""
+"""Limits how often something may happen, with token buckets."""
 
 from collections.abc import Hashable
 

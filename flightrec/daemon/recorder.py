@@ -1,4 +1,4 @@
-"""The recording as a whole: a backend's ring, the state, and how well both are doing."""
+"""Runs the recording as a whole: it sets the mask, gives the status, and takes snapshots."""
 
 import mmap
 import os
@@ -159,7 +159,7 @@ class Recorder:
         log: Iterable[bytes] = (),
         rare_only: bool = False,
     ) -> tuple[BinaryIO, SnapshotInfo]:
-        """Into memory, so that a slow disk cannot let the ring move on."""
+        """Takes a snapshot into memory, so that a slow disk cannot let the ring move on."""
         with ExitStack() as on_failure:
             file = on_failure.enter_context(memory_file())
             info = await self._write_snapshot(file, after, log, rare_only)

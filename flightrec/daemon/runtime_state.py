@@ -77,14 +77,14 @@ class RuntimeState:
         self.save()
 
     def _drop_oldest_of_busiest(self, shares: Counter[int | None]) -> None:
-        """One user's notes do not push out another's."""
+        """Drops a note of whoever has most, so that one user's do not push out another's."""
         ((busiest, _),) = shares.most_common(1)
         oldest = self.authors.index(busiest)
         del self.notes[oldest], self.authors[oldest]
         self.notes_dropped += 1
 
     def save(self) -> None:
-        """The directory is in memory, so this does not wait for a disk."""
+        """Writes the state. The directory is in memory, so this does not wait for a disk."""
         if not self._path:
             return
         self.captures = list(self.list_captures())

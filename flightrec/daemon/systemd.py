@@ -1,4 +1,4 @@
-"""The service manager's side of the daemon (sd_notify(3), sd_listen_fds(3)).
+"""Talks to the service manager (sd_notify(3), sd_listen_fds(3)).
 
 Without systemd all of this does nothing.
 """
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class ServiceManager:
-    """Also the backends' FdStore: systemd holds descriptors across a restart, and not a stop."""
+    """Notifies systemd, and has it hold descriptors across a restart, though not a stop."""
 
     def __init__(self) -> None:
         # Removed from the environment, as none of it is for our children.
@@ -95,7 +95,7 @@ class ServiceManager:
 
 
 def _descriptors_in_store() -> int:
-    """systemd reads its notifications before it answers a question, so none is still on its way."""
+    """Asks for the count. systemd reads notifications first, so none is still on its way."""
     unit = re.search(r"/([^/\n]+\.service)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
     if not unit:
         raise ValueError("this process is in no service")

@@ -1,1 +1,1 @@
-"""Signals that something went wrong, and their grouping into incidents."""
+"""Finds signals that something went wrong, and groups them into incidents."""

@@ -25,7 +25,7 @@ def _with_gpu(signal: Signal) -> Signal:
 
 
 def _with_process(signal: Signal) -> Signal:
-    """Some drivers name the thread that made the context, such as a browser's "Renderer"."""
+    """Replaces a thread that a driver named, such as a browser's "Renderer", by its process."""
     # Under another name, the pid has been reused.
     if not signal.pid or not signal.process or processes.name(signal.pid) != signal.process:
         return signal

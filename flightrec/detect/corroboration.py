@@ -18,10 +18,13 @@ _Origin = TypeVar("_Origin")
 
 
 class Corroborator(Generic[_Origin]):
-    """Feed it every signal of one boot, in order."""
+    """Judges every signal of one boot, in order."""
 
     def __init__(self, holds_dump: Callable[[str | None], bool] | None = None) -> None:
-        """`holds_dump` says whether the kernel has a device's dump. A saved log must tell."""
+        """Takes what says whether the kernel holds a device's dump.
+
+        Without it, the log must tell.
+        """
         self._holds_dump = holds_dump
         self._hint: tuple[Signal, _Origin] | None = None
         self._proof: Signal | None = None

@@ -18,7 +18,7 @@ _NO_NEWS = {State.RECOVERED: (State.RECOVERED,), State.DEAD: (State.RESETTING, S
 
 @dataclass(eq=False)
 class Group:
-    """The signals of one failure so far. Its fields are all that the next daemon needs."""
+    """Adds up the signals of one failure. Its fields are all that the next daemon needs."""
 
     verdict: Verdict
     # The signal that names the incident.

@@ -1,1 +1,1 @@
-"""The eBPF backend: kprobes on DRM's debug functions, and the reader of what they record."""
+"""Holds the kprobes on DRM's functions, their loader, and the reader of what they record."""

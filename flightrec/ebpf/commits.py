@@ -54,7 +54,10 @@ class Commits:
         self.shared = layout.Commits.from_buffer(memory)
 
     def start(self, found: btf.Found) -> None:
-        """Clear the slots before the probes attach. Offsets go in the map, to outlast a restart."""
+        """Clears the slots before the probes attach.
+
+        Offsets go in the map, to outlast a restart.
+        """
         for slot in self.shared.pending:
             slot.since = slot.state = 0
         known = {SIGNALLED: found.constants.get(SIGNALLED)}
@@ -65,7 +68,7 @@ class Commits:
         self.shared.offsets = json.dumps({k: v for k, v in known.items() if v is not None}).encode()
 
     def offsets(self) -> dict[str, int]:
-        """Return the offset of each "structure.member" and the size of each "structure"."""
+        """Returns the offset of each "structure.member" and the size of each "structure"."""
         return dict(json.loads(self.shared.offsets or b"{}"))
 
     def pending(self) -> Iterator[Commit]:
@@ -76,7 +79,7 @@ class Commits:
                 yield Commit(since, slot.state, slot.device, slot.pid, name, blocks)
 
     def is_alive(self, commit: Commit) -> bool:
-        """Check the atomic state itself, since the kernel can skip the probe at a commit's end."""
+        """Checks the atomic state itself, since the kernel can skip the probe at a commit's end."""
         references = self.number(commit.state, 4)
         device_at = commit.state + layout.STATE_DEVICE_AT
         return references > 0 and self.number(device_at) == commit.device
@@ -87,7 +90,7 @@ class Commits:
                 slot.since = slot.state = 0
 
     def number(self, address: int, size: int = 8) -> int:
-        """Read an integer from kernel memory, or return 0 if it cannot be read."""
+        """Reads an integer from kernel memory, or returns 0 if it cannot be read."""
         return int.from_bytes(self._peek(address, size)[:size], "little")
 
     def string(self, address: int) -> str:

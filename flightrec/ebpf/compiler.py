@@ -40,7 +40,10 @@ def fingerprint() -> int:
 
 
 def programs(cache: Path) -> dict[str, bytes]:
-    """The instructions do not depend on the kernel, so one compile lasts until an upgrade."""
+    """Gives the compiled probes.
+
+    They do not depend on the kernel, so they last until an upgrade.
+    """
     compiled = _from_cache(cache)
     if compiled is None:
         compiled = compile_for(os.uname().machine)

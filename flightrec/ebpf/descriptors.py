@@ -1,4 +1,4 @@
-"""The descriptors that keep the rings and probes alive, also while the daemon restarts."""
+"""Holds the descriptors that keep the rings and probes alive, also while the daemon restarts."""
 
 import os
 from typing import Protocol
@@ -18,14 +18,14 @@ class FdStore(Protocol):
 
 
 def discard_inherited(fd_store: FdStore, family: str) -> None:
-    """An earlier daemon's probes would otherwise stay attached."""
+    """Closes an earlier daemon's descriptors, whose probes would otherwise stay attached."""
     for name in fd_store.inherited():
         if name.startswith(f"{family}-"):
             fd_store.discard(name)
 
 
 class Descriptors:
-    """Named descriptors, each of which the fd_store holds too.
+    """Holds descriptors by name, and has systemd hold a copy of each.
 
     Names carry a version, and what another version of the program or another size of ring
     left behind is discarded. So is a set that its daemon did not live to complete.

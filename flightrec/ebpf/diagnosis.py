@@ -14,7 +14,7 @@ _REPORT_IT = f"Please report this to flightrec. Meanwhile, {_OTHERWISE}."
 
 
 def check_kernel() -> None:
-    """Raise FlightrecError if this kernel cannot run the probes on debug messages."""
+    """Raises FlightrecError if this kernel cannot run the probes on debug messages."""
     check_kprobes()
     with suppress(OSError):
         # Only dynamic debug's kind of parameter reads as hexadecimal.

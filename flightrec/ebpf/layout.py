@@ -1,7 +1,7 @@
 """Defines the maps and constants that the BPF programs share with Python, as bpf/layout.h does.
 
 Snapshots store records and sites as they are in memory, so a change to either is a new
-snapshot format (docs/formats.md).
+snapshot format (docs/reference/formats.md).
 """
 
 import ctypes
@@ -210,7 +210,7 @@ class Commits(ctypes.Structure):
 
 
 def constants_in(module: Mapping[str, object]) -> dict[str, int]:
-    """Name a module's upper-case integers and enum members for C: Map.STATE is MAP_STATE."""
+    """Names a module's upper-case integers and enum members for C: Map.STATE is MAP_STATE."""
     constants: dict[str, int] = {}
     for name, value in module.items():
         if isinstance(value, int) and name.isupper():

@@ -39,7 +39,7 @@ def _array(name: Map, map_type: int, size: int, flags: int = 0, entries: int = 1
 
 
 def shared_memory(name: Map, size: int) -> int:
-    """Create a map to mmap. Reading one through bpf() would make the kernel skip probes."""
+    """Creates a map to mmap. Reading one through bpf() would make the kernel skip probes."""
     return _array(name, _ARRAY, size, _MMAPABLE)
 
 
@@ -55,7 +55,7 @@ def constants(name: Map, content: bytes) -> int:
 
 
 def program_table(name: Map, entries: int) -> int:
-    """Create a map for tail calls. The kernel empties it when its last descriptor closes."""
+    """Creates a map for tail calls. The kernel empties it when its last descriptor closes."""
     return _array(name, _PROG_ARRAY, 4, entries=entries)
 
 
@@ -69,7 +69,7 @@ def _update(fd: int, index: int, content: bytes) -> None:
 
 
 def load(program_type: int, name: str, code: bytes, maps: Mapping[Map, int], cast: int = 0) -> int:
-    """Link and load a program. `cast` is the BTF id of bpf_rdonly_cast(), or 0 without it."""
+    """Links and loads a program. `cast` is the BTF id of bpf_rdonly_cast(), or 0 without it."""
     linked = bytearray(code)
     for index, (opcode, registers, number) in enumerate(struct.iter_unpack("<BB2xi", code)):
         if opcode == _LOAD_IMM64 and registers >> 4:
@@ -101,7 +101,7 @@ def load(program_type: int, name: str, code: bytes, maps: Mapping[Map, int], cas
 
 
 def run(program: int, *arguments: int) -> int:
-    """Run a RAW_TRACEPOINT or SYSCALL program once, and return its result."""
+    """Runs a RAW_TRACEPOINT or SYSCALL program once, and returns its result."""
     context = Buffer(struct.pack(f"={len(arguments)}Q", *arguments))
     attributes = Buffer(struct.pack("=I36xI4xQ", program, context.size, context.address))
     bpf(_PROG_RUN, attributes)
@@ -109,7 +109,7 @@ def run(program: int, *arguments: int) -> int:
 
 
 def attach_kprobe(program: int, function: str, cookie: int, *, at_return: bool = False) -> int:
-    """Return the kprobe's link. Raise FileNotFoundError if the kernel has no such function."""
+    """Returns the kprobe's link. Raise FileNotFoundError if the kernel has no such function."""
     pmu = int(Path("/sys/bus/event_source/devices/kprobe/type").read_text())
     name = Buffer(function.encode())
     # The program runs on every CPU, whichever one the event names.
@@ -127,7 +127,7 @@ def attach_tracepoint(program: int, tracepoint: str) -> int:
 
 
 def _info(fd: int, size: int) -> bytes:
-    """Return up to `size` bytes of a BPF object's info struct: as many as this kernel has."""
+    """Returns up to `size` bytes of a BPF object's info struct: as many as this kernel has."""
     info = Buffer(bytes(size))
     attributes = Buffer(struct.pack("=IIQ", fd, size, info.address))
     bpf(_GET_INFO, attributes)
@@ -136,7 +136,7 @@ def _info(fd: int, size: int) -> bytes:
 
 
 def missed_calls(program: int, kprobe_links: list[int]) -> int | None:
-    """Count the calls that the probes skipped, or return None if this kernel does not.
+    """Counts the calls that the probes skipped, or returns None if this kernel does not.
 
     Linux 6.7 began to count both kinds of skip, and made room for one in bpf_link_info.
     """

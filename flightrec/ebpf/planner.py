@@ -89,6 +89,6 @@ def _step(state: str, character: str) -> Step:
 
 
 def steps() -> list[Step]:
-    """Return the table of steps, indexed by state * 128 + character."""
+    """Returns the table of steps, indexed by state * 128 + character."""
     assert len(STATES) <= PARSER_STATES
     return [_step(state, chr(code)) for state in STATES for code in range(128)]

@@ -131,7 +131,7 @@ class Probes:
 
 
 def _closed_by(stack: ExitStack, fd: int) -> int:
-    """Close `fd` with `stack`. The kernel keeps the object once a program or link refers to it."""
+    """Closes `fd` with `stack`. The kernel keeps the object once a program or link refers to it."""
     stack.callback(os.close, fd)
     return fd
 
@@ -159,7 +159,7 @@ def _settings(found: btf.Found, rare_bytes: int, routine_bytes: int) -> layout.S
 
 
 def watch_module_loads(code: bytes, state: int) -> int | None:
-    """Attach to the module_load tracepoint. Return the link, or None without module support."""
+    """Attaches to the module_load tracepoint. Return the link, or None without module support."""
     program = loader.load(loader.RAW_TRACEPOINT, "fr_module_load", code, {Map.STATE: state})
     try:
         return loader.attach_tracepoint(program, "module_load")

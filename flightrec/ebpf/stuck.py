@@ -66,7 +66,7 @@ class StuckCommit:
             yield f"fence {context}:{number} for {name}, unsignalled ({owner or 'owner unknown'})"
 
     def _entries(self, array: str, counter: str) -> Iterator[int]:
-        """Yield the address of each CRTC or plane entry that the commit touches."""
+        """Yields the address of each CRTC or plane entry that the commit touches."""
         structure = f"__drm_{array}_state"
         configuration = self._commit.device + self._offsets["drm_device.mode_config"]
         count = self._read(configuration, f"drm_mode_config.{counter}", 4)

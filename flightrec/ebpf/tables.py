@@ -1,7 +1,7 @@
 """Defines the tables of jobs, frames and buffers, as bpf/tables.h does.
 
 Snapshots store jobs, frames and buffers as they are in memory, so a change to one of those is
-a new format (docs/formats.md).
+a new format (docs/reference/formats.md).
 """
 
 from ctypes import Structure, c_char, c_uint8, c_uint16, c_uint32, c_uint64, sizeof

@@ -20,7 +20,7 @@ _INSTALL = (
 
 
 def preload_library() -> Path:
-    """Return the library's path in the user's cache, building it first if it is not there."""
+    """Returns the library's path in the user's cache, building it first if it is not there."""
     if (abi := process_abi()) != "x86-64":
         raise FlightrecError(
             f"the batch logger is for x86-64, and this system is {abi or os.uname().machine}",

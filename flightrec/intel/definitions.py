@@ -150,7 +150,7 @@ def _is_shown(element: Element, parent: Element) -> bool:
 
 
 def _span(element: Element) -> tuple[int, int]:
-    """Return a field's first bit and its width. Mesa 26 counts from the field's dword."""
+    """Returns a field's first bit and its width. Mesa 26 counts from the field's dword."""
     if "bits" in element.attrib:
         end, start = (
             int(n) + 32 * _number(element, "dword") for n in element.attrib["bits"].split(":")
@@ -169,7 +169,7 @@ def _number(element: Element, attribute: str) -> int:
 
 @cache
 def load(generation: int, directory: Path | None = None) -> Definitions:
-    """Load definitions from the installed Mesa, or from the named directory or driver."""
+    """Loads definitions from the installed Mesa, or from the named directory or driver."""
     name = generation_name(generation)
     for source in [genxml.named(directory)] if directory else genxml.installed():
         if generation in source.documents:
@@ -185,7 +185,7 @@ def load(generation: int, directory: Path | None = None) -> Definitions:
 
 
 def _merged(documents: dict[int, bytes], generation: int) -> _Elements:
-    """Resolve imports: from Mesa 25, a generation lists only how it differs from the last."""
+    """Resolves imports: from Mesa 25, a generation lists only how it differs from the last."""
     elements: _Elements = {}
     for element in fromstring(documents[generation]):
         name = element.get("name", "")
@@ -201,7 +201,7 @@ def _merged(documents: dict[int, bytes], generation: int) -> _Elements:
 
 
 def _imported(file: str) -> int:
-    """Return the generation of a file such as gen9.xml, gen90.xml, gen125.xml or xe2.xml."""
+    """Returns the generation of a file such as gen9.xml, gen90.xml, gen125.xml or xe2.xml."""
     if not (match := re.fullmatch(r"(gen|xe)([0-9]{1,3})(p?)\.xml", file)):
         raise KeyError(file)
     number = int(match[2])

@@ -55,7 +55,7 @@ def generation_name(generation: int) -> str:
 
 
 def parse_generation(text: str) -> int:
-    """Parse "9", "gen9" or "12.5", or a PCI id such as "0x9a49" or "8086:9a49"."""
+    """Parses "9", "gen9" or "12.5", or a PCI id such as "0x9a49" or "8086:9a49"."""
     word = text.strip().lower()
     names = ", ".join(map(generation_name, _DEVICES))
     if match := re.fullmatch(r"(?:8086:)?(?:0x)?([0-9a-f]{4})|0x([0-9a-f]{1,3})", word):

@@ -41,14 +41,14 @@ class Source(NamedTuple):
 
 
 def installed() -> Iterator[Source]:
-    """Yield the genxml of each installed Mesa driver, first those that the environment selects."""
+    """Yields the genxml of each installed Mesa driver, first those that the environment selects."""
     for driver in _drivers():
         with suppress(OSError, ValueError):
             yield Source(driver.name, _documents(_cached(driver)))
 
 
 def named(path: Path) -> Source:
-    """Read genxml from a directory of XML files, or from a driver."""
+    """Reads genxml from a directory of XML files, or from a driver."""
     try:
         if path.is_dir():
             files = filter(Path.is_file, sorted(path.glob("*.xml")))

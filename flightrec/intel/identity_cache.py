@@ -11,7 +11,7 @@ _MAX_TOTAL_LENGTH = 1 << 20
 
 
 def by_identity(function: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
-    """Cache a function's results. Callers share each result, so they must not change it."""
+    """Caches a function's results. Callers share each result, so they must not change it."""
     # An entry holds its argument, so that no other object can take that id.
     entries: dict[int, tuple[_Key, _Value]] = {}
     total_length = 0

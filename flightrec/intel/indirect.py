@@ -79,7 +79,7 @@ class IndirectState:
         self._fixed_functions(max(min(sizes.render_targets, _MOST_RENDER_TARGETS), 1))
 
     def follow_dispatch(self, walker: _Values) -> None:
-        """Follow the interface descriptor, which the walker holds from gen 12.5 or else indexes."""
+        """Follows the interface descriptor, which the walker holds from gen 12.5, or indexes."""
         descriptor = walker if "Kernel Start Pointer" in walker else self._descriptor(walker)
         if descriptor:
             sizes = self._shader("compute", descriptor.get("Kernel Start Pointer", 0))
@@ -215,7 +215,7 @@ class IndirectState:
 
 
 def _fragment_kernels(settings: _Values) -> Iterator[tuple[str, int]]:
-    """Yield the enabled kernels. Before Xe2, the set of SIMD widths decides each one's pointer."""
+    """Yields the enabled kernels. Before Xe2, the set of SIMD widths decides each one's pointer."""
     pointers = [settings.get(f"Kernel Start Pointer {number}", 0) for number in range(3)]
     for number in range(2):
         if settings.get(f"Kernel {number} Enable"):

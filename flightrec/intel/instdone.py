@@ -69,14 +69,14 @@ def is_instdone(register: str) -> bool:
 def busy_units(
     definitions: Definitions, engine_kind: str, register: str, value: int
 ) -> list[str] | None:
-    """List the busy units from the lowest bit up, or return None if the bits have no names."""
+    """Lists the busy units from the lowest bit up, or returns None if the bits have no names."""
     units = unit_bits(definitions, engine_kind, register)
     busy = (name for bit, name in units.items() if not value >> bit & 1)
     return list(dict.fromkeys(busy)) if units else None
 
 
 def unit_bits(definitions: Definitions, engine_kind: str, register: str) -> dict[int, str]:
-    """Map each bit to its unit's name, for a register that is spelt as in a crash dump."""
+    """Maps each bit to its unit's name, for a register that is spelt as in a crash dump."""
     name = _genxml_name(definitions.generation, engine_kind, register)
     if table := _BEFORE_GENXML.get((definitions.generation, name)):
         return {bit: unit for bit, unit in enumerate(map(str.strip, table.split("|"))) if unit}

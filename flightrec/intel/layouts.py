@@ -88,7 +88,7 @@ def fixed_point(width: int, fraction: int, *, is_signed: bool) -> Reader:
 
 
 def address(start: int, labels: Mapping[int, str]) -> Reader:
-    """Make a reader of an address. The bits below it in its dword are alignment, and read as 0."""
+    """Makes a reader of an address. The bits below it in its dword are alignment, and read as 0."""
     shift = start % 32
     return lambda name, bits: Field(name, bits << shift, labels.get(bits << shift), True)
 
@@ -102,7 +102,7 @@ def _extended(bits: int, width: int) -> int:
 
 
 def values(fields: tuple[Field, ...]) -> dict[str, int]:
-    """Collect integer and boolean fields by name, nested ones too. An outer field wins a clash."""
+    """Collects integer and boolean fields by name, nested ones too. An outer field wins a clash."""
     found: dict[str, int] = {}
     for member in fields:
         if isinstance(member.value, tuple):

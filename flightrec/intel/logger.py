@@ -43,7 +43,7 @@ class CannotStartError(FlightrecError):
 def log_program(
     command: Sequence[str], output: str, method: str
 ) -> tuple[int, FlightrecError | None]:
-    """Run a program, and return its exit status or minus its signal, and any fault of the log."""
+    """Runs a program, and returns its exit status or minus its signal, and any fault of the log."""
     path = os.path.realpath(output)
     with contextlib.ExitStack() as stack:
         preload = stack.enter_context(_name_for_ld_preload(preload_library()))
@@ -80,7 +80,7 @@ def _signals_held() -> Iterator[set[int]]:
 
 @contextlib.contextmanager
 def _replacing(path: str) -> Iterator[int]:
-    """Yield a new log's descriptor. After an error, the earlier file at the path is put back."""
+    """Yields a new log's descriptor. After an error, the earlier file at the path is put back."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise FlightrecError(
             f"{path} is not a regular file", "Name a file, which all the processes can append to."

@@ -28,7 +28,7 @@ class Memory:
         return self._regions[index]
 
     def read(self, address: int, size: int) -> bytes:
-        """Read up to `size` bytes: fewer where the buffer ends, and none outside every buffer."""
+        """Reads up to `size` bytes: fewer where the buffer ends, and none outside every buffer."""
         if not (region := self.region_at(address)):
             return b""
         start = (address & ADDRESS_MASK) - region.address

@@ -45,7 +45,7 @@ def table_sizes(code: bytes, generation: int) -> TableSizes:
 
 
 def _messages(code: bytes, generation: int) -> Iterator[tuple[int, int, int]]:
-    """Yield the unit, descriptor and top extended-descriptor byte of each constant send."""
+    """Yields the unit, descriptor and top extended-descriptor byte of each constant send."""
     at = 0
     while at + 16 <= len(code):
         word = int.from_bytes(code[at : at + 16], "little")
@@ -71,7 +71,7 @@ def _has_constant_descriptor(word: int, opcode: int, generation: int) -> bool:
 
 
 def _bits(word: int, *spans: tuple[int, int]) -> int:
-    """Join bit ranges, each given as its highest and lowest bit, the most significant first."""
+    """Joins bit ranges, each given as its highest and lowest bit, the most significant first."""
     value = 0
     for high, low in spans:
         value = value << high - low + 1 | bits_of(word, high, low)

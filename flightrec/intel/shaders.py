@@ -53,7 +53,7 @@ class _Send(NamedTuple):
 
 
 def kernel_in(code: bytes, generation: int) -> tuple[bytes, bool]:
-    """Return the kernel at the start of `code`, and whether it ends with an end-of-thread send.
+    """Returns the kernel at the start of `code`, and whether it ends with an end-of-thread send.
 
     Without one it ends at the padding, or at the send that should have ended the thread.
     """
@@ -96,7 +96,7 @@ def kernel_in(code: bytes, generation: int) -> tuple[bytes, bool]:
 
 
 def kernels_in(buffer: bytes, generation: int) -> Iterator[tuple[int, bytes, bool]]:
-    """Yield the offset of each kernel in a shader buffer, and what kernel_in() returns for it."""
+    """Yields the offset of each kernel in a shader buffer, and what kernel_in() returns for it."""
     filler = _TWO_DWORDS.pack(_filler(generation), 0)
     offset = 0
     while found := _NOT_ZERO.search(buffer, offset):
@@ -112,7 +112,7 @@ def kernels_in(buffer: bytes, generation: int) -> Iterator[tuple[int, bytes, boo
 
 
 def _filler(generation: int) -> int:
-    """Return the compacted nop with which Mesa pads a kernel to 16 bytes."""
+    """Returns the compacted nop with which Mesa pads a kernel to 16 bytes."""
     return _COMPACTED | (96 if generation >= 120 else 126)
 
 
@@ -125,7 +125,7 @@ def _signed(instruction: int, high: int, low: int) -> int:
 
 
 def _branch_distance(instruction: int, generation: int) -> int:
-    """Return the distance in bytes from a branch to the further of its targets."""
+    """Returns the distance in bytes from a branch to the further of its targets."""
     opcode = instruction & 0x7F
     unit = 1 if generation >= 80 else 8 if generation >= 50 else 16
     if opcode == _ADD:
@@ -151,7 +151,7 @@ def _branch_distance(instruction: int, generation: int) -> int:
 
 
 def _send_of(instruction: int, generation: int) -> _Send:
-    """Decode a send, keeping only the low 19 bits of its descriptor, which the unit interprets."""
+    """Decodes a send, keeping only the low 19 bits of its descriptor, which the unit interprets."""
     if generation >= 120:
         descriptor = bits_of(instruction, 120, 113) << 11 | bits_of(instruction, 91, 81)
         unit, register = bits_of(instruction, 95, 92), bits_of(instruction, 79, 72)
@@ -162,7 +162,7 @@ def _send_of(instruction: int, generation: int) -> _Send:
 
 
 def _is_always_last(send: _Send, generation: int) -> bool:
-    """Tell whether compilers use this message only to end a thread."""
+    """Tells whether compilers use this message only to end a thread."""
     # From gen 7, such a message has to be in the last 16 registers.
     if generation < 70 or send.first_register < 112:
         return False
@@ -202,7 +202,7 @@ class _UrbWrites:
         self._possible_end = end if could_be_last else 0
 
     def end_before(self, send: _Send) -> int:
-        """Return where the kernel ended if `send` must belong to the next one, and otherwise 0."""
+        """Returns where the kernel ended if `send` must belong to the next one, and otherwise 0."""
         if self._possible_end and (
             _writes_render_target(send)
             or (send.unit == _THREAD_SPAWNER and self._generation < 125)
@@ -212,7 +212,7 @@ class _UrbWrites:
         return 0
 
     def _offset_of(self, send: _Send) -> int | None:
-        """Return the offset of a URB write with no mask or per-slot offset, as none repeats."""
+        """Returns the offset of a URB write with no mask or per-slot offset, as none repeats."""
         is_plain_write = send.unit == _URB and send.descriptor & 0x2800F == 7
         if is_plain_write and 80 <= self._generation < 200:
             return bits_of(send.descriptor, 14, 4)

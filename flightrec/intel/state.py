@@ -61,7 +61,7 @@ class Context:
     def run(
         self, memory: Memory, address: int, length: int, batch: int, *, with_state: bool = True
     ) -> Iterator[Step | Notice]:
-        """Decode a batch. Its `length` is 0 if unknown."""
+        """Decodes a batch. Its `length` is 0 if unknown."""
         for item in Walk(self._definitions, self._engine, memory).commands(address, length):
             if isinstance(item, Notice):
                 yield item
@@ -71,13 +71,13 @@ class Context:
             yield Step(item.decoded(), self.at(item, memory) if is_work else None)
 
     def skip(self, memory: Memory, address: int, length: int, batch: int) -> None:
-        """Apply a batch's state commands without decoding the rest."""
+        """Applies a batch's state commands without decoding the rest."""
         for item in Walk(self._definitions, self._engine, memory).commands(address, length):
             if isinstance(item, Raw):
                 self.take(item, batch)
 
     def assume(self, bases: dict[str, int]) -> None:
-        """Supply base addresses that were set in a batch that was not recorded."""
+        """Supplies base addresses that were set in a batch that was not recorded."""
         self._bases = bases | self._bases
 
     def has_seen(self, base: str) -> bool:
@@ -91,7 +91,7 @@ class Context:
                 self._latest[key] = stored
 
     def at(self, work: Raw, memory: Memory) -> State:
-        """Return the state at a draw or a dispatch that was just passed to take()."""
+        """Returns the state at a draw or a dispatch that was just passed to take()."""
         is_draw = work.name in DRAWS
         stored = dict.fromkeys(self._latest.values())
         wanted = ("3DSTATE_", *_FOR_BOTH) if is_draw else (*_FOR_COMPUTE, *_FOR_BOTH)
@@ -110,7 +110,7 @@ class Context:
         return self._latest[name].values if name in self._latest else None
 
     def _keys(self, name: str, stored: _StateCommand) -> list[Hashable]:
-        """List the pieces of state that a command sets."""
+        """Lists the pieces of state that a command sets."""
         if name == "STATE_BASE_ADDRESS":
             given = [
                 base for base in BASES if stored.values.get(f"{base} Base Address Modify Enable")
@@ -128,7 +128,7 @@ class Context:
         return [(name, stored.values.get(_INDEXED[name])) if name in _INDEXED else name]
 
     def _registers(self, data: bytes) -> Iterator[int]:
-        """Yield the loaded registers that genxml knows. The rest are mostly scratch."""
+        """Yields the loaded registers that genxml knows. The rest are mostly scratch."""
         dwords = memoryview(data).cast("I")
         for register, value in zip(dwords[1::2], dwords[2::2], strict=False):
             if register == _GT_MODE and value & _WIDE_TABLES_MASK:

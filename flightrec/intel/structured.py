@@ -36,7 +36,7 @@ def dwords_of(command: Command) -> list[int]:
 
 @by_identity
 def fields_json(fields: tuple[Field, ...]) -> FieldsJson:
-    """Return the values and their labels. A label within a structure is under "Outer.Inner"."""
+    """Returns the values and their labels. A label within a structure is under "Outer.Inner"."""
     values: dict[str, object] = {}
     labels: dict[str, str] = {}
     for field in fields:

@@ -71,7 +71,7 @@ class Walk:
         yield Notice(address, f"decoding stops here, after {MOST_COMMANDS:,} commands")
 
     def straight(self, address: int, end: int) -> Iterator[Raw]:
-        """Yield a ring's commands in order: jumps are not followed, and zeros are commands."""
+        """Yields a ring's commands in order: jumps are not followed, and zeros are commands."""
         while address < end and (raw := self._raw(address, 0)):
             yield raw
             address += len(raw.data)
@@ -134,7 +134,7 @@ def _header(data: bytes) -> int:
 
 
 def _likely_dwords(header: int) -> int:
-    """Guess the length of an unknown command from the conventions of its command type."""
+    """Guesses the length of an unknown command from the conventions of its command type."""
     kind, subtype, opcode = header >> 29, header >> 27 & 3, header >> 24 & 7
     usual = (header & 0xFF) + 2
     if kind == 0:

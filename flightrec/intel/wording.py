@@ -12,7 +12,7 @@ _DWORDS_IN_A_LINE = 8
 
 @by_identity
 def field_lines(fields: tuple[Field, ...]) -> list[str]:
-    """Return a line for each field, indented to go under a heading."""
+    """Returns a line for each field, indented to go under a heading."""
     lines = []
     for name, value, label, is_address in fields:
         if isinstance(value, tuple):
@@ -44,7 +44,7 @@ def command_lines(command: Command, remark: str = "") -> list[str]:
 def state_lines(
     state: State, batch: int, disassemble: Callable[[bytes], list[str]]
 ) -> Iterator[str]:
-    """Yield the lines of the state at a draw, which is in the batch numbered `batch`."""
+    """Yields the lines of the state at a draw, which is in the batch numbered `batch`."""
     for command, origin in state.pipeline:
         yield from command_lines(command, "" if origin == batch else f" (set in batch {origin})")
     for structure in state.indirect:

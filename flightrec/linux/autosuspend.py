@@ -47,7 +47,7 @@ class Pace:
         return untouched < (whole_round if is_end_of_round else rest)
 
     def _delay(self) -> float | None:
-        """None if the GPU has no such timer running."""
+        """Gives the seconds of the autosuspend timer, or None if the GPU has none running."""
         power = self._device / "power"
         if gpus.attribute(power / "control") == "auto":
             with suppress(ValueError):

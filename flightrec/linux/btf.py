@@ -26,7 +26,7 @@ class Found:
 
 
 def find(files: Iterable[Path], names: Collection[str]) -> Found:
-    """Look up structures, enumerations and functions by name.
+    """Looks up structures, enumerations and functions by name.
 
     `files` are vmlinux's BTF and then at most one module's, which continues vmlinux's numbering.
     """
@@ -39,7 +39,7 @@ def find(files: Iterable[Path], names: Collection[str]) -> Found:
 
 
 def find_in_module(module: str, names: Collection[str]) -> Found:
-    """Search only the types that a module adds, which is far quicker. The `ids` mean nothing."""
+    """Searches only the types that a module adds, which is far quicker. The `ids` mean nothing."""
     found, (words, own_strings) = Found(), _sections(DIRECTORY / module)
     _search(found, words, _sections(DIRECTORY / "vmlinux")[1] + own_strings, names, 0)
     return found
@@ -55,7 +55,7 @@ def _sections(path: Path) -> tuple[memoryview, bytes]:
 def _search(
     found: Found, words: memoryview, strings: bytes, names: Collection[str], number: int
 ) -> int:
-    """Add the named types to `found`. Ids continue after `number`, and the last is returned."""
+    """Adds the named types to `found`. Ids continue after `number`, and the last is returned."""
     wanted = {start: name for name in names for start in _starts_of(name, strings)}
     at, end = 0, len(words)
     while at < end:

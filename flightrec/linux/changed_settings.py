@@ -1,4 +1,4 @@
-"""The kernel settings that flightrec has changed, and how to put each back.
+"""Changes kernel settings, and keeps a record of how to put each back.
 
 An entry is written before its change is made, so that the next daemon can undo what a killed
 one left. It is not synced: a power cut resets the settings too.
@@ -27,7 +27,7 @@ class ChangedSettings:
                 self._undo = dict(saved["undo"])
 
     def set(self, setting: Path, value: str) -> None:
-        """For a file that can be set back by writing what it read."""
+        """Changes a setting that can be put back by writing what it read."""
         self.will_change(setting, [setting.read_text().split()[0]])
         write(setting, value)
 
@@ -39,7 +39,7 @@ class ChangedSettings:
         directory.mkdir()
 
     def will_change(self, path: Path, undo: list[str] | None) -> None:
-        """Only the first change of a path counts."""
+        """Records how to undo a change. Only the first change of a path counts."""
         if str(path) in self._undo:
             return
         self._undo[str(path)] = undo
@@ -85,7 +85,7 @@ def _undo(path: Path, texts: list[str] | None) -> None:
 
 
 def write(setting: Path, text: str) -> None:
-    """In one system call, and never creating the file."""
+    """Writes a setting in one system call, and never creates the file."""
     fd = os.open(setting, os.O_WRONLY | os.O_TRUNC)
     try:
         os.write(fd, text.encode())

@@ -41,8 +41,11 @@ def to_monotonic(stamp: int, samples: Sequence[Sequence[int]]) -> int:
 
 
 def place_sleep(samples: Samples, stamps: Sequence[int]) -> None:
-    """Call with the stamps of new lines. The kernel logs on its way into sleep and out of it,
-    while no process can measure, and the sleep itself is the longest pause among those lines."""
+    """Adds a sample on either side of each sleep, given the stamps of new lines.
+
+    The kernel logs on its way into sleep and out of it, while no process can measure, and the sleep
+    itself is the longest pause among those lines.
+    """
     first = max(bisect_left(samples, min(stamps, default=0), key=itemgetter(0)), 1)
     for index in reversed(range(first, len(samples) if stamps else 0)):
         (start, offset), (end, later_offset) = samples[index - 1], samples[index]
@@ -88,14 +91,14 @@ class _RenameEvent:
             os.close(fd)
 
     def latest(self) -> int:
-        """The time with which the last record ends."""
+        """Gives the time with which the last record ends."""
         (head,) = struct.unpack_from("=Q", self._buffer, _DATA_HEAD_AT)
         at = mmap.PAGESIZE + (head - 8) % mmap.PAGESIZE
         return int(struct.unpack_from("=Q", self._buffer, at)[0])
 
 
 class LogClock:
-    """The offset over time. Use it from the thread that made it."""
+    """Measures the offset over time. Use it from the thread that made it."""
 
     def __init__(self, samples: Samples) -> None:
         self.samples = samples
@@ -108,7 +111,7 @@ class LogClock:
         self.measure()
 
     def measure(self, fresh_stamp: int | None = None) -> None:
-        """Call when lines arrive. Without perf, the newest one's arrival must do."""
+        """Takes a sample when lines arrive. Without perf, the newest one's arrival must do."""
         if self.is_exact:
             _, stamp, now = min(self._read_clocks() for _ in range(_ATTEMPTS))
         elif fresh_stamp is not None:
@@ -123,14 +126,14 @@ class LogClock:
             _thin(samples)
 
     def _read_clocks(self) -> tuple[int, int, int]:
-        """The uncertainty, which an interrupt widens, and one instant on both clocks."""
+        """Gives the uncertainty, which an interrupt widens, and one instant on both clocks."""
         Path("/proc/thread-self/comm").write_bytes(b"flightrec")
         one_side, stamp, other_side = (event.latest() for event in self._events)
         return abs(one_side - other_side), stamp, (one_side + other_side) // 2
 
 
 def stamp_now(samples: Sequence[Sequence[int]]) -> int | None:
-    """A stamp that no line has yet, with a second to spare for drift."""
+    """Gives a stamp that no line has yet, with a second to spare for drift."""
     return time.monotonic_ns() - samples[-1][1] + 10**9 if samples else None
 
 

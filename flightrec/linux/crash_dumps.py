@@ -1,4 +1,4 @@
-"""Where the kernel offers GPU crash dumps. Finding one reads nothing from it."""
+"""Finds the GPU crash dumps that the kernel offers, without reading from them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,14 +20,14 @@ class CrashDump:
 
 
 def devcoredump(name: str) -> CrashDump | None:
-    """None if the dump is gone, or is another kind of device's."""
+    """Finds a devcoredump by name, unless it is gone or is another kind of device's."""
     directory = gpus.SYSFS / "class/devcoredump" / name
     gpu = gpus.gpu_at(directory / "failing_device")
     return CrashDump(DEVCOREDUMP, directory / "data", gpu) if gpu else None
 
 
 def candidates() -> list[CrashDump]:
-    """Every devcoredump of a GPU, and every error state, which may turn out to be empty."""
+    """Lists every devcoredump of a GPU, and every error state, which may turn out to be empty."""
     found = [devcoredump(path.name) for path in sorted(gpus.SYSFS.glob("class/devcoredump/devcd*"))]
     for card in gpus.cards():
         if (card / "error").exists() and (gpu := gpus.gpu_at(card)):
@@ -36,5 +36,5 @@ def candidates() -> list[CrashDump]:
 
 
 def is_held(device: str | None) -> bool:
-    """Whether the kernel has a devcoredump of that GPU, and so would make no other."""
+    """Says whether the kernel has a devcoredump of that GPU, and so would make no other."""
     return any(d.type == DEVCOREDUMP and device in (None, d.gpu.device) for d in candidates())

@@ -1,4 +1,4 @@
-"""Which processes have a GPU open, from the parts of /proc that wait for no driver or server."""
+"""Finds who has a GPU open, in the parts of /proc that wait for no driver or server."""
 
 import os
 import re
@@ -40,7 +40,7 @@ class Survey:
 
 
 class _Bystander(NamedTuple):
-    """A process that had no file of interest."""
+    """Remembers a process that had no file of interest."""
 
     fingerprint: tuple[int, int]
     recheck_at: float
@@ -50,8 +50,11 @@ _bystanders: dict[str, _Bystander] = {}
 
 
 def survey() -> Survey:
-    """Later calls pass over most processes. Linux 6.1 does not count a process's files, so
-    there one that opens its first GPU can go unseen for a few seconds."""
+    """Finds the open files of every GPU.
+
+    Later calls pass over most processes. Linux 6.1 does not count a process's files, so there one
+    that opens its first GPU can go unseen for a few seconds.
+    """
     global _bystanders
     found, bystanders, now = Survey(), {}, time.monotonic()
     for pid in filter(str.isdecimal, os.listdir(processes.PROC)):

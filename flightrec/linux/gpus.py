@@ -1,4 +1,4 @@
-"""Which GPUs there are, from sysfs attributes that neither touch nor wake the hardware."""
+"""Finds the GPUs, from sysfs attributes that neither touch nor wake the hardware."""
 
 import os
 import re
@@ -38,7 +38,7 @@ def all_gpus() -> list[Gpu]:
 
 
 def gpu_at(path: Path) -> Gpu | None:
-    """The GPU that the device at `path` is or belongs to."""
+    """Finds the GPU that the device at `path` is or belongs to."""
     path = Path(os.path.realpath(path))
     for device in (path, *path.parents):
         if not device.is_relative_to(SYSFS / "devices"):
@@ -57,7 +57,7 @@ def gpu_at(path: Path) -> Gpu | None:
 
 
 def device_of(node: str) -> Path:
-    """The directory of the device that has `node`, such as card0 or renderD128."""
+    """Gives the directory of the device that has `node`, such as card0 or renderD128."""
     return Path(os.path.realpath(SYSFS / "class/drm" / node)).parent.parent
 
 

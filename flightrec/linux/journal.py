@@ -1,4 +1,4 @@
-"""Lines of the systemd journal, through journalctl."""
+"""Reads lines of the systemd journal, through journalctl."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -22,11 +22,11 @@ Record = dict[str, _Value | list[_Value]]
 
 
 class SlowJournalError(FlightrecError):
-    """journalctl did not answer in time."""
+    """Says that journalctl did not answer in time."""
 
 
 def records(boot_id: str, matches: Iterable[str], count: int, seconds: int = 20) -> list[Record]:
-    """The last records of that boot that journalctl's `matches` select."""
+    """Gives the last records of that boot that journalctl's `matches` select."""
     command = ["journalctl", "--quiet", "--output=json", "--all", f"--lines={count}"]
     command += [f"--boot={boot_id.replace('-', '')}", *matches]
     try:
@@ -49,7 +49,7 @@ def text(record: Record, field: str = "MESSAGE") -> str:
 
 
 def time_of(record: Record) -> int:
-    """When the line was sent, if the journal knows that, and otherwise when it arrived."""
+    """Gives when the line was sent, if the journal knows that, and otherwise when it arrived."""
     arrival = int(text(record, "__MONOTONIC_TIMESTAMP"))
     sent = int(text(record, "_SOURCE_REALTIME_TIMESTAMP") or text(record, "__REALTIME_TIMESTAMP"))
     return 1000 * (arrival - max(int(text(record, "__REALTIME_TIMESTAMP")) - sent, 0))

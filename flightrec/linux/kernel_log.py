@@ -1,4 +1,4 @@
-"""The kernel log, as /dev/kmsg gives it (Documentation/ABI/testing/dev-kmsg)."""
+"""Reads the kernel log, as /dev/kmsg gives it (Documentation/ABI/testing/dev-kmsg)."""
 
 import os
 import re
@@ -28,7 +28,7 @@ class LogLine(NamedTuple):
 
 
 def head_of(record: bytes) -> LogLine:
-    """All but the text."""
+    """Parses all of a record but its text."""
     priority, sequence, microseconds, _ = record.split(b",", 3)
     return LogLine(*divmod(int(priority), 8), int(sequence), int(microseconds) * 1000)
 
@@ -48,7 +48,7 @@ def parse(records: Iterable[bytes]) -> Iterator[LogLine]:
 
 
 class KernelLog:
-    """A reader with its own place in the log, which starts at the oldest line. Never blocks."""
+    """Reads the log from its oldest line on, keeps its own place, and never blocks."""
 
     def __init__(self) -> None:
         with explaining(
@@ -63,7 +63,7 @@ class KernelLog:
         os.close(self._fd)
 
     def records(self, until_stamp: int | None = None) -> Iterator[bytes]:
-        """What is unread. `until_stamp` puts an end to a log that keeps flooding."""
+        """Yields what is unread. `until_stamp` puts an end to a log that keeps flooding."""
         while True:
             try:
                 record = os.read(self._fd, _LONGEST_RECORD)

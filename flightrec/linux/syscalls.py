@@ -1,4 +1,4 @@
-"""The system calls that Python does not wrap."""
+"""Makes the system calls that Python does not wrap."""
 
 import ctypes
 import errno
@@ -46,7 +46,7 @@ def _call(name: str, *arguments: int) -> int:
 
 
 class Buffer:
-    """Bytes at an address that the kernel can be given, for as long as this object lives."""
+    """Holds bytes at an address that the kernel can be given, for as long as this object lives."""
 
     def __init__(self, initial: bytes) -> None:
         self.memory = ctypes.create_string_buffer(initial)
@@ -77,7 +77,7 @@ def perf_event_open(
 
 
 def character_device(path: str) -> tuple[int, int] | None:
-    """Its major and minor number. Unlike stat(), this asks no NFS or FUSE server."""
+    """Gives a device's major and minor number. Unlike stat(), it asks no NFS or FUSE server."""
     name, answer = Buffer(os.fsencode(path)), Buffer(bytes(_STATX.size))
     _call("statx", _AT_FDCWD, name.address, _AT_STATX_DONT_SYNC, _STATX_TYPE, answer.address)
     mode, major, minor = _STATX.unpack_from(answer.memory)
@@ -85,7 +85,7 @@ def character_device(path: str) -> tuple[int, int] | None:
 
 
 def drop_capabilities() -> None:
-    """For good: even as root, no program that this process starts gets any back."""
+    """Drops all capabilities for good: even as root, no program started later gets any."""
     no_new_privileges, version_3 = 38, 0x20080522
     header, no_capabilities = Buffer(struct.pack("=Ii", version_3, 0)), Buffer(bytes(24))
     if _libc.prctl(*map(ctypes.c_ulong, (no_new_privileges, 1, 0, 0, 0))) or _libc.capset(
@@ -95,7 +95,7 @@ def drop_capabilities() -> None:
 
 
 def return_large_blocks() -> None:
-    """Once a large block has been freed, glibc keeps later ones for reuse, in each thread."""
+    """Makes glibc give large blocks back, which each thread would keep for reuse."""
     mmap_threshold = -3
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(mmap_threshold, 128 * 1024)

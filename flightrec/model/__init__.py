@@ -12,7 +12,7 @@ Row = tuple[str, str]
 
 
 class Entry(NamedTuple):
-    """One line of a timeline."""
+    """Holds one line of a timeline."""
 
     time: int
     source: str

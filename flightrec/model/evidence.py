@@ -11,7 +11,7 @@ MONITORS = "Monitors"
 
 @dataclass(frozen=True)
 class Subject:
-    """What evidence is wanted about."""
+    """Says what evidence is wanted about."""
 
     boot_id: str
     # The incident's process, if it has one.
@@ -36,7 +36,7 @@ class EngineUse(TypedDict):
 
 
 class Client(TypedDict):
-    """One open file of a GPU, with the figures that its driver gives in fdinfo."""
+    """Describes one open file of a GPU, with the figures that its driver gives in fdinfo."""
 
     process: str
     pid: int
@@ -51,7 +51,7 @@ class Client(TypedDict):
 
 @dataclass
 class Evidence:
-    """What a collector found, in the forms that a report has a place for."""
+    """Holds what a collector found, in the forms that a report has a place for."""
 
     # What a stalled commit waits for.
     waits_on: list[str] = field(default_factory=list)

@@ -14,7 +14,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Kind(StrEnum):
-    """What sort of incident it is, the most serious first."""
+    """Says what sort of incident it is, the most serious first."""
 
     HANG = "hang"
     FAULT = "fault"
@@ -37,7 +37,7 @@ _RANKS = {kind: rank for rank, kind in enumerate(Kind)}
 
 
 class Severity(IntEnum):
-    """How much an incident deserves to be kept and announced, the least first."""
+    """Says how much an incident deserves to be kept and announced, the least first."""
 
     GLITCH = 0
     UNCLEAN = 1
@@ -48,7 +48,7 @@ class Severity(IntEnum):
 
 
 class ProcessRole(StrEnum):
-    """Why an incident names its process."""
+    """Says why an incident names its process."""
 
     # The kernel named it, or it asked for the incident.
     NAMED = "named"
@@ -60,7 +60,7 @@ class ProcessRole(StrEnum):
 
 @dataclass(kw_only=True)
 class Verdict:
-    """What the signals of one failure add up to."""
+    """Says what the signals of one failure add up to."""
 
     kind: Kind = Kind.UNKNOWN
     # The same whenever this failure recurs, on any machine: driver/kind/failure.
@@ -94,7 +94,7 @@ class Verdict:
 
 
 class Role(StrEnum):
-    """What a file of an incident holds."""
+    """Says what a file of an incident holds."""
 
     SNAPSHOT = "snapshot"
     KERNEL_LOG = "kernel-log"
@@ -106,7 +106,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Piece:
-    """One file of an incident."""
+    """Describes one file of an incident."""
 
     name: str
     role: Role
@@ -124,7 +124,7 @@ class Piece:
 
 @dataclass(kw_only=True)
 class Manifest(Verdict):
-    """A stored incident's verdict, when it happened, and the list of its files."""
+    """Holds a stored incident's verdict, when it happened, and the list of its files."""
 
     # What the wall clock said, which may have been wrong.
     time: datetime = _EPOCH

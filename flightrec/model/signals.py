@@ -8,7 +8,7 @@ from .outcomes import Outcome
 
 
 class Weight(IntEnum):
-    """How much a signal says about what failed. The heaviest one names the incident."""
+    """Grades how much a signal says about what failed. The heaviest one names the incident."""
 
     # Adds to an incident that is open, and never opens one.
     FOLLOW_UP = 0
@@ -21,7 +21,7 @@ class Weight(IntEnum):
 
 
 class Certainty(IntEnum):
-    """Whether a signal proves a failure, or can also come from a healthy machine."""
+    """Says whether a signal proves a failure, or can also come from a healthy machine."""
 
     # Counts only beside another signal.
     HINT = 0

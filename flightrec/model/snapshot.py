@@ -9,14 +9,14 @@ from .status import Status
 
 
 class Extent(TypedDict):
-    """A run of the snapshot's bytes."""
+    """Locates a run of the snapshot's bytes."""
 
     at: int
     bytes: int
 
 
 class Span(Extent):
-    """A run that was copied from these positions of an eBPF ring."""
+    """Locates a run that was copied from these positions of an eBPF ring."""
 
     start: int
     end: int
@@ -29,7 +29,7 @@ class RingCopy(TypedDict):
 
 
 class FailedCommit(RingCopy):
-    """A commit that failed, with a copy of the routine messages that led up to it."""
+    """Describes a commit that failed, with a copy of the routine messages that led up to it."""
 
     time: int
     pid: int

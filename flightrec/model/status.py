@@ -14,7 +14,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class PassedOver(Problem):
-    """Why a backend is not in use."""
+    """Says why a backend is not in use."""
 
     backend: str
 
@@ -41,7 +41,7 @@ class Losses:
 
 @dataclass(frozen=True)
 class ActivityStatus:
-    """Which of jobs, frames and buffers are recorded."""
+    """Says which of jobs, frames and buffers are recorded."""
 
     watching: list[str] = field(default_factory=list)
     # Sentences on what is not recorded, and on what is recorded only roughly.

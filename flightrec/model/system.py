@@ -14,7 +14,7 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Identifiers:
-    """The values that identify a machine or its people, which reports hide."""
+    """Holds the values that identify a machine or its people, which reports hide."""
 
     hosts: list[str] = field(default_factory=list)
     domains: list[str] = field(default_factory=list)

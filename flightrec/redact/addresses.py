@@ -37,7 +37,7 @@ def _address_64(match: Match, placeholders: Placeholders) -> str | None:
 
 
 def _addresses_32(match: Match, placeholders: Placeholders) -> str:
-    """Hide those of the matched 32-bit words that point into the kernel."""
+    """Hides those of the matched 32-bit words that point into the kernel."""
 
     def hide(word: Match) -> str:
         return word[0] if word[1].startswith("ffff") else placeholders("address", word[1])

@@ -29,7 +29,7 @@ _REMOTE_ROOT = re.compile(r"(?:nfs4?|cifs|iscsi|nbd|fcoe|sshfs):|[\w.-]+:/(?!/)|
 
 
 def of_program(command: str, placeholders: Placeholders) -> str:
-    """Hide a command's values, and keep the program and the names of its options."""
+    """Hides a command's values, and keeps the program and the names of its options."""
     shown: list[str] = []
     values: list[str] = []
 
@@ -54,7 +54,7 @@ def of_program(command: str, placeholders: Placeholders) -> str:
 
 
 def of_kernel(command: str, placeholders: Placeholders) -> str:
-    """Hide kernel parameters' values, except those on graphics and plain words or numbers."""
+    """Hides kernel parameters' values, except those on graphics and plain words or numbers."""
 
     def parameter(match: Match) -> str:
         key, value = match["key"].removeprefix("rd."), match["value"]

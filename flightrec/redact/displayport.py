@@ -110,7 +110,7 @@ class Sideband:
             self._messages.pop(key, None)
 
     def _private_in(self, buffer: int, message: bytes, known: int) -> Iterator[int]:
-        """Yield the offsets to hide in a message, whose bytes from `known` on are new."""
+        """Yields the offsets to hide in a message, whose bytes from `known` on are new."""
         kind = message[0]
         is_reply = buffer in (_DOWN_REPLY, _UP_REPLY)
         if is_reply and kind & _NAK:
@@ -147,7 +147,7 @@ class Sideband:
 
 
 def _guid(message: bytes, at: int) -> range:
-    """Return the offsets of the GUID at `at`, unless it is zero: the device then has none."""
+    """Returns the offsets of the GUID at `at`, unless it is zero: the device then has none."""
     return range(at, at + 16) if any(message[at : at + 16]) else range(0)
 
 
@@ -162,7 +162,7 @@ def _link_address_guids(message: bytes) -> Iterator[int]:
 
 
 def _crc4(header: bytes) -> int:
-    """Return the remainder over x^4 + x + 1, which is zero for a header with the right CRC."""
+    """Returns the remainder over x^4 + x + 1, which is zero for a header with the right CRC."""
     remainder = int.from_bytes(header)
     while remainder > 0xF:
         remainder ^= 0x13 << (remainder.bit_length() - 5)

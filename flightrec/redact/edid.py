@@ -43,7 +43,7 @@ class Fallback(Enum):
 
 
 def is_blank(number: bytes) -> bool:
-    """Tell whether a serial number is the filler of a maker that gives none."""
+    """Tells whether a serial number is the filler of a maker that gives none."""
     return number in (b"\0\0\0\0", b"\1\1\1\1", b"\1\0\0\0")
 
 
@@ -71,7 +71,7 @@ class EdidStream:
         self._block = None
 
     def private(self, piece: bytes) -> set[int]:
-        """Take the next piece, and return the indexes in it to hide."""
+        """Takes the next piece, and returns the indexes in it to hide."""
         window, start = self._tail + piece, len(self._tail)
         self._tail = window[-_TAIL:]
         hidden = {at - start for at in _spans(_SERIAL_TEXT, window) if at >= start}
@@ -111,7 +111,7 @@ class EdidStream:
 
 
 def _begins_base(first: bytes) -> bool:
-    """Recognise an EDID's header despite three wrong bytes: the kernel dumps damaged EDIDs."""
+    """Recognises an EDID's header despite three wrong bytes: the kernel dumps damaged EDIDs."""
     wrong = sum(a != b for a, b in zip(first, HEADER, strict=False))
     return wrong <= (3 if len(first) == len(HEADER) else 0)
 
@@ -122,7 +122,7 @@ def _spans(pattern: re.Pattern[bytes], data: bytes, start: int = 0) -> Iterator[
 
 
 def _private_in_block(block: bytes) -> set[int]:
-    """Return the offsets to hide in a block, which may lack its end."""
+    """Returns the offsets to hide in a block, which may lack its end."""
     hidden: set[int] = set()
     if block[0] == _DISPLAY_ID:
         hidden.update(_private_in_display_id(block))
@@ -153,7 +153,7 @@ def _private_in_display_id(block: bytes) -> Iterator[int]:
 
 
 def _serials_of(block: bytes) -> Iterator[str]:
-    """Yield a block's serial numbers in each form that compositors print."""
+    """Yields a block's serial numbers in each form that compositors print."""
     for match in _SERIAL_TEXT.finditer(block):
         yield match[1].partition(b"\n")[0].decode().strip()
     if block.startswith(HEADER) and not is_blank(field := block[12:16]):

@@ -43,7 +43,7 @@ def rules(is_private: Callable[[str], bool]) -> list[Rule]:
 
 
 def _text(data: bytes) -> str:
-    """Decode printable text or raise ValueError. NULs, which part a command, become spaces."""
+    """Decodes printable text or raises ValueError. NULs, which part a command, become spaces."""
     text = data.decode().replace("\0", " ").strip()
     if not text.isprintable():
         raise ValueError("not text")

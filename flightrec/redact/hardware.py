@@ -30,7 +30,7 @@ def _uuid(match: Match, placeholders: Placeholders) -> str | None:
 
 
 def _plain_uuid(match: Match, placeholders: Placeholders) -> str | None:
-    """Hide 32 hex digits, unless so few differ that they are likely a 128-bit mask."""
+    """Hides 32 hex digits, unless so few differ that they are likely a 128-bit mask."""
     return _uuid(match, placeholders) if len(set(match["it"])) > 5 else None
 
 

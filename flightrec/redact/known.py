@@ -49,7 +49,7 @@ class Known:
             yield _whole(line, lambda match, hide: commands.of_program(match["it"], hide))
 
     def first_rules(self) -> Iterator[Rule]:
-        """Those that must see the text before a pattern takes a part of the value."""
+        """Gives the rules that must see the text before a pattern takes a part of the value."""
         for share in _longest_first(self.shares):
             folder = rf"(?<![\w.-]){re.escape(share)}"
             yield from names.home_rules(_clue(share), folder, has_owner=False)
@@ -129,7 +129,7 @@ def _longest_first(values: Iterable[str]) -> list[str]:
 
 
 def _forms_of(name: str) -> Iterator[str]:
-    """A person's name and each part of it, with its accents composed, apart and dropped."""
+    """Gives a person's name and each part of it, with its accents composed, apart and dropped."""
     parts = re.split(r"[\s,()\"]+", name)
     if len(parts) > 1:
         parts += [piece for part in parts for piece in part.split("-")]
@@ -140,7 +140,7 @@ def _forms_of(name: str) -> Iterator[str]:
 
 
 def _is_distinctive(value: str) -> bool:
-    """Firmware is full of fillers such as 00000001 and "Default string"."""
+    """Tells a real value from firmware's fillers, such as 00000001 and "Default string"."""
     return (
         len(set(value)) > 4
         and (any(map(str.isdigit, value)) or (len(value) > 7 and value.isalpha()))
@@ -155,7 +155,7 @@ def _clue(value: str) -> str:
 
 
 def _spellings(value: str) -> str:
-    """Unit names, LVM and compositors each have their own way with spaces and hyphens."""
+    """Gives a value as unit names, LVM and compositors each spell its spaces and hyphens."""
     words = (re.sub("['’]", "['’]", re.escape(word)) for word in re.split(r"[\s_-]", value))
     return r"(?:[ _]|--?|\\x2[d0])".join(words)
 

@@ -31,7 +31,7 @@ def user(name: str, placeholders: Placeholders) -> str:
 
 
 def host(name: str, placeholders: Placeholders) -> str:
-    """Return a host's placeholder, which its short and its fully qualified name share."""
+    """Returns a host's placeholder, which its short and its fully qualified name share."""
     if name.lower() in _NOBODY:
         return name
     return placeholders("host", name.replace("\\x2d", "-").partition(".")[0])
@@ -46,7 +46,7 @@ def _host(match: Match, placeholders: Placeholders) -> str:
 
 
 def _home(match: Match, placeholders: Placeholders) -> str:
-    """Hide a home path's owner, and its folders and files, as private. A library's name stays."""
+    """Hides a home path's owner, and its folders and files, as private. A library's name stays."""
     rest = match["rest"]
     owner = user(match["owner"], placeholders) if match["owner"] else ""
     library = _LIBRARY.search(rest[-100:])

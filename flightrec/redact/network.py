@@ -37,7 +37,7 @@ def _mac(match: Match, placeholders: Placeholders) -> str | None:
 
 
 def _link_header(match: Match, placeholders: Placeholders) -> str:
-    """Hide the two MACs in a firewall's link header, or the whole of a tunnel's longer one."""
+    """Hides the two MACs in a firewall's link header, or the whole of a tunnel's longer one."""
     octets = match["it"].split(":")
     if len(octets) != 14:
         return placeholders("mac", "".join(octets))
@@ -57,7 +57,7 @@ def _ipv4(match: Match, placeholders: Placeholders) -> str | None:
 
 
 def _is_version(match: Match, address: IPv4Address) -> bool:
-    """Tell a version from an IPv4 address by the words around it, or else by its numbers."""
+    """Tells a version from an IPv4 address by the words around it, or else by its numbers."""
     lead, octets = before(match, 60), address.packed
     if octets[:2] == bytes((192, 168)) or _PORT_OR_PREFIX.match(match.string, match.end()):
         return False
@@ -98,7 +98,7 @@ def _ssid(match: Match, placeholders: Placeholders) -> str | None:
 
 
 def _six_bytes(separator: str, clue: str) -> Rule:
-    """Make a rule for a MAC address of exactly six bytes. A longer run is a payload."""
+    """Makes a rule for a MAC address of exactly six bytes. A longer run is a payload."""
     return Rule(
         f"{clue}{_BYTE}{clue}{_BYTE}{clue}{_BYTE}{clue}",
         rf"{WORD_START}(?<!\b{_BYTE}{separator})"

@@ -146,7 +146,7 @@ class Payloads:
         return hidden | stream.private(data)
 
     def _continues_edid(self, port: str, address: int) -> bool:
-        """Tell whether a transfer at this address continues an EDID that is being read."""
+        """Tells whether a transfer at this address continues an EDID that is being read."""
         run = self._runs.get(port)
         return run is not None and run[0] == address and run[1].knows_offset
 

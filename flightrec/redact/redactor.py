@@ -113,7 +113,7 @@ class Redactor:
                 yield redacted
 
     def tally(self) -> list[str]:
-        """How many values of each kind have been hidden, in words."""
+        """Says how many values of each kind have been hidden, in words."""
         return self._placeholders.tally()
 
     def _make_rules(self) -> None:

@@ -56,6 +56,6 @@ def before(match: Match, length: int) -> str:
 
 
 def around(match: Match, length: int) -> str:
-    """Return the match's line in lower case, as far as `length` to either side."""
+    """Returns the match's line in lower case, as far as `length` to either side."""
     start = match.start("it")
     return before(match, length) + match.string[start : start + length].partition("\n")[0].lower()

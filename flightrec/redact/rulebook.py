@@ -33,7 +33,7 @@ class Rulebook:
         return text
 
     def telling_words(self, text: str) -> set[str]:
-        """Return the words that hold a rule's clue, in lower case. Other words trigger no rule."""
+        """Returns the words that hold a rule's clue, in lower case. Other words trigger no rule."""
         words = set(text.lower().split())
         if len(self._seen) > _MOST_WORDS_KEPT:
             self._seen.clear()

@@ -43,7 +43,7 @@ _ANY = re.compile(rf"{LINE_START}(?:{'|'.join(f'({form})' for form in _SUBSYSTEM
 
 
 def of(message: str) -> str | None:
-    """Name the subsystem of a message that is to be left out, or return None to keep it."""
+    """Names the subsystem of a message that is to be left out, or returns None to keep it."""
     match = _ANY.match(message)
     return list(_SUBSYSTEMS)[match.lastindex - 1] if match and match.lastindex else None
 

@@ -20,7 +20,7 @@ _DOCUMENTS = r"pdf|docx?|xlsx?|pptx?|od[tsp]|epub|kdbx|mkv|mp[34]|webm|avi|mov|f
 
 
 def _of_mutter(match: Match, placeholders: Placeholders) -> str | None:
-    """Hide the title in Mutter's "0x1a00003 (title)". Drivers use that form too, so check."""
+    """Hides the title in Mutter's "0x1a00003 (title)". Drivers use that form too, so check."""
     is_window = match[0].startswith("W") or re.search(r"window|wm_|_net_", around(match, 300))
     return placeholders("title", match["it"]) if is_window else None
 

@@ -1,1 +1,1 @@
-"""Stored incidents, and the reports made from them and from the present."""
+"""Makes reports of stored incidents and of the present."""

@@ -1,4 +1,4 @@
-"""What a report says of jobs, frames and buffers, as the JSON that docs/activity.md lists."""
+"""Gives a report's jobs, frames and buffers, as the JSON in docs/reference/activity.md."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ def _copies(snapshots: Iterable[Snapshot]) -> list[stored.Copy]:
 
 @dataclass(frozen=True)
 class History:
-    """All the jobs and frames that one boot's snapshots hold."""
+    """Gives all the jobs and frames that one boot's snapshots hold."""
 
     snapshots: Sequence[Snapshot]
 

@@ -71,7 +71,7 @@ def _choose(query: Query, store: Store, present: Present | None) -> Incident | N
 
 
 def _boots(store: Store) -> list[str]:
-    """Oldest first, and ending with this one."""
+    """Lists the boots, oldest first, and ending with this one."""
     current = clock.boot_id()
     return [*(boot for boot in store.boots() if boot != current), current]
 

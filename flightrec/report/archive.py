@@ -1,4 +1,4 @@
-"""An incident as one file to attach to a bug.
+"""Packs an incident as one file to attach to a bug.
 
 Snapshots never go in: they hold kernel addresses and cannot be redacted.
 """
@@ -69,7 +69,7 @@ def write(
 
 
 def _member_name(wanted: str, taken: set[str]) -> str:
-    """A plain name that leads nowhere and replaces no other member."""
+    """Chooses a plain name that leads nowhere and replaces no other member."""
     name = stem = re.sub(r"[^A-Za-z0-9._-]+", "_", wanted).lstrip("._-")[:_LONGEST_NAME] or "file"
     number = 1
     while name in taken:

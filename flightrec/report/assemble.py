@@ -18,7 +18,7 @@ NOTICE = "Debug strings are not a stable interface. Read them; never parse them.
 
 @dataclass(frozen=True)
 class Present:
-    """The running system as the daemon has just captured it, or as it was at a shutdown."""
+    """Holds the running system as the daemon has just captured it, or as it was at a shutdown."""
 
     part: Part
     system: System | None
@@ -130,7 +130,7 @@ def assemble(
 
 
 def _beside_incident(now: Evidence, then: Evidence) -> Evidence:
-    """Only what has changed since."""
+    """Keeps only the evidence that has changed since the incident."""
     changed = {
         f"{t}, now": text for t, text in now.sections.items() if then.sections.get(t) != text
     }

@@ -25,7 +25,7 @@ class Job(Process):
 
 
 class TimedJob(Job):
-    """A job as it stood at one moment."""
+    """Describes a job as it stood at one moment."""
 
     age: float
     ran_for: float | None
@@ -87,7 +87,7 @@ class Owner(Process):
 
 
 class View(TypedDict):
-    """The jobs, frames and buffers as they stood at one moment."""
+    """Describes the jobs, frames and buffers as they stood at one moment."""
 
     # "incident", "now" or "shutdown".
     of: str
@@ -127,7 +127,7 @@ class TracedIncident(TypedDict):
 
 
 class TracedReport(TypedDict):
-    """As much of a report as a Perfetto trace is made from."""
+    """Types as much of a report as a Perfetto trace is made from."""
 
     notice: str
     notes: list[str]

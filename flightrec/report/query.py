@@ -1,4 +1,4 @@
-"""A request for something from the store, after its access was checked."""
+"""Defines a request for something from the store, after its access was checked."""
 
 import time
 from dataclasses import dataclass, field
@@ -24,5 +24,5 @@ class Query:
 
     @property
     def earliest(self) -> int | None:
-        """The wall time at which timelines start."""
+        """Gives the wall time at which timelines start."""
         return None if self.since is None else self.asked_at - int(self.since * SECOND)

@@ -21,7 +21,7 @@ from .timeline import Part
 
 @dataclass(frozen=True)
 class LogFiles:
-    """The lines of some kernel log files, read anew each time that they are wanted."""
+    """Reads the lines of some kernel log files anew each time that they are wanted."""
 
     paths: list[Path]
 
@@ -35,7 +35,7 @@ class LogFiles:
 
 @dataclass
 class Stored:
-    """An incident, with those of its files that open."""
+    """Holds an incident, with those of its files that open."""
 
     incident: Incident
     parts: list[Part] = field(default_factory=list)
@@ -54,7 +54,7 @@ class Stored:
 
     @property
     def info(self) -> SnapshotInfo | None:
-        """The first snapshot that has the recorder's status."""
+        """Gives the first snapshot that has the recorder's status."""
         infos = (part.snapshot.info for part in self.parts + self.checkpoints[-1:])
         return next((info for info in infos if info.status), None)
 

@@ -1,4 +1,4 @@
-"""A report as JSON, streamed. docs/commands.md lists the keys."""
+"""Streams a report as JSON. docs/reference/commands.md lists the keys."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What to paste into a tracker."""
+"""Writes what to paste into a tracker."""
 
 import json
 import textwrap

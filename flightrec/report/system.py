@@ -9,7 +9,7 @@ from .status import gpu_text
 
 
 def system_rows(system: System, details: list[Row], *, in_full: bool = True) -> Iterator[Row]:
-    """Without `in_full`, this leaves out what a summary leaves to the attached report."""
+    """Describes the machine. Without `in_full`, it leaves out what a summary does not need."""
     yield "Kernel", system.kernel
     if system.taint is not None:
         yield "Taint", system.taint or "none"

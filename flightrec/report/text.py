@@ -1,4 +1,4 @@
-"""A report as text, for the maintainer who opens it."""
+"""Writes a report as text, for the maintainer who opens it."""
 
 import textwrap
 from collections import Counter
@@ -60,7 +60,7 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
 
 
 def _contents(report: Report) -> Iterator[Row]:
-    """The timeline is tens of thousands of lines, and hides what follows it."""
+    """Says where to find things, as a timeline of many thousand lines hides what follows it."""
     if report.stored:
         yield "Find", 'the incident in the timeline: search for ">>>"'
     titles = dict.fromkeys(title for boot in report.boots for title in boot.sections)

@@ -1,4 +1,4 @@
-"""One boot's evidence, on one clock.
+"""Puts one boot's evidence on one clock.
 
 An incident, its aftermath and the present are a series of snapshots that overlap. Each
 adds only what is new, so nothing is shown twice.

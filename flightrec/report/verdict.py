@@ -1,4 +1,4 @@
-"""A report's first screen: what happened, to what, through whom, and how sure that is."""
+"""Words a report's first screen: what happened, to what, through whom, and how sure that is."""
 
 from collections.abc import Iterator
 from dataclasses import replace

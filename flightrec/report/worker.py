@@ -1,4 +1,4 @@
-"""The child in which the daemon answers a query, so that its own loop and memory stay light.
+"""Answers a query as the daemon's child, so that the daemon's loop and memory stay light.
 
 Arguments: the state directory, that of the incidents which wait in memory, and the query.
 Standard input is a snapshot of the present, for `dump`. The answer goes to standard output, and

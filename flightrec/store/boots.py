@@ -1,5 +1,4 @@
-"""What is kept of each boot apart from its incidents: the start of its kernel log, checkpoints,
-and the ring at shutdown."""
+"""Keeps the start of each boot's kernel log, its checkpoints, and its ring at shutdown."""
 
 import gzip
 import shutil
@@ -21,7 +20,7 @@ KEPT_BOOTS = 3
 
 
 class Start(TypedDict):
-    """The stored form of start.json, from the daemon's first start in a boot."""
+    """Types start.json, which is from the daemon's first start in a boot."""
 
     time: int
     wall_time: int
@@ -47,7 +46,7 @@ class BootRecord:
         return self.directory.name
 
     def begin(self, system: System, *, expects_end: bool) -> None:
-        """With `expects_end`, the next boot finds this one unclean unless end() is called."""
+        """Records a start. With `expects_end`, the boot counts as unclean until end() is called."""
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         if expects_end:
             self._running.touch()
@@ -107,7 +106,7 @@ class BootRecord:
                 yield _named(path, error)
 
     def from_boot(self, records: Iterable[bytes]) -> Iterator[bytes]:
-        """The kernel log's records, after those from its start that it has since overwritten."""
+        """Yields the log's records, after those from its start that it has since overwritten."""
         records = iter(records)
         if not (first := next(records, None)):
             return

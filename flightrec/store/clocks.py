@@ -1,4 +1,4 @@
-"""When things happened, although the wall clock may have been wrong.
+"""Works out when things happened, although the wall clock may have been wrong.
 
 Within a boot, the time since boot says it all. The order of boots is known too, so only the
 time for which the machine was off has to come from the wall clock. Where its readings disagree
@@ -25,7 +25,7 @@ _LONGEST_SLEEP = 30 * _DAY
 
 
 class Reading(NamedTuple):
-    """What the clocks said at one instant, in nanoseconds."""
+    """Holds what the clocks said at one instant, in nanoseconds."""
 
     boot_id: str
     monotonic: int
@@ -72,7 +72,7 @@ def corrected(
 
 
 class _Boot:
-    """One boot's readings, which are given oldest first."""
+    """Holds one boot's readings, which are given oldest first."""
 
     def __init__(self, readings: list[Reading]) -> None:
         self._readings = readings
@@ -99,7 +99,10 @@ class _Boot:
 
 
 def _sleep(readings: list[Reading], longest: int) -> list[int]:
-    """Where it was not recorded, a gain of the wall clock that lasted is taken for sleep."""
+    """Gives the sleep before each reading.
+
+    Where unrecorded, a lasting gain of the clock is sleep.
+    """
     leads = [reading.wall - reading.monotonic for reading in readings]
     known = [reading.slept for reading in readings]
     # Neither can fall, so a later value bounds the earlier ones.

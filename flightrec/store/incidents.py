@@ -1,4 +1,4 @@
-"""Incidents on disk: a directory each, with a manifest and a file for each piece of evidence.
+"""Keeps incidents on disk: a directory each, with a manifest and the files of evidence.
 
 A hang often ends at the power button, so the manifest lists a file only once it is synced.
 """
@@ -32,7 +32,7 @@ _MOST_BOOTS = 100
 
 
 class Listing(TypedDict):
-    """What `flightrec list` says of an incident."""
+    """Types what `flightrec list` says of an incident."""
 
     id: str
     time: str
@@ -63,7 +63,7 @@ class Incident:
 
     @property
     def began(self) -> int:
-        """The best estimate of its wall time, in nanoseconds."""
+        """Gives the best estimate of its wall time, in nanoseconds."""
         return self.reading.wall if self.corrected_time is None else self.corrected_time
 
     @property
@@ -105,7 +105,10 @@ def most_important(incidents: list[Incident]) -> Incident | None:
 
 class Store:
     def __init__(self, root: Path, waiting: "Store | None" = None) -> None:
-        """`waiting` has the incidents that the disk has refused so far, which readers also see."""
+        """Opens a store.
+
+        Readers also see `waiting`, with the incidents that the disk has refused.
+        """
         self.root = root
         self._incidents = root / "incidents"
         self._places: list[Path] = [self._incidents, *(waiting._places if waiting else ())]
@@ -126,7 +129,7 @@ class Store:
             codec.write(self._boots, [*others, boot_id][-_MOST_BOOTS:])
 
     def boots(self) -> list[str]:
-        """The boots in which the daemon ran, oldest first."""
+        """Lists the boots in which the daemon ran, oldest first."""
         listed = self._listed_boots()
         # If the list is damaged, the boots' own records give it again.
         unlisted = []
@@ -202,7 +205,7 @@ class Store:
             number += 1
 
     def scan(self) -> tuple[list[Incident], list[FlightrecError]]:
-        """The incidents, oldest first, and what is wrong with those that do not open."""
+        """Gives the incidents, oldest first, and what is wrong with those that do not open."""
         incidents, errors = [], []
         for incident_id in self._ids():
             try:
@@ -215,7 +218,7 @@ class Store:
         return self.scan()[0]
 
     def with_salvaged(self) -> list[Incident]:
-        """All the incidents, oldest first, even those whose kind is lost with their manifest."""
+        """Gives all the incidents, oldest first, even those whose manifest is lost."""
         incidents = []
         for incident_id in self._ids():
             with suppress(FlightrecError):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NotRequired, TypedDict
 
-from ..model import Json, codec
+from ..model import codec
 from ..model.incident import UNKNOWN
 from .clocks import Reading
 from .incidents import Incident, Store
@@ -53,7 +53,7 @@ def remember(store: Store, incidents: list[Incident]) -> None:
 def _removed(store: Store) -> dict[str, Tally]:
     tallies = {}
     with suppress(OSError, ValueError):
-        for signature, tally in codec.read(Json, store.root / _FILE).items():
+        for signature, tally in codec.read(dict[str, object], store.root / _FILE).items():
             with suppress(ValueError):
                 tallies[signature] = codec.decode(Tally, tally)
     return tallies

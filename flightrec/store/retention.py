@@ -1,4 +1,4 @@
-"""Which incidents go when the store is at a limit, or the disk is nearly full."""
+"""Decides which incidents go when the store is at a limit, or the disk is nearly full."""
 
 import errno
 import os
@@ -32,7 +32,7 @@ class Retention:
     max_age: timedelta
 
     def room(self, *, for_hang: bool = False) -> int:
-        """The bytes that may still be written."""
+        """Gives the bytes that may still be written."""
         root = self.store.root
         disk = os.statvfs(next(path for path in (root, *root.parents) if path.exists()))
         reserve = min(_RESERVE, disk.f_blocks * disk.f_frsize * _RESERVE_SHARE)
@@ -86,8 +86,11 @@ def _freeing(size: int, candidates: Iterator[Incident]) -> list[Incident]:
 
 
 def _expendable(incidents: list[Incident], up_to: int, busy: Collection[str]) -> Iterator[Incident]:
-    """In the order in which they go. The commonest failure or the busiest user gives way first,
-    and a failure's first occurrence stays for as long as it has a repeat to give."""
+    """Yields incidents in the order in which they go.
+
+    The commonest failure or the busiest user gives way first, and a failure's first occurrence
+    stays for as long as it has a repeat to give.
+    """
     for level in range(up_to + 1):
         peers = [i for i in incidents if i.manifest.severity == level]
         while free := [i for i in peers if i.id not in busy]:

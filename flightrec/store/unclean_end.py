@@ -78,7 +78,7 @@ def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence)
 
 
 def _latest_reading(record: BootRecord, incidents: list[Incident]) -> Reading:
-    """From the latest checkpoint that opens, or else from what else is left of the boot."""
+    """Reads the clocks from the latest checkpoint that opens, or else from what is left."""
     for checkpoint in reversed(record.checkpoints()):
         with suppress(OSError, ValueError):
             return Snapshot.open(checkpoint).reading

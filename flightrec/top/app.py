@@ -101,7 +101,7 @@ class Top(App[FlightrecError]):
         self.post_message(self.Arrival())
 
     def on_top_arrival(self) -> None:
-        """Take every waiting sample and draw once, so that a slow machine catches up."""
+        """Takes every waiting sample and draws once, so that a slow machine catches up."""
         try:
             while self._received != self._count and self._feed.is_ready():
                 self._history = history.extended(self._history, self._feed.next())

@@ -25,7 +25,7 @@ class Axis(NamedTuple):
         return self.span // self.width
 
     def column(self, time: int) -> int:
-        """Return a time's column. Columns begin at fixed times, so a scrolling shape is kept."""
+        """Returns a time's column. Columns begin at fixed times, so a scrolling shape is kept."""
         return min(time // self.step - self.now // self.step, 0) + self.width - 1
 
     def columns(self, start: int, end: int) -> range:
@@ -39,14 +39,14 @@ class Axis(NamedTuple):
 
 
 def scale_for(intervals: Percentiles | None) -> int:
-    """Choose a scale with room above the usual frame, which one long stall cannot flatten."""
+    """Chooses a scale with room above the usual frame, which one long stall cannot flatten."""
     wanted = min(max(intervals.max, 1.5 * intervals.p50), 4 * intervals.p50) if intervals else 0
     scales = (n * int(10**power) * MILLISECOND for power in range(9) for n in (2, 4, 6, 8, 10))
     return next(scale for scale in scales if scale >= wanted)
 
 
 def frame_graph(flips: Iterable[Flip], axis: Axis, scale: int, height: int) -> list[Text]:
-    """Draw frame times as bars, each column as high as its longest frame."""
+    """Draws frame times as bars, each column as high as its longest frame."""
     longest: dict[int, Flip] = {}
     for flip in flips:
         for column in axis.columns(flip.time - (flip.interval or 0), flip.time):
@@ -57,7 +57,7 @@ def frame_graph(flips: Iterable[Flip], axis: Axis, scale: int, height: int) -> l
 
 
 def lane(batches: Iterable[Batch], axis: Axis, colour: str) -> Text:
-    """Draw one client's jobs. A block's height is the share of its column in which they ran."""
+    """Draws one client's jobs. A block's height is the share of its column in which they ran."""
     cells = [(" ", "")] * axis.width
     ran = [0] * axis.width
     failures = []
@@ -90,7 +90,7 @@ def meter(fraction: float, width: int, colour: str) -> Text:
 
 
 def _bar(flip: Flip | None, scale: int, height: int) -> tuple[str, str]:
-    """Return a bar's glyphs from the top down, and its style."""
+    """Returns a bar's glyphs from the top down, and its style."""
     if not flip:
         return " " * height, ""
     style = _BY_MISSED_VBLANKS[min(flip.missed_vblanks, 2)]

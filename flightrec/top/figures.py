@@ -77,7 +77,7 @@ def screens(sample: Sample) -> list[Screen]:
 
 
 def rings(sample: Sample) -> list[Ring]:
-    """Group the jobs by ring, in an order that stays the same from one sample to the next."""
+    """Groups the jobs by ring, in an order that stays the same from one sample to the next."""
     by_ring = grouped(sample.finished + sample.unfinished, lambda batch: batch.ring)
     return [
         Ring(name, _lanes(batches), _backlog(batches, sample.time))
@@ -86,7 +86,7 @@ def rings(sample: Sample) -> list[Ring]:
 
 
 def engines(sample: Sample) -> list[Engine]:
-    """Group the loads by engine, busiest first."""
+    """Groups the loads by engine, busiest first."""
     found = []
     for name, loads in grouped(sample.loads or (), lambda load: load.engine).items():
         by_pmu = next((load.busy for load in loads if not load.owner), None)

@@ -77,7 +77,7 @@ def cut(panel: list[Text], height: int) -> list[Text]:
 
 
 def _shared(rows: int, needs: list[tuple[int, int, int]]) -> list[int]:
-    """Deal rows out in turn, meeting every panel's smaller need before anyone's larger one."""
+    """Deals rows out in turn, meeting every panel's smaller need before anyone's larger one."""
     heights = [0] * len(needs)
     for wanted in zip(*needs, strict=True):
         while rows > 0 and (short := [i for i, n in enumerate(wanted) if heights[i] < n]):

@@ -22,7 +22,7 @@ Palette = dict[int, str]
 
 
 def palette(sample: Sample, rings: list[Ring]) -> Palette:
-    """Give a colour to each pid that uses an engine, so that neighbours differ."""
+    """Gives a colour to each pid that uses an engine, so that neighbours differ."""
     pids = {lane.owner.pid for ring in rings for lane in ring.lanes}
     pids |= {load.owner.pid for load in sample.loads or () if load.owner and load.busy}
     return {pid: _COLOURS[index % len(_COLOURS)] for index, pid in enumerate(sorted(pids))}
@@ -55,7 +55,7 @@ def frames(screen: Screen, sample: Sample, span: int, width: int, height: int) -
 
 
 def jobs(rings: list[Ring], sample: Sample, span: int, colours: Palette, width: int) -> list[Text]:
-    """Draw the jobs panel. The ruler is above the lanes, so that it stays when some are cut."""
+    """Draws the jobs panel. The ruler is above the lanes, so that it stays when some are cut."""
     name_width = 24 if width >= 100 else 18
     columns = ("p50", "p90", "p99", "max") if width >= 100 else ("p50", "p99", "max")
     lane_width = max(width - name_width - 6 * (len(columns) + 1), _LEAST_CHART_WIDTH)
@@ -146,7 +146,7 @@ def fitted(text: Text, width: int) -> Text:
 
 
 def _name(owner: Owner | None, colours: Palette, width: int, indent: int) -> Text:
-    """Fit a process's name and pid. The name is cut first, as the pid tells namesakes apart."""
+    """Fits a process's name and pid. The name is cut first, as the pid tells namesakes apart."""
     if not owner or not owner.pid:
         return fitted(Text(" " * indent + str(owner or "unknown (older)")), width)
     pid = f" {owner.pid} "

@@ -77,7 +77,7 @@ def encode(sample: Sample) -> bytes:
 
 
 def decode(line: bytes) -> Sample:
-    """Parse a sample and escape all its text, since any process can choose its own name."""
+    """Parses a sample and escapes all its text, since any process can choose its own name."""
     sent: Any = Sample(**json.loads(line))  # Its records are still JSON's lists.
     return Sample(
         sent.since,

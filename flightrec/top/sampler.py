@@ -1,4 +1,4 @@
-"""The child in which the daemon samples for `flightrec top`, until standard output closes.
+"""Samples for `flightrec top` as the daemon's child, until standard output closes.
 
 Its argument is JSON: "tables" (a descriptor or null), "interval", "redact" and "notes".
 """
@@ -38,7 +38,7 @@ class Sampler:
         engines: list[EngineLoad],
         notes: Iterable[str],
     ) -> Sample:
-        """`clients` are from fdinfo, and `engines` from the PMU."""
+        """Makes a sample of the activity, with `clients` from fdinfo and `engines` from the PMU."""
         before, now = self._last_time, activity.time
         batches = [self._batch(job) for job in activity.jobs]
         sample = Sample(

@@ -28,7 +28,7 @@ class Selection(NamedTuple):
         return (not self.only or _matches(owner, self.only)) and not _matches(owner, self.excluded)
 
     def apply(self, sample: Sample) -> Sample:
-        """Drop hidden processes. Flips and PMU loads stay: they belong to a screen or engine."""
+        """Drops hidden processes. Flips and PMU loads stay: they belong to a screen or engine."""
         if self == Selection():
             return sample
         shows, terminal = cache(self.shows), self.hidden_terminal

@@ -21,7 +21,7 @@ class Terminal(NamedTuple):
 
 
 def find(pid: int) -> Terminal:
-    """Find the emulator: the nearest ancestor outside the pty. The compositor is further up."""
+    """Finds the emulator: the nearest ancestor outside the pty. The compositor is further up."""
     tty = 0
     for ancestor, process in _ancestors(pid):
         if not tty or process.tty == tty or process.name in _RELAYS:
@@ -48,7 +48,7 @@ def _ancestors(pid: int) -> Iterator[tuple[int, processes.Stat]]:
 
 
 def _may_hold_a_pty(pid: int) -> bool:
-    """Tell whether a process may have a pty master. The adopter of an orphaned shell has none."""
+    """Tells whether a process may have a pty master. The adopter of an orphaned shell has none."""
     try:
         descriptors = list((processes.PROC / f"{pid}/fd").iterdir())
     except OSError:

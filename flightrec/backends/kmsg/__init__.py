@@ -1,1 +1,1 @@
-"""The kmsg backend: raises drm.debug, and keeps the flood in a ring of its own."""
+"""Records by raising drm.debug, and keeps the flood in a ring of its own."""

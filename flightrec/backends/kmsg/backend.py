@@ -99,7 +99,7 @@ class KmsgBackend:
                 self.set_mask(self._mask)
 
     def catch_up(self) -> None:
-        """Call whenever the kernel has logged something."""
+        """Keeps the new lines. Call it whenever the kernel has logged something."""
         if self._was is not None:
             self._keep(is_backlog=False)
 

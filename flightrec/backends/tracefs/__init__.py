@@ -1,1 +1,1 @@
-"""The tracefs backend, for kernels that carry drm_trace, and for stock tracepoints."""
+"""Records through tracefs: with drm_trace where a kernel carries it, or stock tracepoints."""

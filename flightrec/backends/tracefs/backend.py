@@ -32,7 +32,7 @@ class TracefsBackend:
     def __init__(
         self, config: Config, settings: ChangedSettings, otherwise: FlightrecError | None
     ) -> None:
-        """Without drm_trace this fails, unless `otherwise` says why stock tracepoints must do."""
+        """Starts with drm_trace, or with stock tracepoints if `otherwise` says why they must do."""
         with _explained():
             mount = instance.mount()
             form = forms.drm_trace(mount, config, settings)

@@ -1,4 +1,4 @@
-"""What a kernel can offer in tracefs, and how each is set up. All are found by feature."""
+"""Sets up each form of tracing that a kernel can offer. All are found by feature."""
 
 import re
 from contextlib import suppress
@@ -50,7 +50,7 @@ def _private_instance(mount: Path, size: int, settings: ChangedSettings) -> Inst
 
 
 def _options(instance: Path) -> list[tuple[Path, str]]:
-    """What keeps the ring running, its text as the reader expects, and its pointers hashed."""
+    """Lists the options to set so that the ring runs, reads as expected, and hashes pointers."""
     on = ("overwrite", "context-info", "hash-ptr")
     off = ("pause-on-trace", "latency-format", "raw", "hex", "bin", "fields", "stacktrace")
     wanted = [(instance / "options" / name, str(int(name in on))) for name in (*on, *off)]
@@ -60,7 +60,7 @@ def _options(instance: Path) -> list[tuple[Path, str]]:
 
 
 class ChromeOs:
-    """The `drm.trace` parameter, and an instance that the kernel owns and debugd also sets.
+    """Uses the `drm.trace` parameter, and an instance that the kernel owns and debugd also sets.
 
     Its clock is left alone, because changing that would empty it.
     """
@@ -84,7 +84,7 @@ class ChromeOs:
         self._mask = mask
 
     def refresh(self) -> None:
-        """The parameter and the instance come and go with DRM itself."""
+        """Does nothing, as the parameter and the instance come and go with DRM itself."""
 
     def describe(self, health: Health) -> None:
         health.sees_guarded_messages = True
@@ -102,13 +102,13 @@ class ChromeOs:
 
 
 def _classed_events(root: Path) -> dict[Path, str]:
-    """Stock kernels have events/drm too, so it is the field that tells."""
+    """Finds the events that have an event_class field. Stock kernels have events/drm too."""
     formats = {path.parent: path.read_text() for path in root.glob("events/drm/*/format")}
     return {event: text for event, text in formats.items() if re.search(r"\bevent_class;", text)}
 
 
 def class_names(print_format: str) -> dict[str, int]:
-    """From __print_flags(REC->event_class, "|", { 0x1, "NAME" }, ...) or __print_symbolic."""
+    """Reads the classes from __print_flags(REC->event_class, ...) or __print_symbolic."""
     table = re.search(r"REC->event_class\s*,[^{]*((?:\{[^{}]*\}[\s,]*)+)", print_format)
     names = {}
     for value, name in re.findall(r'\{([^{}"]+),\s*"([^"]+)"', table[1] if table else ""):
@@ -118,7 +118,7 @@ def class_names(print_format: str) -> dict[str, int]:
 
 
 def class_mask(mask: int, classes: dict[str, int]) -> int:
-    """A class goes with the category that it is named after, and otherwise with KMS."""
+    """Selects the classes named after the mask's categories. Any other class counts as KMS."""
     selected = 0
     for name, value in classes.items():
         words = re.split("[^a-z]+", name.lower().replace("vblank", "vbl"))
@@ -129,7 +129,7 @@ def class_mask(mask: int, classes: dict[str, int]) -> int:
 
 
 class EventClasses:
-    """The 2019 proposal: tracepoints in events/drm with an event_class field."""
+    """Uses the 2019 proposal: tracepoints in events/drm with an event_class field."""
 
     def __init__(self, mount: Path, config: Config, settings: ChangedSettings) -> None:
         self.instance = _private_instance(mount, config.size, settings)
@@ -171,7 +171,7 @@ class EventClasses:
 
 
 class StockEvents:
-    """Frames and jobs. Tracepoints that fire on every register access are left out."""
+    """Uses the tracepoints for frames and jobs, and none that fires on each register access."""
 
     def __init__(
         self, mount: Path, config: Config, settings: ChangedSettings, why: FlightrecError
@@ -181,7 +181,7 @@ class StockEvents:
         self.refresh()
 
     def set_mask(self, mask: int) -> None:
-        """These tracepoints have no categories."""
+        """Does nothing, as these tracepoints have no categories."""
 
     def refresh(self) -> None:
         of_drivers = (event for driver in drivers.known().values() for event in driver.tracepoints)

@@ -1,4 +1,4 @@
-"""A tracefs instance: a ring for each CPU (Documentation/trace/ftrace.rst)."""
+"""Operates a tracefs instance: a ring for each CPU (Documentation/trace/ftrace.rst)."""
 
 import os
 import re
@@ -27,7 +27,7 @@ def mount() -> Path:
 
 @dataclass(frozen=True)
 class Statistics:
-    """Over all CPUs. Times are on the instance's clock."""
+    """Sums up all the CPUs' rings. Times are on the instance's clock."""
 
     written: int
     overruns: int
@@ -70,7 +70,7 @@ class Instance:
         )
 
     def clock_sample(self) -> list[int]:
-        """The instance's time, and what to add to it for CLOCK_MONOTONIC."""
+        """Gives the instance's time, and what to add to it for CLOCK_MONOTONIC."""
         if re.search(r"\[mono\]", self.read("trace_clock")):
             return [time.monotonic_ns(), 0]
         attempts = []

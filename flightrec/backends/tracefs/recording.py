@@ -26,7 +26,7 @@ def nanoseconds(seconds: str) -> int:
 
 
 class TracefsRecording:
-    """The kernel keeps no messages longer than others, so all count as routine."""
+    """Reads the events. All count as routine, as the kernel keeps none longer than others."""
 
     def __init__(self, data: memoryview, index: TracefsIndex, after: Sequence[RingIndex]) -> None:
         self._text = data[index["at"] :][: index["bytes"]]

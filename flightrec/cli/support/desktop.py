@@ -26,7 +26,7 @@ _ANSWER_SECONDS = 60
 
 
 def notify_of_new_incidents() -> None:
-    """One notification, for the most severe. If it fails, the next call tries again."""
+    """Raises one notification, for the most severe. If that fails, the next call tries again."""
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
     record = Path(state, "flightrec/notified")
     told = record.read_text(errors="replace").splitlines() if record.exists() else []
@@ -41,7 +41,7 @@ def notify_of_new_incidents() -> None:
 
 
 def _key(incident: Listing) -> str:
-    """An incident that has grown worse is news again."""
+    """Identifies an incident with its kind, so that one which has grown worse is news again."""
     return f"{incident['id']} {incident['kind']}"
 
 

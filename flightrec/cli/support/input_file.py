@@ -12,7 +12,7 @@ def input_name(path: str) -> str:
 
 
 def open_input(path: str, remedy: str, *, device_is_not: str | None = None) -> io.BufferedReader:
-    """Open the file. `remedy` says what to name in place of a directory or a device.
+    """Opens the file. `remedy` says what to name in place of a directory or a device.
 
     A device such as /dev/kmsg never ends, so `device_is_not="a saved log"` refuses one.
     """

@@ -21,7 +21,7 @@ _ALLOWED_ABIS = "SystemCallArchitectures=native"
 
 
 def packaged_file(name: str, python: str = sys.executable) -> str:
-    """The file's text, with the service started by `python`."""
+    """Gives the file's text, with the service started by `python`."""
     quoted = python.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
     text = (_PACKAGED / name).read_text()
     if abi := process_abi():
@@ -31,7 +31,10 @@ def packaged_file(name: str, python: str = sys.executable) -> str:
 
 
 def install() -> None:
-    """The user units are left for each user to enable."""
+    """Installs the units and starts the service.
+
+    The user units are left for each user to enable.
+    """
     _require_root_and_systemd()
     for name, destination in _destinations().items():
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +59,7 @@ def uninstall() -> None:
 
 
 def _destinations() -> dict[str, Path]:
-    """Of every packaged file, by its name there."""
+    """Gives where each packaged file goes, by its name in the package."""
     system = {
         file.name: _ETC / _NOT_UNITS.get(file.name, f"systemd/system/{file.name}")
         for file in _PACKAGED.iterdir()
@@ -67,7 +70,7 @@ def _destinations() -> dict[str, Path]:
 
 
 def _units_to_enable(manager: str) -> list[str]:
-    """Those of its installed units that can be enabled, and so disabled."""
+    """Lists the manager's installed units that can be enabled, and so disabled."""
     return sorted(
         path.name
         for name, path in _destinations().items()

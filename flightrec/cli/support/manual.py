@@ -1,4 +1,4 @@
-"""The man page and shell completion, from the definitions that --help uses."""
+"""Generates the man page and shell completion, from the definitions that --help uses."""
 
 import argparse
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def commands_of(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentP
 
 
 def every_command(parser: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:
-    """Nested ones too, each after its parent."""
+    """Yields every subcommand, with nested ones after their parent."""
     for command in commands_of(parser).values():
         yield command
         yield from every_command(command)

@@ -1,4 +1,4 @@
-"""A private file that a command writes whole or not at all."""
+"""Writes a command's output to a private file, whole or not at all."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
-    """A failure leaves an earlier file of that name as it was."""
+    """Opens a draft that replaces the file in the end. A failure leaves the file as it was."""
     path = os.path.realpath(path)
     fd, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".flightrec-")
     try:

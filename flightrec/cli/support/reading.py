@@ -1,4 +1,4 @@
-"""What the commands that use the store share: their flags, and a way round a dead daemon."""
+"""Gives the commands that use the store their flags, and a way round a daemon that is down."""
 
 import argparse
 import io
@@ -38,7 +38,7 @@ def add_flags(parser: argparse.ArgumentParser, *names: str) -> None:
 
 
 def ask(command: str, arguments: argparse.Namespace, out: BinaryIO, **options: bool) -> None:
-    """`options` join those that the flags gave."""
+    """Asks the daemon, or else the store, and writes the answer. `options` add to the flags."""
     request = {key: value for key, value in vars(arguments).items() if key in _REQUEST_KEYS}
     request.update(options, command=command)
     if arguments.state_dir is not None:

@@ -5,7 +5,7 @@ from importlib import import_module
 
 
 def add(parser: argparse.ArgumentParser, modules: str, prefix: str = "") -> None:
-    """Adds the modules of cli/ that are named `prefix` and each word. Their docstring is the help."""
+    """Adds the module of cli/ named `prefix` and each word, with its docstring as the help."""
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for word in modules.split():
         module = import_module(f"..{prefix}{word}", __package__)

@@ -28,7 +28,7 @@ class Announcer:
     def __init__(
         self, command: Sequence[str], runtime_directory: Path | None, nursery: trio.Nursery
     ) -> None:
-        """There is a `runtime_directory` only under systemd."""
+        """Takes on_incident's command, and a `runtime_directory` only under systemd."""
         self._command, self._runtime_directory, self._nursery = command, runtime_directory, nursery
         self._running = trio.CapacityLimiter(_MOST_COMMANDS)
 
@@ -73,7 +73,7 @@ class Announcer:
 
 
 def _send_to_journal(fields: Mapping[str, str]) -> bool:
-    """In the journal's binary form, in which no value can end early or begin another field."""
+    """Sends an entry in the binary form, in which no value can begin another field."""
     encoded = ((name.encode(), value.encode()) for name, value in fields.items())
     entry = b"".join(b"%b\n%b%b\n" % (n, struct.pack("<Q", len(v)), v) for n, v in encoded)
     try:
@@ -85,13 +85,13 @@ def _send_to_journal(fields: Mapping[str, str]) -> bool:
 
 
 def _wake_desktops(path: Path) -> None:
-    """flightrec-notify.path watches this file, which says nothing itself."""
+    """Touches the empty file that flightrec-notify.path watches."""
     with path.open("w") as file:
         os.fchmod(file.fileno(), 0o644)
 
 
 def _as_service(command: list[str], variables: Mapping[str, str]) -> list[str]:
-    """The daemon's own sandbox has no network, and nowhere to write."""
+    """Wraps the command in a service, as the daemon's sandbox has no network or place to write."""
     options = ["--quiet", "--collect", "--no-block", "--description=flightrec's on_incident"]
     options += [f"--property=RuntimeMaxSec={COMMAND_SECONDS}"]
     options += (f"--setenv={name}={value}" for name, value in variables.items())

@@ -144,7 +144,7 @@ class Checkpoints:
         state.budget_full_at = since + size * 86400 * SECOND // BYTES_A_DAY
 
     async def end(self) -> None:
-        """The daemon cannot tell a shutdown from any other stop, so each one saves the ring."""
+        """Saves the ring at every stop, as the daemon cannot tell a shutdown from any other."""
         try:
             await self._save_ring()
         except OSError as error:

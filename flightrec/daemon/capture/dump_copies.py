@@ -1,4 +1,4 @@
-"""One incident's copies of the kernel's crash dumps, made beside the rest of its capture."""
+"""Copies the kernel's crash dumps into one incident, beside the rest of its capture."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
@@ -34,7 +34,7 @@ class DumpCopies:
         nursery: trio.Nursery,
         on_change: Callable[[], Awaitable[None]],
     ) -> None:
-        """`on_change` must save the manifest."""
+        """Takes `on_change`, which must save the manifest."""
         self._context, self._kernel_dumps, self._progress = context, context.dumps, folder.progress
         self._folder, self._nursery, self._on_change = folder, nursery, on_change
         self._missing = folder.progress.missing

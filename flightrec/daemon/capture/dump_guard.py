@@ -81,7 +81,7 @@ class DumpGuard:
         return obstacle
 
     async def _keep_awake(self) -> None:
-        """An idle GPU would fall asleep long before the copy ends. One that sleeps is not woken."""
+        """Keeps an idle GPU from falling asleep before the copy ends. It wakes none."""
         is_dead = self._recoveries.state_of(self._dump.gpu) == State.DEAD
         if self._is_holding or is_dead or gpus.why_not_awake(self._device):
             return

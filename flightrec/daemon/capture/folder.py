@@ -30,7 +30,7 @@ _T = TypeVar("_T")
 
 
 class Folder:
-    """One incident's directory. Its methods wait for the disk, or give up with an OSError."""
+    """Writes one incident's files. Its methods wait for the disk, or give up with an OSError."""
 
     def __init__(self, context: Context, progress: Progress) -> None:
         self._context, self._storage, self.progress = context, context.storage, progress
@@ -49,7 +49,7 @@ class Folder:
 
     @property
     def id(self) -> str:
-        """The incident's ID, which is empty until its first piece is synced."""
+        """Gives the incident's ID, which is empty until its first piece is synced."""
         return self.directory.name
 
     def _manifest(self) -> Manifest:

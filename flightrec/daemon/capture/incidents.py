@@ -85,7 +85,7 @@ class Incidents:
         self._recoveries.note(capture.progress.key, capture.group)
 
     def conclude(self, key: str, ending: Signal) -> None:
-        """For an outcome that is known to be a certain capture's, however late it comes."""
+        """Gives an outcome to the capture that it is known to belong to, however late it comes."""
         if capture := self._open.get(key):
             self._add(capture, ending)
             if capture.is_listening:

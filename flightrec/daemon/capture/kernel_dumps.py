@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 async def identify(dump: CrashDump) -> str | None:
-    """What tells this dump from any other of this boot, or None if there is no dump."""
+    """Gives what tells this dump from any other of this boot, or None if there is no dump."""
     if dump.type == DEVCOREDUMP:
         return dump.path.parent.name if dump.path.exists() else None
     # i915 has one file for every hang, and begins each dump with its time.
@@ -89,7 +89,7 @@ class KernelDumps:
         return [(dump, identity) for dump in wanted if (identity := await identify(dump))]
 
     def release_later(self, dump: CrashDump, identity: str) -> None:
-        """Call only once a whole copy is synced."""
+        """Frees the kernel's dump after a while. Call it only once a whole copy is synced."""
         if self._release:
             self._nursery.start_soon(_release, dump, identity)
 

@@ -1,4 +1,4 @@
-"""Which GPUs may be in a reset or dead, when reading from them can do harm."""
+"""Tracks which GPUs may be in a reset or dead, when reading from them can do harm."""
 
 import time
 
@@ -16,7 +16,7 @@ SILENT_RESET_NS = 10 * SECOND
 
 
 class Recoveries:
-    """A GPU that has hung stays unsafe until the kernel says that it has recovered."""
+    """Counts a GPU that has hung as unsafe until the kernel says that it has recovered."""
 
     def __init__(self) -> None:
         # By the key of their capture: the open ones, and hangs that ended unrecovered.
@@ -25,14 +25,14 @@ class Recoveries:
         self.news = Changes()
 
     def note(self, key: str, group: Group) -> None:
-        """Call when a group is new, and whenever it has had a signal."""
+        """Takes the news of a group, when it is new and whenever it has had a signal."""
         self._groups[key] = group
         if group.verdict.kind == Kind.HANG and group.has_recovered:
             self._forget(group, *State)
         self.news.notify()
 
     def end(self, key: str) -> None:
-        """Call when the group takes no more signals, other than a late outcome."""
+        """Notes that the group takes no more signals, other than a late outcome."""
         if not (group := self._groups.pop(key, None)) or group.verdict.kind != Kind.HANG:
             return
         if not group.has_recovered:
@@ -56,7 +56,7 @@ class Recoveries:
         return max(hangs.items(), key=lambda item: item[1].latest, default=None)
 
     def is_unsafe(self, gpu: Gpu) -> bool:
-        """A fault counts while its signals last, as a reset often follows."""
+        """Says whether to leave the GPU alone, as also during a fault, which a reset may follow."""
         return bool(self._unrecovered(usual_name(gpu.driver), gpu.device, Kind.HANG, Kind.FAULT))
 
     def state_of(self, gpu: Gpu) -> State:

@@ -1,4 +1,4 @@
-"""Saves one incident's evidence, the most perishable first.
+"""Saves one incident's evidence, the most perishable first (docs/reference/storage.md).
 
 Every step skips what is already saved, so a capture that one daemon began the next can finish.
 """
@@ -27,7 +27,7 @@ COUNTING_SECONDS = 20
 
 
 class Capture:
-    """One incident while it is being saved."""
+    """Saves one incident, step by step."""
 
     _dumps: DumpCopies
     _evidence: Gatherer
@@ -87,14 +87,14 @@ class Capture:
         self._has_aftermath, self._followed = True, signals
 
     async def _follow_dumps(self) -> None:
-        """Beside the steps, copies crash dumps once the ring is saved and when more are made."""
+        """Copies crash dumps beside the steps, once the ring is saved and when more are made."""
         await self._changes.until(lambda: bool(self.folder.id))
         while self.is_listening:
             self._dumps.look()
             await self._until_changed(lambda: self.group.dumps_announced)
 
     async def _follow_process(self) -> None:
-        """Beside the steps, examines a process as soon as it is named."""
+        """Examines a process beside the steps, as soon as it is named."""
         verdict, progress = self.group.verdict, self.progress
         while self.is_listening:
             await self._evidence.save(When.PROCESS_NAMED)

@@ -1,4 +1,4 @@
-"""The store as the daemon uses it: within its limits, and never from the loop's own thread."""
+"""Keeps the store within its limits for the daemon, and off the loop's own thread."""
 
 import logging
 import os
@@ -56,7 +56,7 @@ class Storage:
         return _is_read_only(self.store.root)
 
     def is_writable_outside(self) -> bool:
-        """The service has mounts of its own. This looks at the rest of the machine's."""
+        """Says whether the store is writable outside the service, which has its own mounts."""
         root = Path(f"/proc/1/root{self.store.root}")
         return os.path.exists(root) and not _is_read_only(root)
 

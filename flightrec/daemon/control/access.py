@@ -1,4 +1,4 @@
-"""Who is asking, and what they may do."""
+"""Finds who is asking, and what they may do."""
 
 import ctypes
 import functools
@@ -28,7 +28,7 @@ _JOIN = f"join the group: sudo usermod -aG {GROUP} $USER, then log in again."
 
 
 def credentials(connection: socket.socket) -> tuple[int, int, int]:
-    """The pid, uid and gid, which the kernel noted at connect(), and which outlast the process."""
+    """Gives the pid, uid and gid that the kernel noted at connect(), which outlast the process."""
     return struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
 
 
@@ -51,8 +51,7 @@ class Peer:
 
 
 class _GroupLookup:
-    """The group database can be a network service. However many ask, it is seldom asked, and so
-    does not take up the threads that captures need."""
+    """Looks the group up seldom, as a slow network service would take up the captures' threads."""
 
     def __init__(self) -> None:
         self._gid: int | None = None

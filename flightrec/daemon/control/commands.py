@@ -1,4 +1,4 @@
-"""What the daemon does for each request, and for whom."""
+"""Carries out each request, for those who may make it."""
 
 import json
 import logging
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Request:
-    """All the keys that a client's line of JSON can have."""
+    """Holds all the keys that a client's line of JSON can have."""
 
     command: str | None = None
     text: str | None = None

@@ -1,4 +1,4 @@
-"""One client's socket, which cannot make the daemon's loop wait."""
+"""Wraps one client's socket, so that it cannot make the daemon's loop wait."""
 
 import signal
 import socket
@@ -12,8 +12,10 @@ _LINGER_SECONDS = 0.005
 
 @contextmanager
 def without_lingering() -> Iterator[None]:
-    """For reading from or closing a socket, when the kernel drops any descriptors that a client
-    passed. Dropping a TCP socket sleeps for as long as its SO_LINGER says, or until a signal."""
+    """Interrupts a read or a close in which the kernel drops descriptors that a client passed.
+
+    Dropping a TCP socket sleeps for as long as its SO_LINGER says, or until a signal.
+    """
     signal.signal(signal.SIGALRM, lambda *_: None)
     signal.setitimer(signal.ITIMER_REAL, _LINGER_SECONDS, _LINGER_SECONDS)
     try:
@@ -45,7 +47,7 @@ class Connection:
         self.receive_nowait()
 
     def send_nowait(self, data: bytes) -> None:
-        """For a refusal, which fits an empty buffer and need not be heard."""
+        """Sends a refusal, which fits an empty buffer and need not be heard."""
         with suppress(OSError):
             self._socket.send(data)
 

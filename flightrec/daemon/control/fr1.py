@@ -1,6 +1,6 @@
-"""The marks and triggers that include/flightrec.h sends, and that get no answer.
+"""Parses the marks and triggers that include/flightrec.h sends, and that get no answer.
 
-Their format is public: see docs/compositors.md.
+Their format is public: see docs/reference/fr1.md.
 """
 
 import time
@@ -25,7 +25,7 @@ def is_begun(data: bytes) -> bool:
 
 
 def parse(data: bytes) -> Message | None:
-    """None unless `data` begins with a whole message."""
+    """Gives the message that `data` begins with, or None if that is not whole."""
     if not is_begun(data) or data.count(b"\0") < _FIELDS:
         return None
     _, command, sent, name, text, _ = data.split(b"\0", _FIELDS)

@@ -1,4 +1,4 @@
-"""The control socket: framing, and limits on what any local user can make the daemon hold."""
+"""Serves the control socket, within limits on what any local user can make the daemon hold."""
 
 import json
 import logging

@@ -13,7 +13,7 @@ from ..recorder import Recorder
 
 @dataclass
 class Watch:
-    """What every source works with. A source gives its signals to incidents.report()."""
+    """Holds what every source works with. A source gives its signals to incidents.report()."""
 
     recorder: Recorder
     incidents: Incidents
@@ -33,7 +33,7 @@ class Watch:
 
 
 class Source:
-    """A source of signals overrides the methods that it needs, and is its file's SOURCE."""
+    """Finds signals. A subclass overrides the methods that it needs, and is its file's SOURCE."""
 
     def __init__(self, watch: Watch) -> None:
         self.watch, self.recorder, self.incidents = watch, watch.recorder, watch.incidents

@@ -113,14 +113,14 @@ class StallWatch(Source):
                 self._state.remark(text)
 
     def _is_untracked(self, commit: Commit) -> bool:
-        """Probes that an upgrade has replaced know nothing of a commit that is still stuck."""
+        """Says whether a commit is still stuck, though probes replaced by an upgrade lost it."""
         with suppress(OSError):
             return commit in self._untracked and self._commits.is_alive(commit)
         return False
 
 
 def _is_mst_awaited(commit: Commit) -> bool:
-    """A commit that does not block runs in some kernel worker, so every process is asked."""
+    """Says whether any process waits for an MST hub, as any worker may run the commit."""
     patterns = f"{commit.pid}/task/*/wchan", "[0-9]*/wchan"
     places = (place for pattern in patterns for place in processes.PROC.glob(pattern))
     return any((gpus.attribute(place) or "").startswith(_MST_WAITS) for place in places)

@@ -12,7 +12,7 @@ def freedesktop(project: str) -> str:
 
 
 class Needs(Flag):
-    """What must hold before a file in debugfs is read."""
+    """Says what must hold before a file in debugfs is read."""
 
     NOTHING = 0
     # The read takes a runtime PM reference, which would wake the GPU.
@@ -28,7 +28,7 @@ class Needs(Flag):
 
 
 class DebugFile(NamedTuple):
-    """A file in debugfs whose show function has been read in the kernel's source."""
+    """Names a file in debugfs whose show function has been read in the kernel's source."""
 
     title: str
     name: str
@@ -41,7 +41,7 @@ class DebugFile(NamedTuple):
 
 
 class Fdinfo(Enum):
-    """What reading a client's fdinfo does."""
+    """Says what reading a client's fdinfo does."""
 
     # As xe's, which resumes the GPU, takes forcewake and reads registers.
     TOUCHES_GPU = auto()

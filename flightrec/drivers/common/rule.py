@@ -35,7 +35,7 @@ OBJECTS = r"(\[[A-Z]+:\d+:[^\]]*\](\[[^\]]*\])* )?"
 
 @dataclass(frozen=True)
 class Rule:
-    """A pattern for one message, which must match from its start, after the kernel's prefixes.
+    """Matches one message from its start, after the kernel's prefixes.
 
     Anchoring keeps a process name, which its owner chooses, from posing as a hang line.
     `failure` and `outcome` may use the pattern's groups in braces.

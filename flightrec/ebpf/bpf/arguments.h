@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* Appends a message's arguments to its record, with the bytes that they point to.
- * docs/formats.md describes the encoding, and records.py decodes it. */
+ * docs/reference/formats.md describes the encoding, and records.py decodes it. */
 #pragma once
 #include "layout.h"
 

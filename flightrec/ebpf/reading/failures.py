@@ -15,7 +15,7 @@ from .ring import laps
 def copy(
     commits: layout.Commits, ring_bytes: int, out: BinaryIO, times: range
 ) -> list[FailedCommit]:
-    """Those that failed in `times`. Each index is also a ring's, for the ring's reader."""
+    """Copies the commits that failed in `times`. Each index is also a ring's, for its reader."""
     indexes: list[FailedCommit] = []
     for slot in (failure for bank in commits.banks for failure in bank.failures):
         time = slot.time

@@ -13,7 +13,7 @@ _FORMAT_FILE = Path("/sys/kernel/tracing/events/kmem/mm_page_alloc/format")
 
 
 def read_names() -> list[tuple[int, str]]:
-    """Return each flag's mask and name, or nothing if the table cannot be read."""
+    """Returns each flag's mask and name, or nothing if the table cannot be read."""
     try:
         return parse_names(_FORMAT_FILE.read_text())
     except (OSError, ValueError):

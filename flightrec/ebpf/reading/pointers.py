@@ -68,7 +68,7 @@ def render_pointer(suffix: str, spec: Spec, argument: Argument, context: Context
 
 
 def symbol(name: str, context: Context) -> str:
-    """Return a symbol's name, hashing the address that the kernel prints when it finds none."""
+    """Returns a symbol's name, hashing the address that the kernel prints when it finds none."""
     return re.sub(
         r"^0x[0-9a-f]{9,16}",
         lambda address: _address("", Spec(), int(address[0], 16), context),

@@ -69,7 +69,7 @@ def _converter(match: re.Match[str], context: Context) -> _Converter:
 
 
 def _percent_sign(stars: int) -> _Converter:
-    """Render a "%*%", for which the kernel consumes an argument per star and uses none."""
+    """Renders a "%*%", for which the kernel consumes an argument per star and uses none."""
 
     def convert(arguments: Iterator[Argument]) -> str:
         for _ in range(stars):

@@ -51,7 +51,7 @@ class EbpfRecording:
         ]
 
     def _take_lead_ups(self, failed: list[FailedCommit], secret: int, since: int) -> list[int]:
-        """The routine records that count as rare, each once, and no longer as routine."""
+        """Takes the routine records that count as rare, each once, out of the routine ones."""
         by_position: dict[int, int] = {}
         for failure in failed:
             copied = CopiedRing(self._data, failure, secret, since)

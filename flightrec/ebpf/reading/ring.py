@@ -44,7 +44,7 @@ def laps(start: int, end: int, size: int) -> Iterator[tuple[int, int]]:
 def _whole_records(
     data: memoryview, base: int, start: int, end: int, secret: int
 ) -> Iterator[tuple[int, int]]:
-    """The position and size of each valid record that starts in [start, end).
+    """Yields the position and size of each valid record that starts in [start, end).
 
     `data` begins at position `base`. After a bad record, every word is tried as a start.
     """
@@ -77,7 +77,7 @@ class LiveRing:
         return len(self.memory) - MAX_RECORD_BYTES
 
     def _laps(self, start: int, end: int) -> Iterator[tuple[int, int, memoryview]]:
-        """Each part comes with its last record's tail."""
+        """Splits the copy into laps of the ring, each with its last record's tail."""
         for first, last in laps(start, end, self.size):
             offset = first % self.size
             yield first, last, self.memory[offset : offset + last - first + MAX_RECORD_BYTES]
@@ -92,7 +92,7 @@ class LiveRing:
         return {"head": head, "tail": max(self.head() - self.size, 0), "spans": spans}
 
     def overwritten_until(self, secret: int) -> int | None:
-        """The time of the oldest record, or None if the ring still holds all it was given."""
+        """Gives the time of the oldest record, or None if the ring still holds all it was given."""
         head = self.head()
         if head <= self.size:
             return None
@@ -103,7 +103,7 @@ class LiveRing:
 
 
 class CopiedRing:
-    """Where in `data` the whole records at or after position `since` are."""
+    """Finds where in `data` the whole records at or after position `since` are."""
 
     def __init__(self, data: memoryview, index: RingCopy, secret: int, since: int) -> None:
         self.offsets = array("Q")

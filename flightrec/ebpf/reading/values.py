@@ -51,7 +51,7 @@ class Spec(NamedTuple):
         return text.ljust(self.width) if "-" in self.flags else text.rjust(self.width)
 
     def number(self, value: int, letter: str) -> str:
-        """Format an integer. Unlike C's, the kernel's %#x of 0 gives 0x0, and its %.0d gives 0."""
+        """Formats an integer. Unlike C's, the kernel's %#x of 0 gives 0x0, and its %.0d gives 0."""
         flags = self.flags
         prefix = ""
         if letter in "di":
@@ -64,7 +64,7 @@ class Spec(NamedTuple):
         return self.pad(prefix + digits)
 
     def absent(self, reason: Argument) -> str:
-        """Return the text for a pointer whose target was not captured."""
+        """Returns the text for a pointer whose target was not captured."""
         if reason is Value.NULL:
             return self.string("(null)")
         if reason is Value.INVALID:

@@ -55,7 +55,7 @@ class _Details(TypedDict):
 
 
 def parse(text: bytes, contents: Contents) -> Dump:
-    """Parse a dump. `contents` goes unused, since amdgpu encodes nothing."""
+    """Parses a dump. `contents` goes unused, since amdgpu encodes nothing."""
     dump = Dump("amdgpu", "hang", read.UNEXPLAINED, "AMDGPU Device Coredump")
     thread = None
     if match := re.search(_PROCESS, text[: read.HEADER_BYTES]):
@@ -101,7 +101,7 @@ def parse(text: bytes, contents: Contents) -> Dump:
 
 
 def _expected(head: bytes, kernel: str | None) -> list[str]:
-    """List the sections that a whole dump has. Before Linux 6.10, a header alone is whole."""
+    """Lists the sections that a whole dump has. Before Linux 6.10, a header alone is whole."""
     if (read.release(kernel) or (6, 10)) >= (6, 10):
         return ["SOC Information", "IP Firmwares", _FAULT, _RINGS]
     return [_RINGS] if _FAULT.encode() in head else []
@@ -112,14 +112,14 @@ def _pairs(pattern: bytes, head: bytes) -> dict[str, str]:
 
 
 def _firmware(head: bytes) -> dict[str, str]:
-    """Return the firmware versions. The kernel lists those that the GPU lacks too, as 0."""
+    """Returns the firmware versions. The kernel lists those that the GPU lacks too, as 0."""
     loaded = {name: word for name, word in _pairs(_FIRMWARE, head).items() if int(word, 16)}
     vbios = read.value(head, "vbios ver_str")
     return loaded | ({"VBIOS": vbios} if vbios else {})
 
 
 def _fault(head: bytes) -> _Fault | None:
-    """Return the page fault, if any. Without one the kernel prints these lines with status 0."""
+    """Returns the page fault, if any. Without one the kernel prints these lines with status 0."""
     status = read.number(head, "Protection fault status register")
     if not status:
         return None
@@ -143,7 +143,7 @@ def _word_count(block: bytes) -> int:
 
 
 def _rings_and_ibs(text: bytes) -> tuple[list[_Ring], list[_IndirectBuffer], list[str]]:
-    """Return the rings, the indirect buffers, and the names of those that are cut short."""
+    """Returns the rings, the indirect buffers, and the names of those that are cut short."""
     rings: list[_Ring] = []
     ibs: list[_IndirectBuffer] = []
     broken = []

@@ -50,12 +50,12 @@ class Contents:
         self._buffers = self._kept = self._inflated = 0
 
     def ascii85(self, text: bytes, *, is_compressed: bool = False) -> Decoded:
-        """Decode ascii85 text, given without i915's `:` or `~`. Line breaks are skipped."""
+        """Decodes ascii85 text, given without i915's `:` or `~`. Line breaks are skipped."""
         pieces = _from_ascii85(text)
         return self._gather(_inflate(pieces) if is_compressed else pieces)
 
     def hex(self, text: bytes) -> Decoded:
-        """Decode lines of the form `OFFSET :  WORD`."""
+        """Decodes lines of the form `OFFSET : WORD`."""
         return self._gather(_from_hex(text))
 
     def _gather(self, pieces: Iterable[bytes]) -> Decoded:
@@ -106,7 +106,7 @@ def _from_ascii85(text: bytes) -> Iterator[bytes]:
 
 
 def _words(digits: bytes) -> bytes:
-    """Convert every five base-85 digits to a word at once, as lanes of one huge number.
+    """Converts every five base-85 digits to a word at once, as lanes of one huge number.
 
     A lane has its first digit lowest, so one product both weighs a digit and moves it onto the
     next. The word ends up where the last digit was, four bytes up.
@@ -139,7 +139,7 @@ class _LaneMasks(NamedTuple):
 
 @cache
 def _lane_masks(size_bits: int) -> _LaneMasks:
-    """Repeat each mask over enough lanes for a count of digits that has `size_bits` bits."""
+    """Repeats each mask over enough lanes for a count of digits that has `size_bits` bits."""
     lowest_bits = int.from_bytes(b"\1\0\0\0\0" * ((1 << size_bits) // 5), "little")
     return _LaneMasks(*(mask * lowest_bits for mask in _LaneMasks()))
 
@@ -168,7 +168,7 @@ def _inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def past_hex_blocks(text: bytes, start: int) -> int:
-    """Skip whole blocks of hex lines in the kernel's spacing, which a regex is slow to do."""
+    """Skips whole blocks of hex lines in the kernel's spacing, which a regex is slow to do."""
     while text[start : start + len(_HEX_BLOCK)].translate(_HEX_DIGITS_TO_ZERO) == _HEX_BLOCK:
         start += len(_HEX_BLOCK)
     return start

@@ -23,7 +23,7 @@ def decoded(text: bytes) -> str:
 
 
 def value(text: bytes, key: str) -> str | None:
-    """Return the value of the first line that reads `key: value`."""
+    """Returns the value of the first line that reads `key: value`."""
     match = re.search(rb"\n[ \t]*%s *: ?([^\n]{0,4096})\n" % re.escape(key).encode(), text)
     return (decoded(match[1]).strip() or None) if match else None
 
@@ -53,7 +53,7 @@ def matches(
 def blocks(
     pattern: bytes, text: bytes, what: str, limit: int = MAX_ITEMS
 ) -> Iterator[tuple[re.Match[bytes], bytes]]:
-    """Yield each match, with the text from its start through the newline that begins the next."""
+    """Yields each match, with the text from its start through the newline that begins the next."""
     found = list(matches(pattern, text, what, limit))
     ends = [match.start() + 1 for match in found[1:]] + [len(text)]
     for match, end in zip(found, ends, strict=False):
@@ -61,12 +61,12 @@ def blocks(
 
 
 def last_line(text: bytes) -> bytes:
-    """Return the last line if it lacks its newline, and otherwise nothing."""
+    """Returns the last line if it lacks its newline, and otherwise nothing."""
     return text[text.rfind(b"\n") + 1 :]
 
 
 def gap(template: str, names: Iterable[str]) -> list[str]:
-    """Return one sentence that lists the names, or no sentence if there are none."""
+    """Returns one sentence that lists the names, or no sentence if there are none."""
     listed = list(names)
     more = f" and {len(listed) - 8} more" if len(listed) > 8 else ""
     return [template.format(", ".join(listed[:8]) + more)] if listed else []

@@ -10,7 +10,7 @@ from .model import Dump
 
 
 def extract(dump: Dump, number: int, directory: Path) -> int:
-    """Write a file for each buffer, and count them. `number` counts a file's dumps from 1."""
+    """Writes a file for each buffer, and counts them. `number` counts a file's dumps from 1."""
     try:
         directory.mkdir(parents=True, exist_ok=True)
         for index, buffer in enumerate(dump.buffers):

@@ -40,7 +40,7 @@ _NO_STATE = b"no error state collected"
 
 
 class Resumed(io.RawIOBase):
-    """A file whose first bytes have been read already. A pipe cannot go back."""
+    """Reads a file whose first bytes have been read already, as a pipe cannot go back."""
 
     def __init__(self, head: bytes, rest: io.BufferedIOBase) -> None:
         self._head, self._rest = io.BytesIO(head), rest
@@ -137,7 +137,7 @@ class DumpFile:
 
 
 def _read_what_there_is(file: Any, limit: int) -> tuple[bytes, str | None]:
-    """Also returns why it could not go on."""
+    """Reads up to the limit, and also returns why it could not go on."""
     data = io.BytesIO()
     try:
         while chunk := file.read1(min(MIB, limit - data.tell())):

@@ -42,7 +42,7 @@ class Hang:
 
 
 def locate(engine: Engine, buffers: list[Buffer], definitions: Definitions, mesa: str) -> Hang:
-    """Find where an engine stopped. `mesa` is the name that the Mesa driver gives itself."""
+    """Finds where an engine stopped. `mesa` is the name that the Mesa driver gives itself."""
     own = [buffer for buffer in buffers if buffer.engine in (engine.name, None)]
     hang = Hang(engine)
     reader = _BatchReader(hang, definitions, _memory(own, "batch", "user"))
@@ -79,7 +79,7 @@ def _engine_class(engine: Engine) -> str:
 
 
 def _executing(engine: Engine, latest: list[Raw]) -> Raw:
-    """Pick the running command from those up to the engine's address, by its dword in IPEHR."""
+    """Picks the running command from those up to the engine's address, by its dword in IPEHR."""
     for raw in reversed(latest[-_LOOK_BACK:]):
         if int.from_bytes(raw.data[:4], "little") == engine.registers.get("IPEHR") != 0:
             return raw
@@ -124,7 +124,7 @@ class _BatchReader:
                     notices.append(f"At {item.address:#x}, {item.text}.")
 
     def _find_current(self, starts: list[int]) -> tuple[Raw | None, Raw | None]:
-        """Return the current command, and the last draw that had been issued."""
+        """Returns the current command, and the last draw that had been issued."""
         hang, acthd = self._hang, self._engine.registers.get("ACTHD", -1) & ADDRESS_MASK
         latest: deque[Raw] = deque(maxlen=BEFORE + _LOOK_BACK)
         draws: deque[Raw] = deque(maxlen=_LOOK_BACK + 1)
@@ -144,7 +144,7 @@ class _BatchReader:
         return None, draws[-1] if draws else None
 
     def _blame_draw(self, raw: Raw, state: State, *, is_latest: bool) -> None:
-        """Blame the first draw whose shader cannot end, or the latest: the streamer runs ahead."""
+        """Blames the first draw whose shader cannot end, or the latest: the streamer runs ahead."""
         hang = self._hang
         if hang.draw or (not is_latest and all(shader.is_whole for shader in state.shaders)):
             return
@@ -173,7 +173,7 @@ class _BatchReader:
 
 
 def _data_addresses(state: State) -> Iterable[tuple[str, int]]:
-    """Yield the addresses of vertices and surfaces, which drivers capture only on request."""
+    """Yields the addresses of vertices and surfaces, which drivers capture only on request."""
     pointers = {
         "3DSTATE_VERTEX_BUFFERS": ("vertices", "Buffer Starting Address"),
         "3DSTATE_INDEX_BUFFER": ("indices", "Buffer Starting Address"),
@@ -190,7 +190,7 @@ def _data_addresses(state: State) -> Iterable[tuple[str, int]]:
 
 
 def _is_in_ring(engine: Engine, acthd: int, ring: Buffer | None) -> bool:
-    """Tell whether ACTHD is in the ring: as an address on some GPUs, a copy of HEAD on others."""
+    """Tells whether ACTHD is in the ring: as an address on some GPUs, a copy of HEAD on others."""
     if ring and 0 <= acthd - ring.address < ring.size:
         return True
     head = engine.registers.get("HEAD", 1)

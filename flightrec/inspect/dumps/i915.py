@@ -19,7 +19,7 @@ _NUMBERED_INSTDONE = ("INSTDONE_1", "INSTDONE_2", "INSTDONE_3")
 
 
 def parse(text: bytes, contents: Contents) -> Dump:
-    """Parse an error state from its first line. It may be cut anywhere, or go on with prose."""
+    """Parses an error state from its first line. It may be cut anywhere, or go on with prose."""
     lines = Lines(text, contents)
     lines.read()
     engines = list(lines.engines.values())
@@ -50,7 +50,7 @@ def parse(text: bytes, contents: Contents) -> Dump:
 
 
 def _hung_among(engines: list[Engine], lines: Lines) -> list[Engine]:
-    """Pick the engines that hung, by the best evidence that the dump has."""
+    """Picks the engines that hung, by the best evidence that the dump has."""
     if marked := [engine for engine in engines if engine.is_hung]:
         return marked
     listed = re.search(r"(?:[Hh]ang|progress|hung|heartbeat) on (.*)", lines.reason)

@@ -13,7 +13,7 @@ _ROWS_PRINTED = 1024
 
 
 def read_data(text: bytes, start: int, contents: Contents) -> tuple[Decoded, int]:
-    """Decode the data at `start`, the line after a header, and return where the next line is."""
+    """Decodes the data at `start`, the line after a header, and returns where the next line is."""
     if page_sizes := _PAGE_SIZES.match(text, start):
         start = page_sizes.end()
     unit = _PAGE

@@ -34,7 +34,7 @@ _HANDLERS: list[tuple[re.Pattern[bytes], _Handler]] = []
 
 
 def _pattern(source: str) -> re.Pattern[bytes]:
-    """Compile a line's pattern, with the indentation optional, as pasted text may lose it."""
+    """Compiles a line's pattern, with the indentation optional, as pasted text may lose it."""
     source = re.sub("<([A-Z]+)>", lambda name: _PARTS[name[1]], source)
     return re.compile(rf"[ \t]{{0,8}}(?:{source})".encode())
 
@@ -153,7 +153,7 @@ class Lines:
 
     @_on(r"ELSP\[\d\]:(?! +pid)")
     def _idle_port(self, _: Line) -> None:
-        """Skip an idle port. The kernel puts no line break after it, so the next line is here."""
+        """Skips an idle port. The kernel puts no line break after it, so the next line is here."""
 
     @_on(
         r"(?:(?P<port>ELSP\[\d\]): +)?(?:pid (?P<pid>-?\d{1,10}), )?(?:ban score -?\d+, )?"

@@ -40,7 +40,7 @@ def engine_name(written: str) -> str:
 
 
 def modern_name(name: str) -> str:
-    """Return an engine's name in today's i915. Around Linux 4.15, one dump has both names."""
+    """Returns an engine's name in today's i915. Around Linux 4.15, one dump has both names."""
     return _MODERN_NAMES.get(name, name)
 
 
@@ -53,7 +53,7 @@ def buffer_name(written: str) -> str:
 
 
 def register_name(written: str) -> tuple[str, int]:
-    """Return a register's usual name and its value's shift, as GuC lists addresses in halves."""
+    """Returns a register's usual name and its value's shift, as GuC lists addresses in halves."""
     parts = _GUC_SPELLING.fullmatch(written)
     assert parts, "any name matches"
     name = _REGISTERS.get(parts["name"], parts["name"])

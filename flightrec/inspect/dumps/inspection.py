@@ -1,4 +1,4 @@
-"""What `inspect` prints about a file of dumps."""
+"""Gathers what `inspect` prints about a file of dumps."""
 
 import io
 from collections.abc import Iterator
@@ -71,7 +71,7 @@ def _complete(verdict: Verdict, reported: Verdict) -> None:
 
 
 def _logged_incidents(file: DumpFile, first_dump_line: int) -> list[Finding]:
-    """A bug report can have a log beside its dump. A dump's own lines bear no time."""
+    """Finds incidents in a log beside the dump. A dump's own lines bear no time."""
     with suppress(FlightrecError):
         reader = LogReader(io.BufferedReader(io.BytesIO(file.head)), file.name)
         sightings = (s for s in reader.sightings() if s.line < first_dump_line or s.stamp)

@@ -24,7 +24,7 @@ class Label(NamedTuple):
 
 
 def mesa_name(data: bytes) -> str | None:
-    """Return the name that Mesa left in a buffer, such as "Iris 22.3.6 build"."""
+    """Returns the name that Mesa left in a buffer, such as "Iris 22.3.6 build"."""
     if (at := data.find(_MESA_MAGIC)) < 0:
         return None
     at += len(_MESA_MAGIC)

@@ -178,7 +178,7 @@ def _ring(name: str, entry: bytes) -> _Ring:
 
 
 def _gpu_text(revision: str) -> str:
-    """Name the GPU. Newer ones have 0 for their number, and only a chip id."""
+    """Names the GPU. Newer ones have 0 for their number, and only a chip id."""
     number, _, chip = revision.partition(" ")
     return f"Adreno, chip id {chip.strip('()')}" if number == "0" else f"Adreno {revision}"
 

@@ -45,7 +45,7 @@ class _Opening(NamedTuple):
 
 
 def cleaned(data: bytes) -> bytes:
-    """Each step first looks for a single byte, which is many times quicker."""
+    """Undoes what pasting added. Each step first looks for one byte, which is far quicker."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
     data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ") if b"\xa0" in data else data
@@ -59,7 +59,7 @@ def has_dump(head: bytes) -> bool:
 
 
 def dumps_in(text: bytes, name: str) -> Iterator[Found]:
-    """`text` is cleaned."""
+    """Yields each dump in a text that has been cleaned."""
     openings = _openings(text)
     if len(openings) > MOST_DUMPS:
         raise FlightrecError(f"{name} has more than {MOST_DUMPS} dumps", "Split it.")
@@ -78,7 +78,7 @@ def dumps_in(text: bytes, name: str) -> Iterator[Found]:
 
 
 def _openings(text: bytes) -> dict[int, _Opening]:
-    """By where each one's line begins."""
+    """Finds the dumps' first lines, by where each line begins."""
     found = {}
     known = drivers.known().items()
     # A search for the words is far quicker than one for the lines.

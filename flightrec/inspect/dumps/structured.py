@@ -1,4 +1,4 @@
-"""A dump as an incident in JSON. docs/dumps.md lists the keys."""
+"""Gives a dump as an incident in JSON. docs/reference/dumps.md lists the keys."""
 
 from dataclasses import asdict
 

@@ -21,7 +21,7 @@ _SHORTENED = " (fields of 0 are left out)"
 
 
 def rows(analysis: Analysis) -> Iterator[Row]:
-    """Yield the summary rows that a dump adds to what the kernel log would say."""
+    """Yields the summary rows that a dump adds to what the kernel log would say."""
     dump = analysis.dump
     yield from (("Partial", gap) for gap in dump.gaps)
     chip = f"PCI id {dump.pci_id:04x}" if dump.pci_id else ""
@@ -59,7 +59,7 @@ def _hang_rows(found: Hang, analysis: Analysis) -> Iterator[Row]:
 
 
 def _busy(engine: Engine, analysis: Analysis) -> Iterator[str]:
-    """Yield a line of busy units for each INSTDONE register. Subslices that agree share one."""
+    """Yields a line of busy units for each INSTDONE register. Subslices that agree share one."""
     instances = defaultdict(list)
     for register, units in analysis.busy_units[engine.name].items():
         name, bracket, index = register.partition("[")

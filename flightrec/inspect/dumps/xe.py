@@ -81,7 +81,7 @@ def _process(name: str | None, *, has_pid: bool) -> tuple[str | None, int | None
 
 
 def _take_blobs(text: bytes) -> tuple[list[_Blob], bytes]:
-    """Split off the buffers, so that the remaining text is short enough to search many times."""
+    """Splits off the buffers, so that the remaining text is short enough to search many times."""
     blobs: list[_Blob] = []
     rest, position = [], 0
     for match in read.matches(_BLOB_LINE, text, "lines about buffers", 3 * MOST_BUFFERS):
@@ -132,7 +132,7 @@ def _add_buffers(dump: Dump, blobs: list[_Blob], contents: Contents) -> None:
 
 
 def _missing(text: bytes, kernel: str | None, blobs: list[_Blob]) -> list[str]:
-    """List the standard sections that the dump lacks. The first xe, 6.8, wrote no job or VM."""
+    """Lists the standard sections that the dump lacks. The first xe, 6.8, wrote no job or VM."""
     is_first = read.release(kernel) == (6, 8)
     expected = ["GuC CT", "HW Engines"] if is_first else ["GuC CT", "Job", "HW Engines"]
     missing = [name for name in expected if f"**** {name} ****".encode() not in text]

@@ -31,7 +31,7 @@ _BY_MAGIC = {
 
 
 def chunks_of(file: io.BufferedReader, name: str) -> Iterator[str]:
-    """Yield chunks that each end with a newline. A line that spans chunks may lose its end."""
+    """Yields chunks that each end with a newline. A line that spans chunks may lose its end."""
     head = file.peek()
     for magic, (what, remedy) in _BY_MAGIC.items():
         if head.startswith(magic):

@@ -38,7 +38,7 @@ class Clock:
         self._wall: tuple[_Wall, int] | None = None
 
     def advance(self, stamps: list[Stamp]) -> None:
-        """Move `now` to the time of a line with these stamps. With none, no time passes."""
+        """Moves `now` to the time of a line with these stamps. With none, no time passes."""
         uptime = wall = None
         for stamp in stamps:
             if seconds := stamp.get("uptime"):
@@ -68,7 +68,7 @@ class Clock:
             self.now += QUIET_NS
 
     def _enter_minute(self, minute: _Wall) -> None:
-        """Advance as little as possible: `dmesg -H` hides the seconds of a minute's first line."""
+        """Advances as little as possible: `dmesg -H` hides the seconds of a minute's first line."""
         start = self._by_wall(minute)
         self._wall = minute, self.now if start is None else start
         self.now = max(self.now, self._wall[1] - 60 * SECOND)

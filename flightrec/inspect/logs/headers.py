@@ -63,7 +63,7 @@ def without_margin(line: str) -> str:
 
 
 def parse(line: str) -> Header:
-    """Split a line, already without its margin, into the message and what precedes it."""
+    """Splits a line, already without its margin, into the message and what precedes it."""
     if line[:1].isdigit() and (record := next(kernel_log.parse([line.encode()]), None)):
         uptime = f"{record.stamp // 10**9}.{record.stamp // 1000 % 10**6:06}"
         may_signal = record.facility == 0 and record.level < DEBUG
@@ -94,7 +94,7 @@ def parse(line: str) -> Header:
 
 
 def _take_level(line: str) -> tuple[bool, str]:
-    """Return whether the line may be the kernel's and above debug level, and the rest of it."""
+    """Returns whether the line may be the kernel's and above debug level, and the rest of it."""
     level = _LEVEL.match(line)
     if not level:
         return True, line

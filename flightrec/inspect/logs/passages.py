@@ -26,7 +26,7 @@ class Passage(NamedTuple):
 
 
 def passages(chunk: str, keywords: Iterable[bytes] | None) -> Iterator[Passage]:
-    """Yield the lines that have one of the lower-case keywords, or all lines for None."""
+    """Yields the lines that have one of the lower-case keywords, or all lines for None."""
     lines = chunk.split("\n")
     done = 0
     for wanted in range(len(lines) - 1) if keywords is None else _lines_with(keywords, chunk):

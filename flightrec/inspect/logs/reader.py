@@ -1,4 +1,4 @@
-"""From a saved log to the signals in it, in the order of the file."""
+"""Finds the signals in a saved log, in the order of the file."""
 
 import io
 import json
@@ -91,7 +91,10 @@ class LogReader:
         return Sighting(signal, self._boot, self.line_count + passage.line_index + 1, stamp)
 
     def _header(self, line: str) -> Header | None:
-        """In flightrec's own reports, only what came from the kernel's log counts."""
+        """Parses a line.
+
+        In flightrec's own reports, only what came from the kernel's log counts.
+        """
         if self._in_report and line.startswith("{"):
             return _json_header(line)
         header = headers.parse(line)

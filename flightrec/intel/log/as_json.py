@@ -44,7 +44,7 @@ def _commands(part: BatchPart) -> Iterator[str]:
 
 
 def _command(entry: Entry, part: BatchPart) -> str:
-    """Write what command_json() and state_json() would give, but from pieces that are cached."""
+    """Writes what command_json() and state_json() would give, but from pieces that are cached."""
     command, state, unchanged = entry
     text = (
         f'{{"address":{command.address},"name":{_dump(command.name)},'

@@ -5,7 +5,7 @@ from .items import BatchPart, CallStart, End, FrameEnd, Leaf, ProcessStart
 
 
 def describe(item: CallStart | BatchPart | Leaf) -> tuple[str, Json]:
-    """Return the item's type and its attributes."""
+    """Returns the item's type and its attributes."""
     if isinstance(item, CallStart):
         names = "number", "name", "details", "pid", "thread", "frame", "time"
         attributes = {name: getattr(item.call, name) for name in names}

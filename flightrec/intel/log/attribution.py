@@ -149,7 +149,7 @@ class Attribution:
             self._notice(offset, call, text)
 
     def _process_of(self, block: Block) -> _Process:
-        """Find the block's process, or add it: calls are worth showing even if PROC was damaged."""
+        """Finds the block's process, or adds it: calls are shown even if PROC was damaged."""
         return self._processes.get(block.pid) or self._add_process(block, scans=False)
 
     def _start_process(self, block: Block) -> None:
@@ -297,7 +297,7 @@ def _owned(
     spans: Spans,
     owners: dict[int, _Owner],
 ) -> Iterator[tuple[_Owner, Step | Notice]]:
-    """Pair each step with its call. Notices and second-level batches follow the command before."""
+    """Pairs each step with its call. Notices and second-level batches follow the last command."""
     owner, has_spans = owners[0], len(owners) > 1
     for step in steps:
         if has_spans and isinstance(step, Step) and step.command.level == 0:

@@ -38,7 +38,7 @@ class Calls:
         return [next(reversed(stack.values())) for stack in self._stacks.values()]
 
     def open_in(self, process: int) -> list[Key]:
-        """List a process's open calls, the latest first."""
+        """Lists a process's open calls, the latest first."""
         return [(process, number) for number in reversed(self._open.get(process, {}))]
 
     def begin(self, key: Key, call: Call) -> None:

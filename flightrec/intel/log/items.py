@@ -27,7 +27,7 @@ class Call:
 
     @property
     def size(self) -> int:
-        """Estimate the bytes of memory that the call takes."""
+        """Estimates the bytes of memory that the call takes."""
         return 512 + len(self.name) + len(self.details)
 
 

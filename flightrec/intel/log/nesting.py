@@ -32,18 +32,18 @@ class Nesting:
         self._size += size
 
     def release(self, keep: int = 0) -> Iterator[Item]:
-        """Yield the oldest events, until the rest take no more than `keep` bytes."""
+        """Yields the oldest events, until the rest take no more than `keep` bytes."""
         while self._size > keep:
             yield from self._release_one()
 
     def release_before(self, call: Call) -> Iterator[Item]:
-        """Yield the events that came before this call and its parents."""
+        """Yields the events that came before this call and its parents."""
         path = (*call.parents, call)
         while not call.was_shown and self._waiting and self._waiting[0].call not in path:
             yield from self._release_one()
 
     def enter(self, call: Call | None) -> Iterator[Item]:
-        """Make the next item go in this call, after every call that began before it."""
+        """Makes the next item go in this call, after every call that began before it."""
         while call and not call.was_shown and self._waiting:
             yield from self._release_one()
         yield from self._move_to(call)

@@ -124,7 +124,7 @@ class Replay:
         self._charge(-self._charged)
 
     def target_of(self, submission: Submission) -> tuple[int | None, Engine]:
-        """Return the GPU's PCI id, and the engine whose state the batch works on."""
+        """Returns the GPU's PCI id, and the engine whose state the batch works on."""
         if not (context := self._contexts.get(submission.context)):
             # A process seldom has two GPUs, so the commands can still be named.
             return next(iter(self._pci_ids.values()), None), Engine("render")
@@ -143,7 +143,7 @@ class Replay:
 
     @contextmanager
     def memory_of(self, submission: Submission, generation: int) -> Iterator[Memory]:
-        """Yield the relocated buffers, then undo that: later DATA builds on what was logged."""
+        """Yields the relocated buffers, then undoes that: later DATA builds on what was logged."""
         objects = submission.objects
         recorded = {
             index: self._buffers[number]

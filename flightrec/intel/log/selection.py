@@ -16,12 +16,12 @@ class Selection(NamedTuple):
     state: str = "full"
 
     def takes(self, call: Call | None, frame: int) -> bool:
-        """Tell whether to show what happened in this call, or outside any, during this frame."""
+        """Tells whether to show what happened in this call, or outside any, during this frame."""
         return frame in self.frames and (call.is_in_range if call else self.calls == EVERYTHING)
 
 
 def changes(before: State | None, state: State) -> tuple[State, int]:
-    """Return the state that changed, with all of `missing`, and a count of unchanged pieces."""
+    """Returns the state that changed, with all of `missing`, and a count of unchanged pieces."""
     if before is None:
         return state, 0
     old_commands, commands = _commands_by_name(before), _commands_by_name(state)

@@ -29,5 +29,5 @@ class Spans:
             self.calls.append(-begun[0][0] if begun else 0)
 
     def call_at(self, buffer: int, offset: int) -> int:
-        """Return the number of the call that wrote at this offset, or 0 if none did."""
+        """Returns the number of the call that wrote at this offset, or 0 if none did."""
         return self.calls[bisect_right(self._edges, buffer << 32 | offset)]

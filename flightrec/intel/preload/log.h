@@ -1,4 +1,4 @@
-/* Layer 2: the log file, whose blocks docs/intel-log-format.md describes. */
+/* Layer 2: the log file, whose blocks docs/reference/intel-log-format.md describes. */
 #pragma once
 
 #include "system.h"

@@ -15,7 +15,7 @@ _DEFERRED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP}
 
 @contextmanager
 def mapped(device: Device, last_offset: int) -> Iterator[memoryview]:
-    """Map the BAR as dwords. An index is one aligned 32-bit load, which a slice would not be."""
+    """Maps the BAR as dwords. An index is one aligned 32-bit load, which a slice would not be."""
     try:
         with open(device.bar, "rb", buffering=0) as file:
             mapping = mmap.mmap(file.fileno(), last_offset + 4, access=mmap.ACCESS_READ)
@@ -30,7 +30,7 @@ def mapped(device: Device, last_offset: int) -> Iterator[memoryview]:
 
 @contextmanager
 def awake(device: Device) -> Iterator[None]:
-    """Hold forcewake. Use it only under the watchdog: a stopped process keeps the GPU awake."""
+    """Holds forcewake. Use it only under the watchdog: a stopped process keeps the GPU awake."""
     with explaining(
         f"cannot wake {device.path.name} through {device.forcewake}",
         "If the GPU has failed, run `flightrec dump` for a report.",

@@ -44,7 +44,7 @@ def plain_lines(registers: Sequence[Register], samples: list[Sample], raw: bool)
 def screen(
     registers: Sequence[Register], samples: list[Sample], notes: list[str], size: tuple[int, int]
 ) -> str:
-    """Return text that redraws the terminal. If rows are short, only the busiest units show."""
+    """Returns text that redraws the terminal. If rows are short, only the busiest units show."""
     columns, rows = size
     lines = [*notes, _heading(samples)]
     all_loads = loads(registers, samples)

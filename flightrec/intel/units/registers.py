@@ -86,7 +86,7 @@ def _of_engine(engine: str, base: int, definitions: Definitions) -> Iterator[Reg
 
 
 def _i915_engines(device: Device) -> dict[str, int]:
-    """Read each engine's MMIO base. Its name does not tell, as fused-off engines leave no gap."""
+    """Reads each engine's MMIO base. Its name does not tell, as fused-off engines leave no gap."""
     return {
         path.name: int(base, 16)
         for prefix in _KINDS
@@ -96,7 +96,7 @@ def _i915_engines(device: Device) -> dict[str, int]:
 
 
 def _xe_engines(device: Device) -> dict[str, int]:
-    """Return rcs0's and bcs0's bases. xe lists only classes, but these are never fused off."""
+    """Returns rcs0's and bcs0's bases. xe lists only classes, but these are never fused off."""
     classes = {path.name for path in device.path.glob("tile0/gt0/engines/*")}
     if "rcs" not in classes:
         return {}

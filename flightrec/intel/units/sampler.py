@@ -69,7 +69,7 @@ def load_of(register: Register, counts: Counter[int]) -> Load:
 def run(
     device: Device, plan: Plan, schedule: Schedule, report: Callable[[list[Sample]], None]
 ) -> None:
-    """Sample, and pass each window to `report`, which may block without keeping the GPU awake."""
+    """Samples, and gives each window to `report`, which may block without keeping the GPU awake."""
     offsets = [plan.ring_tail, *(register.offset for register in plan.registers)]
     with (
         hardware.mapped(device, max(offsets)) as dwords,

@@ -29,7 +29,7 @@ _TIMEOUT = struct.pack("4l", 0, 0, SECONDS, 0)
 def guarded(
     work: Callable[[_Argument], Generator[_Item, None, None]],
 ) -> Iterator[Callable[[_Argument], Generator[_Item, None, None]]]:
-    """Yield a proxy that runs `work` in the child. Its items end early if the watchdog fires.
+    """Yields a proxy that runs `work` in the child. Its items end early if the watchdog fires.
 
     No item may be None. One child serves every call, as a fork for each would leave gaps.
     """
@@ -75,7 +75,7 @@ class _Child:
         theirs.close()
 
     def end(self) -> int:
-        """Kill the child, and return its status once the kernel has closed its files."""
+        """Kills the child, and returns its status once the kernel has closed its files."""
         os.kill(self._pid, signal.SIGKILL)
         self.pipe.close()
         return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])

@@ -1,4 +1,4 @@
-"""Traces for Perfetto. The modules here need an extra: call require_extra() before importing."""
+"""Writes Perfetto traces. The modules here need an extra: call require_extra() first."""
 
 import importlib
 import os

@@ -1,4 +1,4 @@
-"""A JSON report as a trace, with tracks for the timeline, rings, CRTCs and clients."""
+"""Converts a JSON report to a trace, with tracks for the timeline, rings, CRTCs and clients."""
 
 import errno
 from collections.abc import Mapping
@@ -98,7 +98,7 @@ def _picked(fields: Mapping[str, object], *keys: str) -> dict[str, str | int | N
 
 
 def _client(work: Process) -> Track | None:
-    """The driver has none, since Perfetto takes pid 0 for the idle task."""
+    """Gives the owner's track. The driver has none, as Perfetto takes pid 0 for the idle task."""
     return Track(work["process"] or "", pid=work["pid"]) if work["pid"] else None
 
 

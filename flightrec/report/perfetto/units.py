@@ -29,7 +29,7 @@ class UnitsTrace(TraceWriter):
         return self._span is None
 
     def add(self, samples: list[Sample], raw: bool) -> None:
-        """Add one point for the window, or with `raw` one for each sample."""
+        """Adds one point for the window, or with `raw` one for each sample."""
         self._span = self._span[0] if self._span else samples[0].time, samples[-1].time
         for load in () if raw else loads(self._registers, samples):
             self._add_load(samples[0].time, load, len(samples))
@@ -40,13 +40,13 @@ class UnitsTrace(TraceWriter):
                     self._add_load(sample.time, load_of(register, Counter([value])), 1)
 
     def finish(self) -> None:
-        """Repeat the last levels to show how long they held, as only changes are written."""
+        """Repeats the last levels to show how long they held, as only changes are written."""
         if self._span:
             for track, level in self._levels.items():
                 self.counter(track, self._span[1], level)
 
     def add_report(self, report: TracedReport) -> int:
-        """Add the report's jobs and frames from the sampled time, and return how many there are."""
+        """Adds the report's jobs and frames from the sampled time, and counts them."""
         start, end = (time / SECOND for time in self._span or (0, 0))
         boot = report["boots"][-1]
         jobs = [

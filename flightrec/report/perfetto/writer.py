@@ -60,7 +60,7 @@ class TraceWriter:
         self._builder.write_packet(packet)
 
     def slice(self, track: Track, span: Slice) -> None:
-        """Write a slice, which may overlap others although Perfetto's must nest.
+        """Writes a slice, which may overlap others although Perfetto's must nest.
 
         Each goes on a free lane: a sibling track of the same name, which Perfetto draws as one.
         """
@@ -136,5 +136,5 @@ class TraceWriter:
 
 
 def _encodable(text: str) -> str:
-    """Escape lone surrogates, which protobuf refuses, and NULs, which end a string in SQL."""
+    """Escapes lone surrogates, which protobuf refuses, and NULs, which end a string in SQL."""
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""Writes batch logs from docs/intel-log-format.md, with no logger and no driver."""
+"""Writes batch logs from docs/reference/intel-log-format.md, with no logger and no driver."""
 
 import struct
 from contextlib import contextmanager
