@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from ..linux import drm_files, gpus, syscalls
 from ..linux.drm_files import DrmFile
+from ..linux.files import attribute, matching
 from ..model.system import Gpu
 
 _WATCH_SECONDS = 0.05
@@ -123,7 +124,7 @@ class _Events:
         with ExitStack() as self._opened:
             self._engines = {
                 event.name.removesuffix("-busy"): self._open(event)
-                for event in sorted(pmu.path.glob("events/*-busy"))
+                for event in matching(pmu.path, "events/*-busy")
             }
             if not self._engines:
                 raise ValueError("the driver offers none")
@@ -147,7 +148,7 @@ class _Events:
         field, _, value = event.read_text().strip().partition("=")
         if field != "config":
             raise ValueError(f"their field {field} is not known")
-        cpu = int(re.split("[,-]", gpus.attribute(path / "cpumask") or "0")[0])
+        cpu = int(re.split("[,-]", attribute(path / "cpumask") or "0")[0])
         fd = syscalls.perf_event_open(self._pmu.event_type, pid=-1, cpu=cpu, config=int(value, 0))
         self._opened.callback(os.close, fd)
         return fd
@@ -160,7 +161,7 @@ def _pmus() -> Iterator[_Pmu]:
         # An integrated GPU's has no address in its name.
         names = [f"i915_{address}", *(["i915"] if _is_integrated(gpu) else [])]
         for name in names:
-            if gpu.card and (event_type := gpus.attribute(directory / name / "type")):
+            if gpu.card and (event_type := attribute(directory / name / "type")):
                 yield _Pmu(directory / name, int(event_type), gpu, gpus.device_of(gpu.card))
                 break
 

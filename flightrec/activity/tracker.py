@@ -15,6 +15,7 @@ from ..ebpf.descriptors import Descriptors, FdStore, discard_inherited
 from ..ebpf.tables import BUFFER_WAYS, Maintenance
 from ..errors import FlightrecError
 from ..linux import gpus
+from ..linux.files import matching
 from ..model.snapshot import ActivityIndex
 from ..model.status import ActivityStatus
 from .live import LiveTables
@@ -118,7 +119,7 @@ def _cards_without_jobs(watching: list[str]) -> Iterator[str]:
     for card in gpus.cards():
         gpu = gpus.gpu_at(card)
         has_own_probes = gpu and drivers.named(gpu.driver).has_own_scheduler
-        if not gpu or has_own_probes or not any(card.glob("device/drm/renderD*")):
+        if not gpu or has_own_probes or not any(matching(card, "device/drm/renderD*")):
             continue
         module = (card / "device/driver/module").resolve().name
         is_built_in = "drm_sched" in watching and not _SCHEDULER_USERS.exists()

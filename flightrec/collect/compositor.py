@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..errors import FlightrecError
 from ..linux import journal, processes
+from ..linux.files import matching
 from ..model.evidence import Evidence, Subject
 from . import mesa, module_options
 
@@ -38,6 +39,6 @@ def describe(subject: Subject) -> Evidence:
 
 
 def _compositors() -> Iterator[tuple[int, str]]:
-    for pid in sorted(int(path.name) for path in processes.PROC.glob("[0-9]*")):
+    for pid in sorted(int(path.name) for path in matching(processes.PROC, "[0-9]*")):
         if (name := processes.name(pid)) in journal.COMPOSITORS:
             yield pid, str(name)

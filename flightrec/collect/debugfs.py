@@ -14,6 +14,7 @@ from pathlib import Path
 from .. import drivers
 from ..drivers.common.driver import DebugFile, Needs
 from ..linux import gpus
+from ..linux.files import attribute
 from ..model.evidence import Subject
 from ..model.system import Gpu
 from . import monitors
@@ -111,7 +112,7 @@ def _obstacles(gpu: Gpu, device: Path, may_be_resetting: bool) -> dict[Needs, st
         obstacles[Needs.LINUX_6_12_OR_OLDER] = "not known to be safe to read on this kernel"
     if why := gpus.why_not_awake(device):
         obstacles[Needs.AWAKE] = obstacles[Needs.KEPT_AWAKE] = why
-    elif gpus.attribute(device / "power/control") != "on":
+    elif attribute(device / "power/control") != "on":
         obstacles[Needs.KEPT_AWAKE] = "the GPU could fall asleep during the read"
     if may_be_resetting:
         obstacles[Needs.NO_RESET] = "the GPU may be resetting"
@@ -121,7 +122,7 @@ def _obstacles(gpu: Gpu, device: Path, may_be_resetting: bool) -> dict[Needs, st
 def _lockdown_refusal(mode: int) -> str | None:
     # The kernel would refuse by itself, but it would also log the attempt.
     if mode & ~0o444:
-        levels = gpus.attribute(gpus.SYSFS / "kernel/security/lockdown")
+        levels = attribute(gpus.SYSFS / "kernel/security/lockdown")
         if levels and "[none]" not in levels:
             return "the kernel is locked down"
     return None

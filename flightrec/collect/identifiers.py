@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..linux import gpus
-from ..linux.gpus import attribute
+from ..linux.files import attribute, matching
 from ..model.system import Identifiers
 
 ROOT = Path("/")
@@ -37,7 +37,7 @@ _SERVER = re.compile(r"(?:\w+://|//)?(?:[^@/]*@)?([a-zA-Z][\w.-]*)[:/]")
 def known() -> Identifiers:
     accounts = [*_logged_in(), *_local_accounts()][:_MOST_ACCOUNTS]
     pretty_name = _setting(ROOT / "etc/machine-info", "PRETTY_HOSTNAME")
-    serials = (attribute(path) for pattern in _SERIALS for path in gpus.SYSFS.glob(pattern))
+    serials = (attribute(path) for pattern in _SERIALS for path in matching(gpus.SYSFS, pattern))
     uuids = (ROOT / "etc/machine-id", gpus.SYSFS / "class/dmi/id/product_uuid")
     mounts = list(_network_mounts())
     servers = (match[1] for source, _ in mounts if (match := _SERVER.match(source)))
@@ -66,7 +66,7 @@ def _local_accounts() -> Iterator[tuple[str, str, str]]:
 
 def _logged_in() -> Iterator[tuple[str, str, str]]:
     """Yields the people whom logind knows, among them those whose accounts are on a server."""
-    for path in sorted(ROOT.glob("run/systemd/users/*")):
+    for path in matching(ROOT, "run/systemd/users/*"):
         if _is_person(path.name):
             yield _setting(path, "NAME"), "", ""
 
@@ -87,7 +87,7 @@ def _search_domains() -> Iterator[str]:
 
 
 def _plugged_inputs() -> Iterator[Path]:
-    for path in gpus.SYSFS.glob("class/input/input*"):
+    for path in matching(gpus.SYSFS, "class/input/input*"):
         # HDMI's remote control is an input device too, with the name of its connector.
         if attribute(path / "id/bustype") in _PLUGGED_BUSES:
             yield path
@@ -95,13 +95,13 @@ def _plugged_inputs() -> Iterator[Path]:
 
 def _bluetooth_names() -> Iterator[str]:
     """Yields the names of the paired Bluetooth devices."""
-    for path in ROOT.glob("var/lib/bluetooth/*/*/info"):
+    for path in matching(ROOT, "var/lib/bluetooth/*/*/info"):
         yield from (_setting(path, key) for key in ("Name", "Alias"))
 
 
 def _usb_serials() -> Iterator[str]:
     """Yields USB serial numbers from udev's copy, but not a root hub's, which is a bus address."""
-    for path in ROOT.glob("run/udev/data/c189:*"):
+    for path in matching(ROOT, "run/udev/data/c189:*"):
         if _setting(path, "E:ID_VENDOR_ID") != "1d6b":
             yield _setting(path, "E:ID_SERIAL_SHORT")
 
@@ -109,7 +109,7 @@ def _usb_serials() -> Iterator[str]:
 def _wifi_names() -> Iterator[str]:
     """Yields the networks' names from the names of their files alone, which hold passwords."""
     for pattern in ("etc/NetworkManager/system-connections/*.nmconnection", "var/lib/iwd/*.psk"):
-        yield from (path.stem for path in ROOT.glob(pattern))
+        yield from (path.stem for path in matching(ROOT, pattern))
 
 
 def _is_person(uid: str) -> bool:

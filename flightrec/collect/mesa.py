@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..linux import processes
-from ..linux.gpus import attribute
+from ..linux.files import attribute
 from ..model.evidence import Evidence, Subject
 from ..units import MIB
 from . import packages

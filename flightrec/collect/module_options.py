@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import drivers
 from ..linux import gpus
-from ..linux.gpus import attribute
+from ..linux.files import attribute, matching
 
 # In order of precedence: a file hides those of its name further on (modprobe.d(5)).
 MODPROBE_DIRECTORIES = [
@@ -28,7 +28,7 @@ def options() -> list[str]:
 
     The kernel's command line has the others.
     """
-    files = {p.name: p for d in reversed(MODPROBE_DIRECTORIES) for p in d.glob("*.conf")}
+    files = {p.name: p for d in reversed(MODPROBE_DIRECTORIES) for p in matching(d, "*.conf")}
     names, found = _names(), []
     for _, path in sorted(files.items()):
         for line in (attribute(path) or "").replace("\\\n", "").splitlines():
@@ -42,7 +42,7 @@ def parameters() -> dict[str, str]:
     """Gives a section with every value that is in force."""
     blocks = []
     for name in _names():
-        paths = sorted(gpus.SYSFS.glob(f"module/{name}/parameters/*"))
+        paths = matching(gpus.SYSFS, f"module/{name}/parameters/*")
         values = [
             f"{path.name}={value}" for path in paths if (value := attribute(path)) is not None
         ]

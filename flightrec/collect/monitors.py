@@ -4,6 +4,7 @@ import re
 
 from .. import children
 from ..linux import gpus
+from ..linux.files import attribute, matching
 from .reads import Read
 
 _HEADER = b"\x00\xff\xff\xff\xff\xff\xff\x00"
@@ -14,8 +15,8 @@ _SECONDS = 2
 def reads() -> list[Read]:
     """Lists the files. They give what was last probed, and wait for a stuck mode set's lock."""
     found = []
-    for status in sorted(gpus.SYSFS.glob("class/drm/card*-*/status")):
-        if gpus.attribute(status) == "connected":
+    for status in matching(gpus.SYSFS, "class/drm/card*-*/status"):
+        if attribute(status) == "connected":
             connector = status.parent
             found.append(Read(f"{connector.name} modes", connector / "modes", "words"))
             found.append(Read(f"{connector.name} EDID", connector / "edid", "edid"))
@@ -25,7 +26,7 @@ def reads() -> list[Read]:
 def edids() -> list[bytes]:
     """Gives the EDIDs of the connected monitors, or none if a stuck mode set has their lock."""
     folder = gpus.SYSFS / "class/drm"
-    if not (paths := sorted(folder.glob("card*-*/edid"))):
+    if not (paths := matching(folder, "card*-*/edid")):
         return []
     # A reader that is stuck cannot be killed. It keeps the folder locked, so no other joins it.
     command = ["flock", "--no-fork", f"--wait={_SECONDS / 2}", str(folder), "cat", *map(str, paths)]

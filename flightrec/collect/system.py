@@ -5,7 +5,7 @@ import platform
 from pathlib import Path
 
 from ..linux import gpus
-from ..linux.gpus import attribute
+from ..linux.files import attribute, matching
 from ..model.system import System
 from . import identifiers, module_options
 
@@ -30,7 +30,7 @@ def describe() -> System:
         # Reading `status` gives what was last detected, and probes nothing.
         connectors={
             status.parent.name: _connector(status.parent)
-            for status in sorted(gpus.SYSFS.glob("class/drm/card*-*/status"))
+            for status in matching(gpus.SYSFS, "class/drm/card*-*/status")
         },
     )
 
@@ -51,9 +51,7 @@ def _taint() -> str:
     """Gives the kernel's taint as an oops does, with the modules that are to blame."""
     bits = int(attribute(Path("/proc/sys/kernel/tainted")) or 0)
     letters = "".join(letter for bit, letter in enumerate(_TAINTS) if bits >> bit & 1)
-    marks = (
-        (path.parent.name, attribute(path)) for path in sorted(gpus.SYSFS.glob("module/*/taint"))
-    )
+    marks = ((path.parent.name, attribute(path)) for path in matching(gpus.SYSFS, "module/*/taint"))
     culprits = " ".join(f"{name}({mark})" for name, mark in marks if mark)
     return f"{letters} ({bits:#x}) {culprits}".strip() if bits else ""
 

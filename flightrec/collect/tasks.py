@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 
 from ..linux import processes
+from ..linux.files import matching
 from ..model.evidence import Evidence, Subject
 from ..units import SECOND, format_seconds
 
@@ -20,7 +21,7 @@ _ADDRESS = re.compile(r"^\[<\w+>\] ", re.MULTILINE)
 def blocked(subject: Subject) -> Evidence:
     by_stack: dict[str, list[str]] = defaultdict(list)
     refused = 0
-    for task in processes.PROC.glob("[0-9]*/task/[0-9]*"):
+    for task in matching(processes.PROC, "[0-9]*/task/[0-9]*"):
         if not (thread := processes.stat(task)) or thread.state not in "DS":
             continue
         try:

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import gpus
+from .files import attribute
 
 # Two delays, so that there is still a gap when a second process polls in between.
 _DELAYS_OF_REST, _MARGIN_SECONDS = 2, 0.5
@@ -49,9 +49,9 @@ class Pace:
     def _delay(self) -> float | None:
         """Gives the seconds of the autosuspend timer, or None if the GPU has none running."""
         power = self._device / "power"
-        if gpus.attribute(power / "control") == "auto":
+        if attribute(power / "control") == "auto":
             with suppress(ValueError):
-                milliseconds = int(gpus.attribute(power / "autosuspend_delay_ms") or "")
+                milliseconds = int(attribute(power / "autosuspend_delay_ms") or "")
                 return milliseconds / 1000 if milliseconds > 0 else None
         return None
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..model.system import Gpu
 from . import gpus
+from .files import matching
 
 DEVCOREDUMP, ERROR_STATE = "devcoredump", "i915-error-state"
 # What i915's file holds while there is no dump.
@@ -28,7 +29,7 @@ def devcoredump(name: str) -> CrashDump | None:
 
 def candidates() -> list[CrashDump]:
     """Lists every devcoredump of a GPU, and every error state, which may turn out to be empty."""
-    found = [devcoredump(path.name) for path in sorted(gpus.SYSFS.glob("class/devcoredump/devcd*"))]
+    found = [devcoredump(path.name) for path in matching(gpus.SYSFS, "class/devcoredump/devcd*")]
     for card in gpus.cards():
         if (card / "error").exists() and (gpu := gpus.gpu_at(card)):
             found.append(CrashDump(ERROR_STATE, card / "error", gpu))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .. import drivers
 from ..model.system import Gpu
+from .files import attribute, matching
 
 SYSFS = Path("/sys")
 DEBUG_PARAMETER = Path("/sys/module/drm/parameters/debug")
@@ -14,15 +15,8 @@ DEBUG_PARAMETER = Path("/sys/module/drm/parameters/debug")
 _PCI_CLASS_DISPLAY = "0x03"
 
 
-def attribute(path: Path) -> str | None:
-    try:
-        return path.read_text(errors="backslashreplace").strip()
-    except OSError:
-        return None
-
-
 def cards() -> list[Path]:
-    return sorted(p for p in SYSFS.glob("class/drm/card*") if re.fullmatch(r"card\d+", p.name))
+    return [p for p in matching(SYSFS, "class/drm/card*") if re.fullmatch(r"card\d+", p.name)]
 
 
 def card_inodes() -> list[int]:
@@ -44,7 +38,7 @@ def gpu_at(path: Path) -> Gpu | None:
         if not device.is_relative_to(SYSFS / "devices"):
             break
         driver = _driver(device)
-        card = next((card.name for card in device.glob("drm/card*")), None)
+        card = next((card.name for card in matching(device, "drm/card*")), None)
         is_display = (attribute(device / "class") or "").startswith(_PCI_CLASS_DISPLAY)
         is_gpu_part = not card and driver and drivers.named(driver).gpu_part == driver
         if card or is_display or is_gpu_part:
@@ -75,7 +69,7 @@ def why_not_awake(device: Path) -> str | None:
 
 def _driver(device: Path) -> str | None:
     # On virtio the PCI device's driver is only the transport's.
-    for link in (*device.glob("virtio*/driver"), device / "driver"):
+    for link in (*matching(device, "virtio*/driver"), device / "driver"):
         with suppress(OSError):
             return link.readlink().name
     return None

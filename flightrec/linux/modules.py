@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from . import gpus
+from .files import attribute
 
 _DIRECTORIES = Path("/sys/module")
 _LIST = Path("/proc/modules")
@@ -13,7 +13,7 @@ def module_inode(name: str) -> int:
     """Identifies this load, or is 0 while there is none."""
     # The kernel announces an unloading while the directory is still there, already emptied,
     # which is how a built-in module's looks. Only the list of modules tells them apart.
-    if re.search(rf"^{name} .* (Loading|Unloading) ", gpus.attribute(_LIST) or "", re.MULTILINE):
+    if re.search(rf"^{name} .* (Loading|Unloading) ", attribute(_LIST) or "", re.MULTILINE):
         return 0
     try:
         return (_DIRECTORIES / name).stat().st_ino

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .gpus import attribute
+from .files import attribute
 
 PROC = Path("/proc")
 

@@ -16,7 +16,7 @@ def in_32_bits(module, expression):
 
 
 def test_statx_finds_a_device():
-    assert in_32_bits("syscalls", "character_device('/dev/null')") == [1, 3]
+    assert in_32_bits("linux.syscalls", "character_device('/dev/null')") == [1, 3]
 
 
 def test_bpf_makes_a_map():
@@ -28,7 +28,7 @@ def test_bpf_makes_a_map():
 def test_perf_event_open_makes_an_event():
     software_clock = "os.readlink(f'/proc/self/fd/{perf_event_open(1, pid=0, cpu=-1)}')"
 
-    assert in_32_bits("syscalls", software_clock) == "anon_inode:[perf_event]"
+    assert in_32_bits("linux.syscalls", software_clock) == "anon_inode:[perf_event]"
 
 
 def test_the_maps_are_laid_out_as_the_probes_have_them():
@@ -42,6 +42,6 @@ def test_the_batch_logger_is_refused():
 
 
 def test_the_unit_allows_its_system_calls():
-    unit = in_32_bits("installation", "packaged_file(UNIT)")
+    unit = in_32_bits("cli.support.installation", "packaged_file(UNIT)")
 
     assert "SystemCallArchitectures=native x86" in unit.splitlines()

@@ -10,6 +10,7 @@ from ...config import Config
 from ...errors import FlightrecError
 from ...linux.c_constants import evaluate
 from ...linux.changed_settings import ChangedSettings, write
+from ...linux.files import matching
 from ...mask import CATEGORIES, for_kernel
 from .. import Health
 from ..blind_spots import of_kernel_mask
@@ -103,7 +104,7 @@ class ChromeOs:
 
 def _classed_events(root: Path) -> dict[Path, str]:
     """Finds the events that have an event_class field. Stock kernels have events/drm too."""
-    formats = {path.parent: path.read_text() for path in root.glob("events/drm/*/format")}
+    formats = {path.parent: path.read_text() for path in matching(root, "events/drm/*/format")}
     return {event: text for event, text in formats.items() if re.search(r"\bevent_class;", text)}
 
 
@@ -186,7 +187,7 @@ class StockEvents:
     def refresh(self) -> None:
         of_drivers = (event for driver in drivers.known().values() for event in driver.tracepoints)
         for pattern in ("drm/*", "gpu_scheduler/*", *of_drivers):
-            for switch in self.instance.path.glob(f"events/{pattern}/enable"):
+            for switch in matching(self.instance.path, f"events/{pattern}/enable"):
                 # Its module may be on the way out.
                 with suppress(OSError):
                     write(switch, "1")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...errors import FlightrecError
+from ...linux.files import matching
 from ...units import KIB, SECOND
 from .recording import EVENT, nanoseconds
 
@@ -40,7 +41,7 @@ class Statistics:
 class Instance:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._cpus = sorted(path.glob("per_cpu/cpu*"))
+        self._cpus = matching(path, "per_cpu/cpu*")
 
     def kib_per_cpu(self, total_bytes: int) -> int:
         # There is a directory for every possible CPU, and memory for those that are online.

@@ -14,6 +14,7 @@ from ... import drivers
 from ...errors import FlightrecError
 from ...linux import gpus
 from ...linux.crash_dumps import DEVCOREDUMP, CrashDump
+from ...linux.files import attribute
 from ...model.incident import Verdict
 from ...model.outcomes import State
 from .context import Context
@@ -85,7 +86,7 @@ class DumpGuard:
         is_dead = self._recoveries.state_of(self._dump.gpu) == State.DEAD
         if self._is_holding or is_dead or gpus.why_not_awake(self._device):
             return
-        if gpus.attribute(self._control) == "auto":
+        if attribute(self._control) == "auto":
             self._is_holding = True
             with suppress(OSError, FlightrecError), trio.move_on_after(_SETTING_SECONDS):
                 await in_thread(self._settings.set, self._control, "on", abandon_on_cancel=True)

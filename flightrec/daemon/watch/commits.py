@@ -8,6 +8,7 @@ from ...drivers import usual_name
 from ...ebpf.commits import Commit, Commits
 from ...ebpf.stuck import StuckCommit
 from ...linux import gpus, processes
+from ...linux.files import attribute, matching
 from ...model.evidence import Evidence
 from ...model.incident import COMMIT_STALLED, Kind, ProcessRole
 from ...model.outcomes import recovered
@@ -122,8 +123,8 @@ class StallWatch(Source):
 def _is_mst_awaited(commit: Commit) -> bool:
     """Says whether any process waits for an MST hub, as any worker may run the commit."""
     patterns = f"{commit.pid}/task/*/wchan", "[0-9]*/wchan"
-    places = (place for pattern in patterns for place in processes.PROC.glob(pattern))
-    return any((gpus.attribute(place) or "").startswith(_MST_WAITS) for place in places)
+    places = (place for pattern in patterns for place in matching(processes.PROC, pattern))
+    return any((attribute(place) or "").startswith(_MST_WAITS) for place in places)
 
 
 def _gpu(card: str | None) -> Gpu | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import FlightrecError
-from ...linux.gpus import attribute
+from ...linux.files import attribute, matching
 from ..devices import generation_name, generation_of
 
 _FIRST_SAFE_GENERATION = 80
@@ -47,7 +47,7 @@ def find(sysfs: Path, name: str | None) -> Device:
 def _choose(sysfs: Path, name: str | None) -> Path:
     gpus = [
         path
-        for path in sorted(sysfs.glob("bus/pci/devices/*"))
+        for path in matching(sysfs, "bus/pci/devices/*")
         if attribute(path / "vendor") == "0x8086"
         and (attribute(path / "class") or "").startswith("0x03")
     ]
@@ -66,7 +66,7 @@ def _choose(sysfs: Path, name: str | None) -> Path:
 
 
 def _names(path: Path) -> list[str]:
-    return [path.name, path.name.removeprefix("0000:"), *(n.name for n in path.glob("drm/*"))]
+    return [path.name, path.name.removeprefix("0000:"), *(n.name for n in matching(path, "drm/*"))]
 
 
 def _is_virtual(path: Path) -> bool:
@@ -103,7 +103,7 @@ def _driver(path: Path) -> str:
 
 def _forcewake(sysfs: Path, path: Path, driver: str) -> Path:
     debugfs = sysfs / "kernel/debug"
-    for card in path.glob("drm/card*"):
+    for card in matching(path, "drm/card*"):
         file = debugfs / "dri" / card.name.removeprefix("card") / _FORCEWAKE[driver]
         if os.access(file, os.R_OK):
             return file

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...errors import FlightrecError
-from ...linux.gpus import attribute
+from ...linux.files import attribute, matching
 from ..definitions import Definitions
 from ..instdone import unit_bits
 from .device import Device
@@ -90,14 +90,14 @@ def _i915_engines(device: Device) -> dict[str, int]:
     return {
         path.name: int(base, 16)
         for prefix in _KINDS
-        for path in sorted(device.path.glob(f"drm/card*/engine/{prefix}[0-9]"))
+        for path in matching(device.path, f"drm/card*/engine/{prefix}[0-9]")
         if re.fullmatch("0x[0-9a-f]+000", base := attribute(path / "mmio_base") or "")
     }
 
 
 def _xe_engines(device: Device) -> dict[str, int]:
     """Returns rcs0's and bcs0's bases. xe lists only classes, but these are never fused off."""
-    classes = {path.name for path in device.path.glob("tile0/gt0/engines/*")}
+    classes = {path.name for path in matching(device.path, "tile0/gt0/engines/*")}
     if "rcs" not in classes:
         return {}
     return {"rcs0": 0x2000} | ({"bcs0": 0x22000} if "bcs" in classes else {})

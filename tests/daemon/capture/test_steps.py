@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from dataclasses import replace
 
 import pytest
@@ -239,7 +240,7 @@ def test_a_page_fault_ten_seconds_earlier_names_the_culprit_of_the_hang(store):
 
 @pytest.mark.parametrize("has_closed", [False, True])
 def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_closed):
-    stall = signal("display", failure="commit-stalled")
+    stall = signal("display", failure="commit-stalled", time=time.monotonic_ns() - 90 * 10**9)
     ending = replace(
         stall, time=stall.time + 90 * 10**9, weight=Weight.FOLLOW_UP, outcome=recovered("over")
     )
