@@ -1,7 +1,7 @@
 """Defines a rule, which makes a signal of one of the kernel's own lines about a failure.
 
-Rules decide when to save a report, and when a GPU is safe to read. So reworded text can cost a
-report or some evidence, and errs towards leaving the GPU alone.
+Rules decide when to save a report, and when a GPU is safe to read. docs/uapi-policy.md says what
+reworded text can therefore cost.
 """
 
 from collections.abc import Callable
