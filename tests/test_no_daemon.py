@@ -38,8 +38,8 @@ from flightrec.report import answers
 _, path, uid, *arguments = sys.argv
 loaded = config.load(pathlib.Path(path))
 config.load = lambda: loaded
-cli.support.reading._PRESENT_SECONDS = 0.5
 cli.build_parser()
+cli.support.reading._PRESENT_SECONDS = 0.5
 os.setgid(int(uid))
 os.setuid(int(uid))
 sys.exit(cli.main(arguments))

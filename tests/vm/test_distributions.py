@@ -1,6 +1,7 @@
 """Debian unstable with its own bcc, Python and systemd: on its kernel, and with DRM built in."""
 
 import re
+from contextlib import contextmanager
 
 import pytest
 
@@ -120,22 +121,27 @@ def test_history_survives_a_restart(machine):
     assert machine.status()["notes"] == []
 
 
-@pytest.mark.parametrize("room", [0, 5])
-def test_status_says_when_systemd_did_not_keep_the_descriptors(machine, room):
-    """With room for five, systemd keeps the rings and none of the probes."""
+@contextmanager
+def daemon_with(machine, setting):
     machine.run(
-        f"mkdir -p {DROP_IN}; cd {DROP_IN}\n"
-        f"printf '[Service]\\nFileDescriptorStoreMax={room}' > room.conf\n"
+        f'mkdir -p {DROP_IN}; printf "[Service]\\n{setting}" > {DROP_IN}/test.conf\n'
         "systemctl stop flightrec; systemctl daemon-reload"
     )
     try:
         machine.fresh_daemon()
+        yield
+    finally:
+        machine.run(f"systemctl stop flightrec; rm -r {DROP_IN}; systemctl daemon-reload")
+
+
+@pytest.mark.parametrize("room", [0, 5])
+def test_status_says_when_systemd_did_not_keep_the_descriptors(machine, room):
+    """With room for five, systemd keeps the rings and none of the probes."""
+    with daemon_with(machine, f"FileDescriptorStoreMax={room}"):
         said = machine.run("flightrec status")
         machine.run("systemctl restart flightrec")
         machine.kernel_does(f"say with room for {room}")
         ring = "\n".join(texts(machine.dump(), "ring"))
-    finally:
-        machine.run(f"systemctl stop flightrec; rm -r {DROP_IN}; systemctl daemon-reload")
 
     assert re.search(rf"^Note +systemd kept only {room} of the recording's \d\d ", said, re.M)
     assert f"said with room for {room}" in ring
@@ -148,11 +154,7 @@ def test_status_says_when_the_kernel_was_built_with_lto(machine):
         imitation, real = "/run/config.gz", "/proc/config.gz"
     else:
         imitation, real = "/run/config", "/boot/config-$(uname -r)"
-    machine.run(f"mount --bind {imitation} {real}")
-    try:
-        machine.fresh_daemon()
+    with daemon_with(machine, f"BindReadOnlyPaths={imitation}:{real}"):
         said = machine.run("flightrec status")
-    finally:
-        machine.run(f"systemctl stop flightrec; umount {real}")
 
     assert re.search(r"^Blind to +.* inlined, because this kernel was built with .*LTO", said, re.M)

@@ -62,7 +62,8 @@ def test_on_a_full_or_read_only_disk_the_dump_stays_and_the_hang_is_stored_later
         assert re.search("cannot store incidents in .* full.*\n.*give it room", refusal.stderr)
         present = guest.fetch("flightrec dump").decode()
         assert "said on a full disk" in present
-        assert "burst 1999 " not in present, "the ring has moved on"
+        assert present.startswith("flightrec report: GPU hang")
+        assert present.count("burst 1999 ") == 1, "the ring has moved on, and only its copy has it"
         assert guest.incidents() == []
         assert guest.run(KERNEL_DUMPS)
 

@@ -65,7 +65,8 @@ def debian_12(arch):
 # The newest backport's headers need Debian 13's compiler, so that kernel gets a Debian 13 system.
 DEBIAN_13 = Image("trixie", "amd64", ("linux-image-amd64", "linux-headers-amd64"))
 _TO_BUILD_A_KERNEL = "linux-source bc bison flex libelf-dev libdw-dev pahole xz-utils".split()
-UNSTABLE = Image("sid", "amd64", ("linux-image-amd64", "linux-headers-amd64", *_TO_BUILD_A_KERNEL))
+# Nothing in unstable's minimal system needs `mount`, without which systemd mounts no debugfs.
+UNSTABLE = Image("sid", "amd64", (*DEBIAN_13.kernel_packages, "mount", *_TO_BUILD_A_KERNEL))
 
 
 def as_root(*command):
