@@ -10,11 +10,12 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from . import no_daemon
 from .errors import FlightrecError, NoDaemonError
 from .model import Json
+from .model.status import Status
 
 __all__ = [
     "FlightrecError",
@@ -61,9 +62,9 @@ def trigger_nowait(reason: str) -> None:
     _send_one_way(b"trigger", reason)
 
 
-def status() -> Json:
+def status() -> Status:
     """Returns what `flightrec status --json` prints."""
-    return call({"command": "status"}, should_wait=lambda _: False)
+    return cast(Status, call({"command": "status"}, should_wait=lambda _: False))
 
 
 def dump(out: BinaryIO) -> None:

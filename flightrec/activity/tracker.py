@@ -4,7 +4,6 @@ import functools
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,7 +32,7 @@ class Tracker:
         self._why_not = "`activity` is off in the configuration"
         # Held while refresh() replaces descriptors, which it does in a thread of its own.
         self._changing = threading.Lock()
-        self._state = ActivityStatus()
+        self._state = ActivityStatus(watching=[], gaps=[], limits=[], dropped={})
         self._missed: int | None = None
 
     def start(self, config: Config, fd_store: FdStore) -> None:
@@ -68,6 +67,7 @@ class Tracker:
                 watching=watching,
                 gaps=[*self._probes.gaps(), *_cards_without_jobs(watching)],
                 limits=[feature.limit for feature in working if feature.limit],
+                dropped={},
             )
 
     def _end_jobs_of_lost_cards(self, probes: Probes) -> None:
@@ -83,7 +83,7 @@ class Tracker:
     def status(self) -> ActivityStatus:
         if not self._probes:
             gap = f"jobs, frames and buffers are not recorded: {self._why_not}"
-            return ActivityStatus(gaps=[gap])
+            return self._state | {"gaps": [gap]}
         if self._changing.acquire(blocking=False):
             try:
                 self._missed = self._probes.missed_calls()
@@ -91,7 +91,7 @@ class Tracker:
                 self._changing.release()
         header = self._probes.header
         dropped = {"jobs": header.jobs_dropped, "buffers": header.buffers_dropped}
-        return replace(self._state, dropped={**dropped, "calls": self._missed})
+        return {**self._state, "dropped": {**dropped, "calls": self._missed}}
 
     def snapshot(self, out: BinaryIO, after: ActivityIndex | None) -> ActivityIndex | None:
         """Returns an index of the copy. With an earlier one, what had ended then is left out."""

@@ -1,10 +1,12 @@
 """Show or change which categories of message are recorded."""
 
 import argparse
+from typing import cast
 
 from .. import client
 from ..errors import FlightrecError
 from ..mask import CATEGORIES, PRESETS, parse_mask
+from ..model.status import Status
 from ..units import parse_seconds
 
 
@@ -22,16 +24,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..report.status import from_daemon, mask_text
+    from ..report.status import mask_text
 
     if arguments.mask is None:
         if arguments.duration is not None:
             raise FlightrecError("--for needs a mask", "For example: flightrec mask all --for 10m")
-        print(mask_text(from_daemon(client.status())))
+        print(mask_text(client.status()))
         return
     # A typing error is reported as one, whether or not the daemon runs.
     parse_mask(arguments.mask)
     if arguments.duration is not None:
         parse_seconds(arguments.duration)
     request = {"command": "mask", "mask": arguments.mask, "for": arguments.duration}
-    print(mask_text(from_daemon(client.call(request))))
+    print(mask_text(cast(Status, client.call(request))))

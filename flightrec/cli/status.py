@@ -27,8 +27,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(status))
     else:
-        from ..report.status import from_daemon, status_rows
+        from ..report.status import status_rows
 
         headline = "recording DRM debug messages" if is_well else "running, but degraded"
-        print(f"flightrec is {headline}.\n\n{labelled(status_rows(from_daemon(status)))}", end="")
+        print(f"flightrec is {headline}.\n\n{labelled(status_rows(status))}", end="")
     return 0 if is_well else _EXIT_DEGRADED

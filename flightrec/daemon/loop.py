@@ -111,9 +111,9 @@ async def _end_when_remounted(
 
 def _announce(manager: ServiceManager, recorder: Recorder) -> None:
     status = recorder.status()
-    for problem in status.problems:
-        log.warning("%s", FlightrecError(problem.cause, problem.remedy))
-    log.info("started: %s, backend %s", status.state, status.backend or "none")
+    for problem in status["problems"]:
+        log.warning("%s", FlightrecError(**problem))
+    log.info("started: %s, backend %s", status["state"], status["backend"] or "none")
     manager.notify("READY=1")
 
 

@@ -19,7 +19,7 @@ from ..linux import clock, gpus, processes
 from ..linux.clock import LogClock
 from ..mask import ALL, FULL, FULL_SECONDS, categories_in, describe_mask
 from ..model.snapshot import ActivityIndex, SnapshotInfo
-from ..model.status import History, Losses, PassedOver, Problem, Status
+from ..model.status import GpuStatus, History, Losses, PassedOver, Problem, Status
 from ..store import snapshots
 from ..units import SECOND, format_seconds
 from .backends import Backends
@@ -118,23 +118,31 @@ class Recorder:
         passed_over = self.backends.choice.passed_over.items()
         return Status(
             state="degraded" if problems else "recording",
-            problems=[Problem(problem.cause, problem.remedy) for problem in problems],
+            problems=[Problem(cause=p.cause, remedy=p.remedy) for p in problems],
             version=__version__,
             backend=self.backends.name,
-            passed_over=[PassedOver(why.cause, why.remedy, name) for name, why in passed_over],
+            passed_over=[
+                PassedOver(backend=name, cause=why.cause, remedy=why.remedy)
+                for name, why in passed_over
+            ],
             size=self._size,
             mask=self.backends.mask & ALL,
-            is_full=self.backends.is_full,
+            full=self.backends.is_full,
             categories=categories_in(self.backends.mask),
             mask_reverts_in=self._reverts_at - trio.current_time() if self._revert else None,
-            gpus=found,
+            gpus=[
+                GpuStatus(device=g.device, driver=g.driver, card=g.card, pci_id=g.pci_id)
+                for g in found
+            ],
             history=History(
                 complete_seconds=ago(health.complete_since),
                 rare_seconds=ago(health.rare_since),
                 missed_start_up=health.missed_start_up,
                 overruns=health.overruns,
             ),
-            losses=Losses(health.missed, health.unrecorded, self.state.notes_dropped),
+            losses=Losses(
+                missed=health.missed, unrecorded=health.unrecorded, notes=self.state.notes_dropped
+            ),
             blind_spots=blind_spots.describe(health, is_full=self.backends.is_full),
             notes=health.remarks + (self._manager.remarks if self._manager else []),
             activity=self.activity.status(),

@@ -1,26 +1,33 @@
-"""Defines the daemon's account of what it records, and how well."""
+"""Defines the daemon's account of what it records, and how well.
 
-from dataclasses import dataclass, field
-from typing import Literal
+These are the keys of `flightrec status --json`, and of the status in a snapshot. They are not
+dataclasses, whose import would make that command take half as long again.
+"""
 
-from .system import Gpu
+from typing import Literal, NotRequired, TypedDict
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(TypedDict):
     cause: str
     remedy: str
 
 
-@dataclass(frozen=True)
-class PassedOver(Problem):
+class PassedOver(TypedDict):
     """Says why a backend is not in use."""
 
     backend: str
+    cause: str
+    remedy: str
 
 
-@dataclass(frozen=True)
-class History:
+class GpuStatus(TypedDict):
+    device: str
+    driver: str | None
+    card: str | None
+    pci_id: str | None
+
+
+class History(TypedDict):
     # How far back the ring has every message, and how far the rare ones.
     complete_seconds: float | None
     rare_seconds: float | None
@@ -29,8 +36,7 @@ class History:
     overruns: int | None
 
 
-@dataclass(frozen=True)
-class Losses:
+class Losses(TypedDict):
     # Calls that the kernel did not show to the probes, where it counts them.
     missed: int | None
     # Calls that they saw and could not store.
@@ -39,33 +45,32 @@ class Losses:
     notes: int
 
 
-@dataclass(frozen=True)
-class ActivityStatus:
+class ActivityStatus(TypedDict):
     """Says which of jobs, frames and buffers are recorded."""
 
-    watching: list[str] = field(default_factory=list)
+    watching: list[str]
     # Sentences on what is not recorded, and on what is recorded only roughly.
-    gaps: list[str] = field(default_factory=list)
-    limits: list[str] = field(default_factory=list)
+    gaps: list[str]
+    limits: list[str]
     # How many "jobs" and "buffers" found no room, and how many "calls" the kernel skipped.
-    dropped: dict[str, int | None] = field(default_factory=dict)
+    dropped: dict[str, int | None]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Status:
+class Status(TypedDict):
     state: Literal["recording", "degraded"]
     problems: list[Problem]
     version: str
     backend: str | None
-    passed_over: list[PassedOver]
     size: int
     mask: int
-    is_full: bool
+    full: bool
     categories: list[str]
     mask_reverts_in: float | None
-    gpus: list[Gpu]
+    gpus: list[GpuStatus]
     history: History
     losses: Losses
     blind_spots: list[str]
     notes: list[str]
-    activity: ActivityStatus | None = None
+    # The first release recorded none.
+    activity: NotRequired[ActivityStatus]
+    passed_over: list[PassedOver]

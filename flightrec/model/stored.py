@@ -16,7 +16,6 @@ from .evidence import Evidence
 from .incident import Manifest, Piece
 from .outcomes import State
 from .snapshot import SnapshotInfo
-from .status import ActivityStatus, History, Losses, PassedOver, Problem, Status
 from .system import Gpu, Identifiers, System
 
 INCIDENT_VERSION = SNAPSHOT_VERSION = 1
@@ -43,15 +42,6 @@ KEYS: dict[type, str] = {
     SnapshotInfo: """
         boot_id time wall_time status notes log_clock log_clock_is_exact rings log?
         evidence~ activity~""",
-    # `flightrec status --json` shows these too.
-    Status: """
-        state problems version backend size mask full=is_full categories mask_reverts_in gpus
-        history losses blind_spots notes activity~ passed_over""",
-    Problem: "cause remedy",
-    PassedOver: "backend cause remedy",
-    History: "complete_seconds rare_seconds missed_start_up overruns",
-    Losses: "missed unrecorded notes",
-    ActivityStatus: "watching gaps limits dropped",
 }
 
 

@@ -76,7 +76,7 @@ class _View:
     def json(self, name: str, stuck: Job | None, clients: list[Client]) -> keys.View | None:
         """Gives None for a snapshot of a release that recorded no activity."""
         activity, time, index = self._activity, self._time, self._info.activity
-        if not (status := self._info.status and self._info.status.activity):
+        if not (status := self._info.status and self._info.status.get("activity")):
             return None
         ended = [job for job in activity.jobs if job.ended and job.ended <= time]
         ended.sort(key=lambda job: job.ended or 0)
@@ -84,10 +84,10 @@ class _View:
             "of": name,
             "time": time / SECOND,
             "since": index["since"] / SECOND if index else None,
-            "watching": status.watching,
-            "gaps": status.gaps,
-            "limits": status.limits,
-            "dropped": status.dropped,
+            "watching": status["watching"],
+            "gaps": status["gaps"],
+            "limits": status["limits"],
+            "dropped": status["dropped"],
             "stuck_job": self._job(stuck) if stuck else None,
             "queues": list(self._queues()),
             "completed": [self._job(job) for job in ended[-LAST_COMPLETED:]],

@@ -27,9 +27,9 @@ def readable(snapshot: Snapshot, routine_limit: int | None) -> Snapshot:
         deque((*history.jobs(), *history.frames(), *lines), maxlen=0)
     except Exception:
         lost.append("the jobs and frames")
-        info = replace(
-            info, activity=None, status=info.status and replace(info.status, activity=None)
-        )
+        info = replace(info, activity=None)
+        if info.status:
+            info.status.pop("activity", None)
     start, end = info.log
     if not all(map(is_whole_line, bytes(snapshot.data[start:end]).splitlines(keepends=True))):
         lost.append("some of the kernel log")

@@ -2,40 +2,29 @@
 
 from collections.abc import Iterator
 
-from ..errors import FlightrecError
 from ..mask import FULL, describe_mask
-from ..model import Row, codec
+from ..model import Row
 from ..model.status import ActivityStatus, History, Losses, Status
-from ..model.system import Gpu
 from ..units import counted, format_seconds, format_size
-
-
-def from_daemon(reply: object) -> Status:
-    try:
-        return codec.decode(Status, reply)
-    except ValueError:
-        raise FlightrecError(
-            "the daemon's status is not in the form that this command knows",
-            "If flightrec was upgraded, run: sudo systemctl restart flightrec",
-        ) from None
 
 
 def status_rows(status: Status) -> Iterator[Row]:
     yield from problem_rows(status)
-    for gpu in status.gpus:
-        yield "GPUs", gpu_text(gpu)
+    for gpu in status["gpus"]:
+        yield "GPUs", gpu_text(**gpu)
     yield from setting_rows(status)
     yield from loss_rows(status)
-    yield from _activity_rows(status.activity or ActivityStatus())
-    for passed in status.passed_over:
-        yield "Not used", f"{passed.backend}: {passed.cause}"
+    if activity := status.get("activity"):
+        yield from _activity_rows(activity)
+    for passed in status["passed_over"]:
+        yield "Not used", f"{passed['backend']}: {passed['cause']}"
 
 
 def _activity_rows(activity: ActivityStatus) -> Iterator[Row]:
     names = (
-        name if name in ("buffers", "frames") else f"{name} jobs" for name in activity.watching
+        name if name in ("buffers", "frames") else f"{name} jobs" for name in activity["watching"]
     )
-    rows = ", ".join(names), dropped_text(activity.dropped), *activity.gaps
+    rows = ", ".join(names), dropped_text(activity["dropped"]), *activity["gaps"]
     yield from (("Activity", row) for row in rows if row)
 
 
@@ -49,67 +38,68 @@ def dropped_text(dropped: dict[str, int | None]) -> str:
 
 
 def problem_rows(status: Status) -> Iterator[Row]:
-    for problem in status.problems:
-        yield "Problem", problem.cause
-        yield "Remedy", problem.remedy
+    for problem in status["problems"]:
+        yield "Problem", problem["cause"]
+        yield "Remedy", problem["remedy"]
 
 
 def setting_rows(status: Status, *, with_history: bool = True) -> Iterator[Row]:
-    if not status.backend:
+    if not status["backend"]:
         yield "Backend", "none: only marks and the kernel log are recorded"
         return
-    yield "Backend", f"{status.backend}, with a ring of {format_size(status.size)}"
+    yield "Backend", f"{status['backend']}, with a ring of {format_size(status['size'])}"
     yield "Mask", mask_text(status)
     if with_history:
-        yield "History", _history(status.history)
+        yield "History", _history(status["history"])
 
 
 def loss_rows(status: Status, torn: int | None = None) -> Iterator[Row]:
     """Says what the ring lacks. Only reading all of it shows how many records are `torn`."""
-    if not status.backend:
+    if not status["backend"]:
         return
-    yield "Losses", _losses(status.losses, torn)
-    for blind_spot in status.blind_spots:
+    yield "Losses", _losses(status["losses"], torn)
+    for blind_spot in status["blind_spots"]:
         yield "Blind to", blind_spot
-    for note in status.notes:
+    for note in status["notes"]:
         yield "Note", note
 
 
-def gpu_text(gpu: Gpu) -> str:
-    name = gpu.card or gpu.device
-    details = ", ".join(filter(None, (gpu.driver, gpu.pci_id)))
-    return f"{name} ({details})" if details else name
+def gpu_text(device: str, driver: str | None, card: str | None, pci_id: str | None) -> str:
+    details = ", ".join(filter(None, (driver, pci_id)))
+    return f"{card or device} ({details})" if details else card or device
 
 
 def mask_text(status: Status) -> str:
-    text = describe_mask(FULL if status.is_full else status.mask)
-    if (seconds := status.mask_reverts_in) is not None:
+    text = describe_mask(FULL if status["full"] else status["mask"])
+    if (seconds := status["mask_reverts_in"]) is not None:
         text += f", for another {format_seconds(seconds)}"
     return text
 
 
 def _history(history: History) -> str:
-    if history.complete_seconds is None:
+    if history["complete_seconds"] is None:
         return "no debug messages"
-    complete, rare = map(format_seconds, (history.complete_seconds, history.rare_seconds or 0))
+    complete, rare = map(
+        format_seconds, (history["complete_seconds"], history["rare_seconds"] or 0)
+    )
     text = f"every message for the last {complete}"
     if rare != complete:
         text += f", rare ones for {rare}"
-    if history.overruns:
-        text += f"; {counted(history.overruns, 'older one')} overwritten"
-    if history.missed_start_up:
+    if history["overruns"]:
+        text += f"; {counted(history['overruns'], 'older one')} overwritten"
+    if history["missed_start_up"]:
         text += "; driver start-up was missed"
     return text
 
 
 def _losses(losses: Losses, torn: int | None) -> str:
     counts = (
-        (losses.missed, "message", "missed (skipped or overrun in the kernel)"),
-        (losses.unrecorded, "message", "not stored (no room, or unreadable)"),
+        (losses["missed"], "message", "missed (skipped or overrun in the kernel)"),
+        (losses["unrecorded"], "message", "not stored (no room, or unreadable)"),
         (torn, "record", "torn by a writer and dropped"),
-        (losses.notes, "old mark", "dropped for newer ones"),
+        (losses["notes"], "old mark", "dropped for newer ones"),
     )
     found = [f"{counted(count, noun)} {what}" for count, noun, what in counts if count]
-    if losses.missed is None:
+    if losses["missed"] is None:
         return "; ".join([*(found or ["none seen"]), "this kernel does not count skipped calls"])
     return "; ".join(found) or "none"

@@ -8,7 +8,6 @@ from functools import cache
 
 from ..model import Entry, Json, codec
 from ..model.incident import ProcessRole
-from ..model.snapshot import SnapshotInfo
 from ..model.system import Identifiers
 from ..redact import Redact, redacted_batches
 from ..units import SECOND
@@ -27,7 +26,7 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     head = {
         "notice": NOTICE,
         "incident": _incident(report.stored) if report.stored else None,
-        "status": _status(live.part.snapshot.info if live else None),
+        "status": live.part.snapshot.info.status if live else None,
         "notes": report.remarks,
     }
     yield unclosed(head, "boots")
@@ -55,10 +54,6 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     yield "]}\n"
 
 
-def _status(info: SnapshotInfo | None) -> Json | None:
-    return codec.to_json(info.status) if info and info.status else None
-
-
 def _incident(stored: Stored) -> Json:
     manifest = stored.incident.manifest
     return {
@@ -78,7 +73,7 @@ def _incident(stored: Stored) -> Json:
         "waits_on": stored.evidence.waits_on,
         "unclean_end": manifest.alive_until is not None,
         "seconds_after_boot": manifest.monotonic_time / SECOND,
-        "status": _status(stored.info),
+        "status": stored.info and stored.info.status,
         "missing": stored.missing,
         "crash_dumps": [
             {

@@ -22,7 +22,7 @@ def system_rows(system: System, details: list[Row], *, in_full: bool = True) -> 
     yield from (("Options", options) for options in system.module_options or ())
     if in_full and system.drm_debug not in (None, "0", "0x0"):
         yield "drm.debug", f"{system.drm_debug}, so the kernel log repeats some ring lines"
-    yield from (("GPUs", f"{gpu_text(gpu)} at {gpu.device}") for gpu in system.gpus)
+    yield from (("GPUs", f"{gpu_text(**vars(gpu))} at {gpu.device}") for gpu in system.gpus)
     yield from (row for row in details if row[0] != MONITORS)
     if in_full:
         yield from (("Connectors", f"{name}: {state}") for name, state in system.connectors.items())

@@ -1,7 +1,6 @@
 """Words a report's first screen: what happened, to what, through whom, and how sure that is."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 
 from ..detect.titles import DOUBT, title_of
@@ -31,7 +30,7 @@ def title(stored: Stored) -> str:
         return f"{what} ({driver})" if driver else what
     gpus = stored.system.gpus if stored.system else []
     gpu = next((gpu for gpu in gpus if gpu.device == device), Gpu(device, driver))
-    return f"{what} on {gpu_text(replace(gpu, driver=driver))}"
+    return f"{what} on {gpu_text(device, driver, gpu.card, gpu.pci_id)}"
 
 
 def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:

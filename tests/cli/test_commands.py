@@ -55,7 +55,8 @@ def test_bad_input(flightrec, command, cause, remedy):
 
 
 def test_client_commands_import_nothing_heavy():
-    code = "import sys, flightrec.cli; flightrec.cli.build_parser(); print(*sys.modules)"
+    code = "import sys, flightrec.cli, flightrec.report.status\n"
+    code += "flightrec.cli.build_parser(); print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
     assert "flightrec.client" in imported

@@ -221,7 +221,7 @@ class Commands:
             "tables": tables,
             "interval": interval,
             "redact": not request.no_redact,
-            "notes": status.gaps + status.limits,
+            "notes": status["gaps"] + status["limits"],
         }
         with self._counted("views", peer):
             command_line = module_command("top.sampler", json.dumps(arguments))
