@@ -150,11 +150,14 @@ def test_a_hang_that_names_nobody_is_laid_to_the_owner_of_the_stuck_job(guest):
 
 def test_job_times_agree_with_trace_cmd(guest):
     guest.any_daemon()
-    work = submit("first", 30, 60, 0, 20) + submit("second", 40, 10) + "sleep 0.5"
+    work = submit("first", 30, 60, 0, 20) + submit("second", 40, 10)
+    oracle = "/sys/kernel/tracing/instances/oracle"
+    done = f"$(grep -cE 'drm_sched_(process_job|job_done):' {oracle}/trace)"
     with cleaning_up(guest):
         record = guest.run(
             "cd /tmp; trace-cmd start -B oracle -C mono -e gpu_scheduler > /dev/null\n"
-            f"{work}; trace-cmd show -B oracle; rmdir /sys/kernel/tracing/instances/oracle"
+            f"{work}for try in {{1..100}}; do (( {done} < 6 )) || break; sleep 0.2; done\n"
+            f"trace-cmd show -B oracle; rmdir {oracle}"
         )
         jobs = [job for job in now(guest)["jobs"] if job["ring"] == RING][-6:]
 
@@ -169,6 +172,7 @@ def test_job_times_agree_with_trace_cmd(guest):
         ("started", traced("drm_run_job", "drm_sched_job_run")),
         ("completed", traced("drm_sched_process_job", "drm_sched_job_done")),
     ):
+        assert len(events) == 6, record
         # The emulator can be held up between any two instructions, but not at most of them.
         times = sorted(job[stage] for job in jobs)
         errors = sorted(abs(ours - theirs[2]) for ours, theirs in zip(times, events, strict=True))
