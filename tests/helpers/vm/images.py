@@ -64,6 +64,11 @@ def debian_12(arch):
 
 # The newest backport's headers need Debian 13's compiler, so that kernel gets a Debian 13 system.
 DEBIAN_13 = Image("trixie", "amd64", ("linux-image-amd64", "linux-headers-amd64"))
+_DESKTOPS = """
+    sway xserver-xorg-core xinit x11-xserver-utils kwin-wayland gnome-shell libgl1-mesa-dri
+    systemd-coredump libdw1t64 dbus-user-session kbd fonts-dejavu-core
+""".split()
+DESKTOPS = Image("trixie", "amd64", (*DEBIAN_13.kernel_packages, *_DESKTOPS))
 _TO_BUILD_A_KERNEL = "linux-source bc bison flex libelf-dev libdw-dev pahole xz-utils".split()
 # Nothing in unstable's minimal system needs `mount`, without which systemd mounts no debugfs.
 UNSTABLE = Image("sid", "amd64", (*DEBIAN_13.kernel_packages, "mount", *_TO_BUILD_A_KERNEL))
@@ -165,5 +170,5 @@ def build(image):
         as_root("chmod", "-R", "a+rX", image.root / "boot")
         unfinished = image.disk.with_suffix(".new")
         unfinished.write_bytes(b"")
-        as_root("mke2fs", "-qF", "-t", "ext4", "-d", image.root, unfinished, "4G")
+        as_root("mke2fs", "-qF", "-t", "ext4", "-d", image.root, unfinished, "6G")
         unfinished.rename(image.disk)
