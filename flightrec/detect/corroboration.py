@@ -1,10 +1,11 @@
 """Judges the log lines that mean little alone by the signals around them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from ..model.incident import Kind
+from ..model.outcomes import State
 from ..model.signals import Certainty, Signal, Weight
 from ..units import SECOND
 from .grouping import QUIET_NS
@@ -15,6 +16,16 @@ _TOGETHER_NS = 2 * SECOND
 _DUMP_LIFETIME_NS = 3600 * SECOND
 
 _Origin = TypeVar("_Origin")
+
+
+@dataclass
+class _Run(Generic[_Origin]):
+    """Counts how often one line has come since a quiet spell."""
+
+    first: tuple[Signal, _Origin]
+    latest: int
+    count: int = 0
+    has_persisted: bool = False
 
 
 class Corroborator(Generic[_Origin]):
@@ -29,11 +40,16 @@ class Corroborator(Generic[_Origin]):
         self._hint: tuple[Signal, _Origin] | None = None
         self._proof: Signal | None = None
         self._dump: Signal | None = None
-        # By device and failure: when the line last came, and how often since a quiet spell.
-        self._runs: dict[tuple[str | None, str], tuple[int, int]] = {}
+        # The latest sign of a hang from which no recovery is known.
+        self._unrecovered: Signal | None = None
+        self._runs: dict[tuple[str | None, str, str | None], _Run[_Origin]] = {}
 
     def judge(self, signal: Signal, origin: _Origin) -> Iterator[tuple[Signal, _Origin]]:
         """Yields what now counts: the signal, an earlier one that it proves, both or neither."""
+        if signal.tolerated:
+            for judged in self._once_persistent(signal, origin):
+                yield from self.judge(replace(judged[0], tolerated=0), judged[1])
+            return
         if signal.certainty != Certainty.CERTAIN:
             if _are_near(self._proof, signal, _TOGETHER_NS):
                 yield replace(signal, certainty=Certainty.CERTAIN), origin
@@ -43,6 +59,8 @@ class Corroborator(Generic[_Origin]):
             else:
                 self._hint = signal, origin
             return
+        if signal.kind == Kind.HANG:
+            signal = self._beside_earlier_hang(signal)
         if signal.kind == Kind.HANG and signal.weight != Weight.FOLLOW_UP:
             self._proof = signal
             if signal.weight == Weight.DUMP:
@@ -50,21 +68,38 @@ class Corroborator(Generic[_Origin]):
             if self._hint and _are_near(self._hint[0], signal, _TOGETHER_NS):
                 (hint, its_origin), self._hint = self._hint, None
                 yield replace(hint, certainty=Certainty.CERTAIN), its_origin
-        yield replace(signal, is_glitch=False) if self._persists(signal) else signal, origin
+        yield signal, origin
+
+    def _beside_earlier_hang(self, signal: Signal) -> Signal:
+        """Takes a task that has been blocked since an earlier hang for a part of that."""
+        earlier = self._unrecovered
+        if signal.outcome and signal.outcome.state == State.RECOVERED:
+            self._unrecovered = None
+        elif signal.weight in (Weight.CAUSE, Weight.REACTION):
+            self._unrecovered = signal
+        # The kernel looks for hung tasks only once in the time that it allows them.
+        if signal.lasted and earlier and signal.time - earlier.time < 2 * signal.lasted + QUIET_NS:
+            return replace(signal, weight=Weight.FOLLOW_UP)
+        return signal
 
     def _has_dump(self, signal: Signal) -> bool:
         if self._holds_dump:
             return self._holds_dump(signal.device)
         return _are_near(self._dump, signal, _DUMP_LIFETIME_NS)
 
-    def _persists(self, signal: Signal) -> bool:
-        if not signal.tolerated:
-            return False
-        self._runs = {k: run for k, run in self._runs.items() if signal.time - run[0] < QUIET_NS}
-        key = signal.device, signal.failure
-        count = self._runs.get(key, (0, 0))[1] + 1
-        self._runs[key] = signal.time, count
-        return count > signal.tolerated
+    def _once_persistent(self, signal: Signal, origin: _Origin) -> Iterator[tuple[Signal, _Origin]]:
+        self._runs = {k: r for k, r in self._runs.items() if signal.time - r.latest < QUIET_NS}
+        key = signal.device, signal.failure, signal.series
+        run = self._runs.setdefault(key, _Run((signal, origin), signal.time))
+        run.latest, run.count = signal.time, run.count + 1
+        first = run.first[0]
+        if run.count > signal.tolerated and signal.time - first.time >= signal.tolerated_ns:
+            if not run.has_persisted and not signal.is_glitch:
+                yield run.first
+            run.has_persisted = True
+            yield replace(signal, is_glitch=False), origin
+        elif signal.is_glitch:
+            yield signal, origin
 
 
 def _are_near(other: Signal | None, signal: Signal, span: int) -> bool:

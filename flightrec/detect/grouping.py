@@ -14,6 +14,7 @@ QUIET_NS = 30 * SECOND
 
 # "recovered" adds nothing to "recovered by ring reset", nor does another try to "lost".
 _NO_NEWS = {State.RECOVERED: (State.RECOVERED,), State.DEAD: (State.RESETTING, State.UNKNOWN)}
+_SURE = (ProcessRole.NAMED, ProcessRole.SERVER)
 
 
 @dataclass(eq=False)
@@ -50,19 +51,35 @@ class Group:
         return self.verdict.outcome_state == State.RECOVERED
 
     def infer(self, process: str, pid: int) -> None:
-        """Takes the owner of a stuck job, unless the kernel has named someone."""
+        """Takes the owner of a stuck job, unless a signal has named someone."""
         verdict = self.verdict
-        is_named = verdict.process_role == ProcessRole.NAMED and bool(
-            verdict.process or verdict.pid
-        )
+        is_named = verdict.process_role in _SURE and bool(verdict.process or verdict.pid)
         if not is_named and verdict.kind != Kind.REQUESTED:
             verdict.process, verdict.pid, verdict.process_role = process, pid, ProcessRole.INFERRED
 
+    @property
+    def stands_alone(self) -> bool:
+        """Says whether it need not wait for more signals."""
+        return self.verdict.kind == Kind.REQUESTED and not self.lead.may_be_last_words
+
     def accepts(self, signal: Signal) -> bool:
-        # A request stands alone, so that a hang just after it gets a snapshot of its own.
-        if signal.time - self.latest >= QUIET_NS or self.verdict.kind == Kind.REQUESTED:
+        if signal.time - self.latest >= QUIET_NS:
+            return False
+        if self.verdict.kind == Kind.REQUESTED:
+            # Otherwise it stands alone, so that a hang just after it gets a snapshot of its own.
+            return self._is_same_death(signal)
+        # A compositor does not crash of an underrun.
+        if self.verdict.is_glitch and signal.kind in (Kind.CRASH, Kind.REQUESTED):
             return False
         return self.is_about(signal.driver, signal.device)
+
+    def _is_same_death(self, signal: Signal) -> bool:
+        """Says whether a handler's request, a unit's failure and a crash tell of one event."""
+        lead = self.lead
+        if signal.kind == Kind.CRASH:
+            return lead.process_role == ProcessRole.UNIT or signal.pid == lead.pid
+        is_handler = lead.may_be_last_words and lead.process_role != ProcessRole.UNIT
+        return is_handler and signal.process_role == ProcessRole.UNIT
 
     def is_about(self, driver: str | None, device: str | None) -> bool:
         """Says whether this may be that GPU's. Some lines name no device, and requests nothing."""
@@ -83,11 +100,14 @@ class Group:
         was = _severity(self.lead)
         self.lead = lead = min(self.lead, signal, key=_rank)
         verdict.kind, verdict.signal, verdict.is_glitch = lead.kind, lead.text, lead.is_glitch
-        verdict.driver = usual_name(lead.driver or verdict.driver or signal.driver)
-        # Of a chip's several names, the dump's is the one by which the dump is found again.
-        if signal.device and (signal.weight == Weight.DUMP or not verdict.device):
-            verdict.device = signal.device
+        # A lesser signal of a GPU does not make a display server's own failure that GPU's.
+        if lead.process_role != ProcessRole.SERVER or lead.driver:
+            verdict.driver = usual_name(lead.driver or verdict.driver or signal.driver)
+            # Of a chip's several names, the dump's is the one by which the dump is found again.
+            if signal.device and (signal.weight == Weight.DUMP or not verdict.device):
+                verdict.device = signal.device
         verdict.signature = "/".join(filter(None, (verdict.driver, lead.kind, lead.failure)))
+        verdict.crash = verdict.crash or signal.crash
         self._count(signal)
         self._blame(signal)
         self.dumps_announced += signal.weight == Weight.DUMP
@@ -134,13 +154,23 @@ class Group:
         verdict = self.verdict
         is_named = signal.process_role == ProcessRole.NAMED and bool(signal.process or signal.pid)
         is_display = verdict.kind == Kind.DISPLAY
+        if (
+            verdict.kind in (Kind.CRASH, Kind.REQUESTED)
+            or self.lead.process_role == ProcessRole.SERVER
+        ):
+            lead = self.lead
+            verdict.process, verdict.pid = lead.process, lead.pid
+            verdict.process_role = lead.process_role
+            return
         is_outdated = verdict.process_role == ProcessRole.COMMITTER and not is_display
         is_outdated |= verdict.process_role == ProcessRole.INFERRED and signal is self.lead
+        # A GPU's failure has taken the lead from the display server's, which may be its victim.
+        is_outdated |= verdict.process_role == ProcessRole.SERVER
         if is_outdated or (is_named and verdict.process_role != ProcessRole.NAMED):
             verdict.process, verdict.pid, verdict.process_role = None, None, ProcessRole.NAMED
         if verdict.process or verdict.pid or not (signal.process or signal.pid):
             return
-        if is_named or is_display:
+        if is_named or (is_display and signal.process_role == ProcessRole.COMMITTER):
             verdict.process, verdict.pid = signal.process, signal.pid
             verdict.process_role = signal.process_role
 
@@ -149,9 +179,9 @@ def _severity(signal: Signal) -> str:
     return "glitch" if signal.is_glitch else signal.kind
 
 
-def _rank(signal: Signal) -> tuple[bool, int, bool, int]:
+def _rank(signal: Signal) -> tuple[bool, bool, int, int]:
     is_follow_up = signal.weight == Weight.FOLLOW_UP
-    return is_follow_up, signal.kind.rank, signal.is_glitch, -signal.weight
+    return is_follow_up, signal.is_glitch, signal.kind.rank, -signal.weight
 
 
 def group_for(signal: Signal, groups: Iterable[Group]) -> Group | None:

@@ -4,6 +4,7 @@ import pkgutil
 from functools import cache
 from importlib import import_module
 
+from .common import drm
 from .common.driver import Driver
 
 
@@ -28,3 +29,13 @@ def usual_name(name: str | None) -> str | None:
 def named(name: str | None) -> Driver:
     """Gives the driver that has this name or alias. One that is not known gets the defaults."""
     return known().get(usual_name(name) or "") or Driver(name or "")
+
+
+def of_function(function: str, module: str | None) -> str | None:
+    """Names the driver that has a kernel function. That is "" for DRM's own, and else None."""
+    for driver in known().values():
+        is_built_in = not module and function.lstrip("_").startswith(driver.functions)
+        if is_built_in or module in (driver.modules or (driver.name,)):
+            return driver.name
+    is_drm = drm.MODULES.fullmatch(module) if module else drm.FUNCTIONS.match(function)
+    return "" if is_drm else None

@@ -71,6 +71,7 @@ DRIVER = Driver(
     "nvidia",
     rules=_RULES,
     aliases=("nvidia_drm",),
+    modules=("nvidia", "nvidia_drm", "nvidia_modeset", "nvidia_uvm"),
     other_modules=("nvidia_drm", "nvidia_modeset"),
     keywords=("nvrm",),
     has_safe_state_hooks=False,

@@ -1,5 +1,6 @@
 """Defines an incident: the verdict on one failure, and the files of evidence saved for it."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
@@ -8,8 +9,10 @@ from . import Json
 from .outcomes import State
 
 UNKNOWN = "unknown"
-# The last part of two signatures that reports treat specially.
+OUT_OF_MEMORY = "OOM"
+# The failures of signatures that reports treat specially.
 SUSPEND_FAILED, COMMIT_STALLED = "suspend-failed", "commit-stalled"
+COMMITS_FAILING = "commits-failing"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -19,6 +22,7 @@ class Kind(StrEnum):
     HANG = "hang"
     FAULT = "fault"
     DISPLAY = "display"
+    CRASH = "crash"
     REQUESTED = "requested"
     UNCLEAN = "unclean"
     # The manifest is lost.
@@ -42,9 +46,41 @@ class Severity(IntEnum):
     GLITCH = 0
     UNCLEAN = 1
     REQUESTED = 2
-    DISPLAY = 3
-    FAULT = 4
-    HANG = 5
+    CRASH = 3
+    DISPLAY = 4
+    FAULT = 5
+    HANG = 6
+
+
+class KernelFailure(StrEnum):
+    """Says how the kernel failed in a GPU driver. A signature has this, and then the function."""
+
+    OOPS = "oops"
+    HUNG_TASK = "hung-task"
+    SOFT_LOCKUP = "soft-lockup"
+    HARD_LOCKUP = "hard-lockup"
+    RCU_STALL = "rcu-stall"
+    PANIC = "panic"
+
+
+@dataclass(frozen=True)
+class Crash:
+    """Says which display server died, and of what."""
+
+    process: str
+    pid: int | None
+    # A signal's name such as SIGSEGV, or OUT_OF_MEMORY, or UNKNOWN if a saved log does not say.
+    cause: str
+
+    @property
+    def failure(self) -> str:
+        return failure_of(self.process, self.cause)
+
+
+def failure_of(program: str, what: str) -> str:
+    """Makes the last part of a signature that names a program, whose name can be any text."""
+    name = re.sub(r"[^\w.+-]+", "_", program)
+    return name if what == UNKNOWN else f"{name}-{what.lower()}"
 
 
 class ProcessRole(StrEnum):
@@ -56,6 +92,10 @@ class ProcessRole(StrEnum):
     COMMITTER = "committer"
     # It owns the stuck job.
     INFERRED = "inferred"
+    # It is the display server, which crashed, was stuck or had its commits refused.
+    SERVER = "server"
+    # It is a systemd unit, whose OnFailure= asked for the incident.
+    UNIT = "unit"
 
 
 @dataclass(kw_only=True)
@@ -83,6 +123,8 @@ class Verdict:
     is_glitch: bool = False
     # Whether a healthy machine could have given all of its signals.
     is_uncertain: bool = False
+    # The display server's crash, whether that is the failure or came with it.
+    crash: Crash | None = None
 
     @property
     def failure(self) -> str:

@@ -1,9 +1,9 @@
 """Defines a signal: one sign of trouble, from any source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from .incident import Kind, ProcessRole
+from .incident import Crash, Kind, ProcessRole
 from .outcomes import Outcome
 
 
@@ -50,8 +50,22 @@ class Signal:
     # counts the occurrences. Empty stands for `failure`; None is for what repeats within one.
     series: str | None = ""
     certainty: Certainty = Certainty.CERTAIN
-    # A glitch that comes more than this many times in a row is a real failure. 0 is no limit.
+    # It is a real failure only once it has come more than this many times in a row, and has gone
+    # on for this long. Until then it is a glitch if it says so, and otherwise nothing.
     tolerated: int = 0
+    tolerated_ns: int = 0
+    # For how long the failure had gone on before anything reported it.
+    lasted: int = 0
+    crash: Crash | None = None
+    # Whether a request may come from a crash handler, so that the crash itself is still to come.
+    may_be_last_words: bool = False
+
+    @classmethod
+    def of_crash(cls, time: int, crash: Crash, text: str) -> "Signal":
+        signal = cls(time, Kind.CRASH, Weight.CAUSE, text, crash.failure, crash=crash)
+        return replace(
+            signal, process=crash.process, pid=crash.pid, process_role=ProcessRole.SERVER
+        )
 
 
 def culprit(name: str | None, pid: str | None) -> tuple[str | None, int | None]:

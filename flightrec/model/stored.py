@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from . import Json
 from .evidence import Evidence
-from .incident import Manifest, Piece
+from .incident import Crash, Manifest, Piece
 from .outcomes import State
 from .snapshot import SnapshotInfo
 from .system import Gpu, Identifiers, System
@@ -27,8 +27,9 @@ KEYS: dict[type, str] = {
         time boot_id monotonic_time slept? latest_signal_time? lead_signal_time? alive_until~
         kind signature signal driver device process pid process_role?
         process_exited=has_process_exited outcome outcome_state? seconds_to_outcome
-        signal_count count? repeats~ glitch?=is_glitch uncertain?=is_uncertain
+        signal_count count? repeats~ glitch?=is_glitch uncertain?=is_uncertain crash~
         kernel mesa? uid stuck_job? pieces missing complete=is_complete capture~""",
+    Crash: "process pid cause",
     Piece: """
         name role bytes~=size crc32~ inode~ snapshot~ type~=dump_type identity~ whole~=is_whole""",
     System: """

@@ -17,6 +17,7 @@ MOST = {
     Severity.GLITCH: 10,
     Severity.UNCLEAN: 10,
     Severity.REQUESTED: 20,
+    Severity.CRASH: 20,
     Severity.DISPLAY: 20,
     Severity.FAULT: 20,
     Severity.HANG: 50,

@@ -55,13 +55,7 @@ class Incidents:
         return capture
 
     def _route(self, signal: Signal, uid: int | None) -> Capture | None:
-        # A compositor does not crash of an underrun, so its request is no part of one.
-        listening = {
-            capture.group: capture
-            for capture in self._open.values()
-            if capture.is_listening
-            and not (capture.group.verdict.is_glitch and signal.kind == Kind.REQUESTED)
-        }
+        listening = {c.group: c for c in self._open.values() if c.is_listening}
         group = group_for(signal, listening)
         is_outcome = signal.weight == Weight.FOLLOW_UP and signal.outcome
         if is_outcome and (hang := self._recoveries.awaiting(signal)) and hang[1] is not group:

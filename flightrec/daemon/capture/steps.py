@@ -157,7 +157,7 @@ class Capture:
         """Waits for a signal that no aftermath has followed, until they have died down."""
         verdict = self.group.verdict
         quiet_in = (self.group.latest + QUIET_NS - time.monotonic_ns()) / SECOND
-        with trio.move_on_after(0 if verdict.kind == Kind.REQUESTED else max(quiet_in, 0)):
+        with trio.move_on_after(0 if self.group.stands_alone else max(quiet_in, 0)):
             await self._changes.until(lambda: verdict.signal_count > self._followed)
         return verdict.signal_count > self._followed
 

@@ -64,6 +64,10 @@ class Driver:
     buses: tuple[str, ...] = ()
     # Modules whose parameters matter, beside its own.
     other_modules: tuple[str, ...] = ()
+    # Its modules, if they are not just one of its own name.
+    modules: tuple[str, ...] = ()
+    # How the names of its functions begin, and no others do. Built in, they have no module.
+    functions: tuple[str, ...] = ()
 
     rules: tuple[Rule, ...] = ()
     # For lines that have none of rule.KEYWORDS: a word of each, in lower case.

@@ -1,7 +1,13 @@
 """Holds the rules for lines of the DRM core and the power management core, for any driver."""
 
+import re
+
 from ...model.outcomes import dead, recovered
 from .rule import CAUSE, OBJECTS, REACTION, Rule, display, refused_suspend
+
+# How a stack shows DRM's own code: by its module, or where it is built in by a function's name.
+MODULES = re.compile(r"drm(_\w+)?|ttm|gpu_sched")
+FUNCTIONS = re.compile(r"_*(drmm?|ttm)_")
 
 _CRTC = r"\[CRTC:\d+(:[^\]]*)?\] "
 
