@@ -46,10 +46,11 @@ def mark(text: str) -> None:
     call({"command": "mark", "text": checked_text(text)})
 
 
-def trigger(reason: str, *, wait: bool = False) -> str:
+def trigger(reason: str, *, wait: bool = False, unit: str | None = None) -> str:
     """Stores an incident, and returns its ID once the ring is on disk or, with `wait`, once all
-    the evidence is."""
-    return str(call({"command": "trigger", "text": checked_text(reason), "wait": wait})["id"])
+    the evidence is. `unit` names a systemd unit that has failed."""
+    request = {"command": "trigger", "text": checked_text(reason), "wait": wait, "unit": unit}
+    return str(call(request)["id"])
 
 
 def mark_nowait(text: str) -> None:

@@ -12,7 +12,7 @@ from . import Health
 DYNAMIC_DEBUG = Path("/proc/dynamic_debug/control")
 
 _REMEDY = "`sudo flightrec mask full --for 10m` shows them"
-_COMMITS = "silent freezes and failed commits, which need the eBPF probes on atomic commits"
+_COMMITS = "silent freezes, failed commits and display servers' crashes, which need the eBPF probes"
 _GUARDED_IN_CORE = "atomic state dumps, MST sideband dumps and rate-limited messages"
 
 

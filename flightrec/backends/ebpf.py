@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from ..ebpf.servers import DOORBELL, Servers
 from ..ebpf import compiler, diagnosis, layout, loader, probes
 from ..ebpf.commits import Commits
 from ..ebpf.descriptors import Descriptors, FdStore
@@ -24,6 +25,7 @@ from . import DRM_NOT_LOADED, Health
 
 _MOST_RARE_BYTES_IN_A_CHECKPOINT = 2 * MIB
 _NO_PRINTERS = "messages from DRM debug printers, because this kernel has no BTF for DRM"
+_NO_SERVERS = "display servers that crash or are stuck, because this kernel has no BTF for DRM"
 _INLINED = (
     "any message, commit, job, frame or buffer whose call was inlined, "
     "because this kernel was built with link-time optimization (LTO)"
@@ -67,6 +69,7 @@ class EbpfBackend:
         rings_bytes = self._rare_bytes + self._routine_bytes + 2 * MAX_RECORD_BYTES
         self._fds.add("rings", loader.shared_memory(Map.RINGS, rings_bytes))
         self._fds.add("commits", loader.shared_memory(Map.COMMITS, ctypes.sizeof(layout.Commits)))
+        self._fds.add(DOORBELL, loader.doorbell(Map.DOORBELL))
         state = loader.shared_memory(Map.STATE, ctypes.sizeof(layout.State))
         if watch := probes.watch_module_loads(on_module_load, state):
             self._fds.add("module_load", watch)
@@ -77,6 +80,7 @@ class EbpfBackend:
         self._state = state = layout.State.from_buffer(memory)
         self._sites = memoryview(memory)[layout.State.sites.offset :]
         self.commits = Commits(self._fds)
+        self.servers = Servers(self._fds, self.commits)
         state.secret = state.secret or int.from_bytes(os.urandom(8))
         split = self._rare_bytes + MAX_RECORD_BYTES
         end = split + self._routine_bytes + MAX_RECORD_BYTES
@@ -85,6 +89,10 @@ class EbpfBackend:
             "routine": ring.LiveRing(rings[split:], lambda: state.routine_head),
             "rare": ring.LiveRing(rings[:split], lambda: state.rare_head),
         }
+
+    @property
+    def sees_servers(self) -> bool:
+        return self._probes.sees_servers and self.commits.knows_drm
 
     def set_mask(self, mask: int) -> None:
         self._state.mask = mask
@@ -135,6 +143,8 @@ class EbpfBackend:
             return health
         try:
             health.sees_commits = self._probes.sees_commits
+            if health.sees_commits and not self.sees_servers:
+                health.blind_spots.append(_NO_SERVERS)
             health.missed = self._probes.missed_calls()
             if not self._probes.attached:
                 health.problems.append(self._failure or _nothing_to_probe())

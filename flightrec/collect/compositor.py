@@ -1,11 +1,14 @@
 """Collects what user space adds to a report: the compositor, its Mesa and its journal lines."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from .. import children
 from ..errors import FlightrecError
 from ..linux import journal, processes
 from ..linux.files import matching
-from ..model.evidence import Evidence, Subject
+from ..model.evidence import Evidence, Subject, Unit
+from ..model.servers import DisplayServer, ServerState
 from . import mesa, module_options
 
 _JOURNAL_LINES, _JOURNAL_SECONDS = 500, 8
@@ -16,20 +19,17 @@ _LAUNCHERS = ("/usr/libexec/gdm-x-session", "/usr/libexec/gdm-wayland-session")
 
 def describe(subject: Subject) -> Evidence:
     evidence = Evidence(sections=module_options.parameters())
-    for pid, name in list(_compositors())[:_MOST_COMPOSITORS]:
-        evidence.details.append(("Compositor", f"{name}, pid {pid}"))
-        evidence.extend(mesa.of_process(pid, name))
+    for server in servers_of(subject):
+        evidence.details.append(("Compositor", f"{server.name}, pid {server.pid}"))
+        evidence.extend(mesa.of_process(server.pid, server.name))
     evidence.details.sort(key=lambda row: row[0])
     if subject.pid and not subject.is_display_client:
         # The compositor's version is no evidence of another process's.
         evidence.mesa = None
 
-    matches = [f"_COMM={name}" for name in journal.COMPOSITORS]
-    matches += ["+", *(f"SYSLOG_IDENTIFIER={n}" for n in (*journal.COMPOSITORS, *_LAUNCHERS))]
-    matches += ["+", f"_PID={subject.pid}"] if subject.pid and subject.is_display_client else []
     try:
         seconds = _JOURNAL_SECONDS * subject.patience
-        found = journal.records(subject.boot_id, matches, _JOURNAL_LINES, seconds)
+        found = journal.records(subject.boot_id, journal_matches(subject), _JOURNAL_LINES, seconds)
     except FlightrecError as error:
         evidence.missing.append(f"the compositor's journal lines: {error.cause}")
         evidence.is_overdue = isinstance(error, journal.SlowJournalError)
@@ -38,7 +38,41 @@ def describe(subject: Subject) -> Evidence:
     return evidence
 
 
-def _compositors() -> Iterator[tuple[int, str]]:
+def servers_of(subject: Subject) -> list[DisplayServer]:
+    """Gives the display servers. Where the probes have seen none, only their names can tell."""
+    if subject.servers or subject.boot_began:
+        return (subject.servers or [])[-_MOST_COMPOSITORS:]
+    found = []
     for pid in sorted(int(path.name) for path in matching(processes.PROC, "[0-9]*")):
-        if (name := processes.name(pid)) in journal.COMPOSITORS:
-            yield pid, str(name)
+        name, uid = processes.name(pid), processes.status(pid, "Uid")
+        if name in journal.COMPOSITORS and uid:
+            logs = processes.log_files(pid)
+            found.append(DisplayServer(str(name), pid, int(uid), ServerState.IDLE, logs=logs))
+    return found[:_MOST_COMPOSITORS]
+
+
+def journal_matches(subject: Subject) -> list[str]:
+    """Selects the lines of the servers, of their helpers, and of a unit that has failed."""
+    pids = [server.pid for server in subject.servers or ()]
+    pids += [subject.pid] if subject.pid and subject.is_display_client else []
+    choices = [
+        [f"_COMM={name}" for name in journal.COMPOSITORS],
+        [f"SYSLOG_IDENTIFIER={name}" for name in (*journal.COMPOSITORS, *_LAUNCHERS)],
+        [f"_PID={pid}" for pid in pids],
+        *(_of_unit(subject.unit) if subject.unit else ()),
+    ]
+    return [match for choice in choices if choice for match in ("+", *choice)][1:]
+
+
+def _of_unit(unit: Unit) -> Iterator[list[str]]:
+    if unit.uid:
+        for field in ("_SYSTEMD_USER_UNIT", "USER_UNIT"):
+            yield [f"{field}={unit.name}", f"_UID={unit.uid}"]
+        return
+    yield from ([f"{field}={unit.name}"] for field in ("_SYSTEMD_UNIT", "_SYSTEMD_USER_UNIT"))
+    yield [f"UNIT={unit.name}", "_PID=1"]
+    # With PAMName=, a unit's process moves to a login session, and its lines are filed there.
+    with suppress(OSError):
+        command = ["systemctl", "show", "--property=ExecMainPID", "--value", "--", unit.name]
+        pid = children.run(command, _JOURNAL_SECONDS).text.strip()
+        yield [f"_PID={pid}"] if pid.isdecimal() and int(pid) else []

@@ -1,22 +1,21 @@
-"""Asks which version of Mesa the distribution's package manager has installed."""
+"""Asks the distribution's package manager which versions it has installed."""
 
+import glob
 import re
 from contextlib import suppress
 
 from .. import children
 
 _PATIENCE_SECONDS = 4
-# Each prints a line of name and version for the packages that it has. GL's come first.
+# Each prints a line of name and version for the packages that it has.
+_DPKG = ("dpkg-query", "--show", "--showformat=${Package} ${Version} ${db:Status-Status}\n")
+_RPM = ("rpm", "--query", "--queryformat=%{NAME} %{VERSION}-%{RELEASE}\n")
+_PACMAN = ("pacman", "--query")
+# Mesa's packages, with GL's first.
 _QUERIES = (
-    (
-        ("dpkg-query", "--show", "--showformat=${Package} ${Version} ${db:Status-Status}\n"),
-        "mesa-libgallium libgl1-mesa-dri mesa-vulkan-drivers",
-    ),
-    (
-        ("rpm", "--query", "--queryformat=%{NAME} %{VERSION}-%{RELEASE}\n"),
-        "mesa-dri-drivers Mesa-dri mesa-vulkan-drivers libvulkan_intel libvulkan_radeon",
-    ),
-    (("pacman", "--query"), "mesa vulkan-intel vulkan-nouveau vulkan-radeon"),
+    (_DPKG, "mesa-libgallium libgl1-mesa-dri mesa-vulkan-drivers"),
+    (_RPM, "mesa-dri-drivers Mesa-dri mesa-vulkan-drivers libvulkan_intel libvulkan_radeon"),
+    (_PACMAN, "mesa vulkan-intel vulkan-nouveau vulkan-radeon"),
 )
 # The epoch is the package manager's own. dpkg also lists packages that have been removed.
 _PACKAGE = re.compile(r"^(\S+) (?:\d+:)?(\d\S*)(?: installed)?$", re.MULTILINE)
@@ -36,3 +35,19 @@ def of_mesa() -> dict[str, list[str]]:
         if by_version:
             break
     return by_version
+
+
+def of_file(path: str, patience: int) -> str:
+    """Names the package that has a file, with its version. The program itself is never run."""
+
+    def ask(*command: str) -> str:
+        with suppress(OSError):
+            answer = children.run(command, 3 * _PATIENCE_SECONDS * patience)
+            return answer.text.partition("\n")[0] if answer.status == 0 else ""
+        return ""
+
+    # dpkg takes a pattern.
+    if package := ask("dpkg-query", "--search", "--", glob.escape(path)).partition(": /")[0]:
+        return ask(*_DPKG, "--", package).removesuffix(" installed")
+    by_pacman = ask("env", "LC_ALL=C", *_PACMAN, "--owns", "--", path).partition(" is owned by ")[2]
+    return by_pacman or ask(*_RPM, "--file", "--", path)

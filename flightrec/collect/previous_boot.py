@@ -1,32 +1,43 @@
 """Collects what the journal and pstore kept of a boot that ended without a shutdown."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 
 from ..errors import FlightrecError
 from ..linux import journal
 from ..model.evidence import Evidence, Subject
+from ..linux.kernel_log import LEVELS
 from ..units import KIB
+from . import compositor
 
 PSTORE = Path("/sys/fs/pstore")
 # systemd-pstore moves the records here, early in the next boot.
 ARCHIVE = Path("/var/lib/systemd/pstore")
 
 _JOURNAL_STOPPED = "d93fb3c9c24d451a97cea615ce59c00b"
-_TELLERS = ("systemd", "systemd-logind", "systemd-sleep", *journal.COMPOSITORS)
+_TELLERS = ("systemd", "systemd-logind", "systemd-sleep")
 _KERNEL_LINES, _OTHER_LINES = 1000, 300
 _MOST_RECORDS, _LARGEST_RECORD = 32, 256 * KIB
+# A program's line has a higher number for its level.
+_KERNEL_LINE = re.compile(
+    r"^(?:<([0-7])>)?\[ *(\d{1,10})\.(\d{6})\](?:\[ *[TC]\d+\])? (.*)", re.MULTILINE
+)
 # A machine with no clock stamps its records with a time before this.
 _NO_CLOCK = 365 * 86400
 
 
 def of_boot(subject: Subject) -> Evidence:
     boot_id, evidence = subject.boot_id, Evidence(sections=dict(_pstore(subject.boot_began)))
+    evidence.late_log = _lines_in(evidence.sections.values())
     try:
         last = journal.records(boot_id, [], 3)
         kernel = journal.records(boot_id, ["_TRANSPORT=kernel", "SYSLOG_FACILITY=0"], _KERNEL_LINES)
-        others = journal.records(boot_id, (f"_COMM={name}" for name in _TELLERS), _OTHER_LINES)
+        tellers = (f"_COMM={name}" for name in _TELLERS)
+        others = journal.records(boot_id, tellers, _OTHER_LINES)
+        others += journal.records(boot_id, compositor.journal_matches(subject), _OTHER_LINES)
     except FlightrecError as error:
         evidence.missing.append(f"that boot's journal: {error.cause}")
         return evidence
@@ -36,13 +47,27 @@ def of_boot(subject: Subject) -> Evidence:
         )
     evidence.has_shut_down = any(record.get("MESSAGE_ID") == _JOURNAL_STOPPED for record in last)
     evidence.entries += journal.entries(others)
-    evidence.late_log += journal.late_log(kernel)
+    evidence.late_log = sorted(
+        dict.fromkeys([*journal.late_log(kernel), *evidence.late_log]), key=itemgetter(0)
+    )
     # Other programs' lines are not for a GPU's bug report, but they show how long the boot lived.
     for entry in journal.entries(last[-1:]):
         evidence.entries.append(
             entry._replace(source="gap", text="the journal ends here", pid=None, detail=None)
         )
     return evidence
+
+
+def _lines_in(records: Iterable[str]) -> list[tuple[int, int, str]]:
+    """Gives the last kernel lines of pstore's records, which overlap and come in any order."""
+    lines: dict[tuple[int, str], int] = {}
+    for match in (match for record in records for match in _KERNEL_LINE.finditer(record)):
+        level, seconds, microseconds, text = match.groups()
+        key = int(seconds + microseconds) * 1000, text
+        # The console's record has no levels.
+        lines[key] = int(level) if level else lines.get(key, LEVELS.index("warn"))
+    in_order = sorted(lines.items(), key=lambda line: line[0][0])
+    return [(stamp, level, text) for (stamp, text), level in in_order[-_KERNEL_LINES:]]
 
 
 def _pstore(began: float) -> Iterator[tuple[str, str]]:

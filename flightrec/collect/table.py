@@ -5,15 +5,19 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ..model.evidence import Evidence, Subject
-from . import compositor, debugfs, fdinfo, mesa, previous_boot, tasks
+from . import compositor, crashes, debugfs, fdinfo, mesa, previous_boot, server_logs, tasks
 from .reads import Read
+
+USUAL_PAUSES = (5, 20, 60)
 
 
 class When(Enum):
-    """Says at which step of a capture a collector runs. `dump` runs the last two too."""
+    """Says at which step of a capture a collector runs."""
 
     # As soon as a process is named, because it seldom outlives its hang.
     PROCESS_NAMED = auto()
+    # Beside the other steps, and again when another display server fails.
+    SERVER = auto()
     # Once the ring and the log are saved, unless the incident is a glitch.
     AT_ONCE = auto()
     # After the aftermath, when a reset has had time to end, and again if the incident grows worse.
@@ -39,20 +43,48 @@ class Collector(NamedTuple):
     when: When | None = None
     # Such collectors run one at a time, and are told which GPUs they must leave alone.
     asks_drivers: bool = False
+    # Spares a child that would find nothing.
+    applies: Callable[[Subject], bool] = lambda _: True
+    # The seconds before each further try, while what it is after is too slow to come.
+    pauses: tuple[int, ...] = USUAL_PAUSES
+
+
+def _may_have_server(subject: Subject) -> bool:
+    return subject.servers != []
+
+
+def _has_failed_server(subject: Subject) -> bool:
+    return any(server.has_failed for server in subject.servers or ())
+
+
+def _has_core_dump(subject: Subject) -> bool:
+    return any(server.dumps_core for server in subject.servers or ())
 
 
 # fmt: off
+SERVER_LOGS = Collector("server.json", "the display server's log files and threads",
+                        server_logs.of_servers, 15, When.SERVER, applies=_may_have_server)
+DEVICES = Collector("devices.json", "the drivers' files", Files(debugfs.with_monitors), 2,
+                    When.AFTER_RESET, asks_drivers=True)
+CLIENTS = Collector("clients.json", "the clients' fdinfo", fdinfo.clients, 15,
+                    When.AFTER_RESET, asks_drivers=True)
+COMPOSITOR = Collector("user-space.json", "the compositor's details and journal lines",
+                       compositor.describe, 15, When.EACH_AFTERMATH)
 COLLECTORS = (
     Collector("process.json", "Mesa's version", mesa.of_subject, 15, When.PROCESS_NAMED),
+    SERVER_LOGS,
+    Collector("version.json", "the display server's version", crashes.versions, 30, When.SERVER,
+              applies=_has_failed_server),
+    # systemd-coredump is given five minutes.
+    Collector("backtrace.json", "the backtrace", crashes.backtraces, 15, When.SERVER,
+              applies=_has_core_dump, pauses=(3, 5, 10, 10, 15, 20, 30, 30, 60, 60, 60)),
     Collector("tasks.json", "blocked tasks", tasks.blocked, 15, When.AT_ONCE),
-    Collector("devices.json", "the drivers' files", Files(debugfs.with_monitors), 2,
-              When.AFTER_RESET, asks_drivers=True),
-    Collector("clients.json", "the clients' fdinfo", fdinfo.clients, 15,
-              When.AFTER_RESET, asks_drivers=True),
-    Collector("user-space.json", "the compositor's details and journal lines",
-              compositor.describe, 15, When.EACH_AFTERMATH),
+    DEVICES,
+    CLIENTS,
+    COMPOSITOR,
 )
-# For a boot that ended without a shutdown. It asks journalctl three times, each with a deadline.
+OF_THE_PRESENT = (DEVICES, CLIENTS, COMPOSITOR, SERVER_LOGS)
+# For a boot that ended without a shutdown. It asks journalctl four times, each with a deadline.
 PREVIOUS_BOOT = Collector("last-words.json", "that boot's journal and pstore",
-                          previous_boot.of_boot, 70)
+                          previous_boot.of_boot, 90)
 # fmt: on

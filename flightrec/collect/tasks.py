@@ -3,9 +3,10 @@
 import re
 import time
 from collections import defaultdict
+from pathlib import Path
 
 from ..linux import processes
-from ..linux.files import matching
+from ..linux.files import attribute, matching
 from ..model.evidence import Evidence, Subject
 from ..units import SECOND, format_seconds
 
@@ -32,8 +33,7 @@ def blocked(subject: Subject) -> Evidence:
         except OSError:
             continue
         if thread.state == "D" or _WAITS_IN_DRM.search(stack):
-            who = f"{ascii(thread.name)[1:-1]}, pid {task.parts[-3]}, thread {task.name}"
-            by_stack[stack].append(f"{who}, state {thread.state}")
+            by_stack[stack].append(_who(task, thread))
 
     stacks = sorted(by_stack, key=lambda stack: not _WAITS_IN_DRM.search(stack))
     blocks = [_block(by_stack[stack], stack) for stack in stacks[:MOST_STACKS]]
@@ -46,6 +46,21 @@ def blocked(subject: Subject) -> Evidence:
         later = format_seconds(delay / SECOND)
         evidence.missing.append(f"blocked tasks at the time: they were listed {later} later")
     return evidence
+
+
+def threads_of(pid: int) -> str:
+    """Gives every thread of a process with its kernel stack, the main thread first."""
+    by_stack: dict[str, list[str]] = defaultdict(list)
+    for task in sorted(matching(processes.PROC, f"{pid}/task/*"), key=lambda t: int(t.name)):
+        if thread := processes.stat(task):
+            stack = _ADDRESS.sub("", attribute(task / "stack") or "")
+            by_stack[stack].append(_who(task, thread))
+    return "\n".join(_block(names, stack) for stack, names in by_stack.items())
+
+
+def _who(task: Path, thread: processes.Stat) -> str:
+    name = ascii(thread.name)[1:-1]
+    return f"{name}, pid {task.parts[-3]}, thread {task.name}, state {thread.state}"
 
 
 def _block(names: list[str], stack: str) -> str:

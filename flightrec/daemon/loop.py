@@ -10,6 +10,7 @@ from pathlib import Path
 
 import trio
 
+from .capture.desktop import Desktop
 from ..config import Config
 from ..errors import FlightrecError
 from ..linux.kernel_log import KernelLog
@@ -65,7 +66,8 @@ async def serve(
             incidents = Incidents(context, nursery)
             await incidents.resume()
             commands = Commands(recorder, incidents, checkpoints, nursery)
-            watch = Watch(recorder, incidents, kernel_log, uevents)
+            desktop = Desktop(context, checkpoints, nursery)
+            watch = Watch(recorder, incidents, kernel_log, uevents, desktop)
             watch.load_sources()
             for source in watch.sources:
                 nursery.start_soon(source.run)
@@ -73,7 +75,7 @@ async def serve(
             nursery.start_soon(checkpoints.keep_boot_log)
             nursery.start_soon(unclean_boots.settle, context)
             nursery.start_soon(server.serve, listener, commands.handle)
-            nursery.start_soon(_tick, manager, recorder, checkpoints, watch, nursery)
+            nursery.start_soon(_tick, manager, recorder, checkpoints, desktop, watch, nursery)
             _announce(manager, recorder)
             with trio.CancelScope() as serving:
                 if manager.runtime_directory:
@@ -87,6 +89,7 @@ async def serve(
                 await incidents.finish()
             nursery.cancel_scope.cancel()
         await checkpoints.end()
+        await desktop.end()
     return serving.cancelled_caught
 
 
@@ -121,6 +124,7 @@ async def _tick(
     manager: ServiceManager,
     recorder: Recorder,
     checkpoints: Checkpoints,
+    desktop: Desktop,
     watch: Watch,
     nursery: trio.Nursery,
 ) -> None:
@@ -130,6 +134,7 @@ async def _tick(
     while True:
         manager.notify("WATCHDOG=1")
         soonest = min(source.tick(overslept) for source in watch.sources)
+        desktop.tick()
         recorder.note_sleep()
         recorder.note_new_problems()
         recorder.state.save()

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import trio
 
+from .servers import DisplayServers
 from .. import __version__
 from ..activity import stored
 from ..activity.tracker import Tracker
@@ -47,6 +48,7 @@ class Recorder:
         self.backends = backends
         self.activity = activity
         self.state = state
+        self.servers = DisplayServers(backends.ebpf, state)
         self.log_clock = log_clock
         self.boot_id = clock.boot_id()
         # What is not working, by the part that noticed.
@@ -151,7 +153,8 @@ class Recorder:
     def progress(self) -> object:
         """Changes whenever a checkpoint would hold something new."""
         state, ebpf = self.state, self.backends.ebpf
-        return state.notes[-1:], state.log_sequence, ebpf and ebpf.rare_progress()
+        servers = [(server.pid, server.has_failed) for server in state.servers]
+        return state.notes[-1:], state.log_sequence, servers, ebpf and ebpf.rare_progress()
 
     def note_sleep(self) -> None:
         slept = clock.slept() / SECOND
@@ -178,6 +181,7 @@ class Recorder:
         self, file: BinaryIO, after: SnapshotInfo | None, log: Iterable[bytes], rare_only: bool
     ) -> SnapshotInfo:
         file.write(snapshots.MAGIC)
+        servers = self.servers.current()
         self.log_clock.measure()
         copy = self.backends.checkpoint if rare_only else self.backends.snapshot
         rings = await trio.to_thread.run_sync(copy, file, after.rings if after else [])
@@ -198,6 +202,7 @@ class Recorder:
             rings=rings,
             log=(log_at, file.tell()),
             activity=activity,
+            servers=servers,
         )
         snapshots.finish(file, info)
         return info

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..model.servers import DisplayServer
 from ..durable import replace_text
 from ..ebpf.commits import Commit
 from ..linux.clock import Samples
@@ -41,6 +42,13 @@ class RuntimeState:
     stuck_commits: list[int] = field(default_factory=list)
     # Those of them that began a freeze, by their capture's key.
     freezes: dict[str, Commit] = field(default_factory=dict)
+    # The display servers, after the last few that have gone.
+    servers: list[DisplayServer] = field(default_factory=list)
+    # By pid, the keys of the captures of those that are stuck, and of those that are dying.
+    stuck_servers: dict[str, str] = field(default_factory=dict)
+    crashed_servers: dict[str, str] = field(default_factory=dict)
+    # How often a monitor has come or gone.
+    hotplugs: int = 0
     # Whether the daemon has restarted in order to see a store that was made writable.
     has_restarted_for_store: bool = False
 

@@ -11,13 +11,20 @@ from ..model import Entry
 from . import layout, loader
 from .descriptors import Descriptors
 
-# The members that stuck.py reads. Linux 7.3 calls the first structure drm_atomic_commit.
+# The members that stuck.py and servers.py read. Linux 7.3 renamed the first structure.
 _MEMBERS = {
     "drm_atomic_state": ("planes", "crtcs"),
     "__drm_planes_state": ("ptr", "new_state"),
     "__drm_crtcs_state": ("ptr", "commit"),
-    "drm_device": ("primary", "mode_config"),
-    "drm_minor": ("index",),
+    "drm_device": ("primary", "mode_config", "master"),
+    "drm_minor": ("index", "dev"),
+    "drm_master": ("lessor",),
+    "drm_file": ("is_master", "master", "minor", "event_list"),
+    "drm_pending_event": ("link", "event"),
+    "task_struct": ("tasks", "tgid", "group_leader", "files"),
+    "files_struct": ("fdt",),
+    "fdtable": ("fd",),
+    "file": ("private_data",),
     "drm_mode_config": ("num_total_plane", "num_crtc"),
     "drm_crtc": ("name",),
     "drm_crtc_commit": ("flip_done", "hw_done"),
@@ -52,6 +59,7 @@ class Commits:
         self._fds = descriptors
         memory = mmap.mmap(descriptors["commits"], sizeof(layout.Commits))
         self.shared = layout.Commits.from_buffer(memory)
+        self._offsets: dict[str, int] = json.loads(self.shared.offsets or b"{}")
 
     def start(self, found: btf.Found) -> None:
         """Clears the slots before the probes attach.
@@ -60,16 +68,30 @@ class Commits:
         """
         for slot in self.shared.pending:
             slot.since = slot.state = 0
+        for server in self.shared.servers:
+            server.since = server.pid = server.file = 0
         known = {SIGNALLED: found.constants.get(SIGNALLED)}
         for structure, members in _MEMBERS.items():
             name = structure if structure in found.sizes else _RENAMED.get(structure, structure)
             known[structure] = found.sizes.get(name)
             known |= {f"{structure}.{m}": found.offsets.get((name, m)) for m in members}
-        self.shared.offsets = json.dumps({k: v for k, v in known.items() if v is not None}).encode()
+        self._offsets = {name: value for name, value in known.items() if value is not None}
+        self.shared.offsets = json.dumps(self._offsets).encode()
 
-    def offsets(self) -> dict[str, int]:
-        """Returns the offset of each "structure.member" and the size of each "structure"."""
-        return dict(json.loads(self.shared.offsets or b"{}"))
+    def offset(self, name: str) -> int:
+        """Gives the offset of a "structure.member" or the size of a "structure", or a KeyError."""
+        return self._offsets[name]
+
+    def member(self, address: int, name: str, size: int = 8) -> int:
+        """Reads a "structure.member" of the structure at that address in the kernel."""
+        return self.number(address + self.offset(name), size)
+
+    def own_task(self) -> int:
+        return int.from_bytes(self._peek(0, layout.OWN_TASK)[:8], "little")
+
+    @property
+    def knows_drm(self) -> bool:
+        return "drm_file" in self._offsets
 
     def pending(self) -> Iterator[Commit]:
         for slot in self.shared.pending:

@@ -22,10 +22,15 @@ SCRATCH_BYTES = 4096
 WIDTH_FROM_ARGUMENT = 0xFFFF
 PENDING_SLOTS = 16
 THREAD_SLOTS = 64
+SERVER_SLOTS = 16
+# How long a crash handler may take, in nanoseconds.
+HANDLER_NS = 30_000_000_000
 FAILURE_SLOTS = 8
 LEAD_UP_BYTES = 16384
 WINDOW_BYTES = 128
-OFFSETS_BYTES = 2048
+# In place of a size, this asks for the address of the caller's own task.
+OWN_TASK = WINDOW_BYTES + 1
+OFFSETS_BYTES = 4096
 # An atomic state has always begun with its reference count and then its device.
 STATE_DEVICE_AT = 8
 # A helper number that no kernel has; see as_words() in layout.h.
@@ -46,6 +51,7 @@ class Map(IntEnum):
     STAGES = 5
     COMMITS = 6
     TABLES = 7
+    DOORBELL = 8
 
 
 class Stage(IntEnum):
@@ -73,6 +79,9 @@ class Call(IntEnum):
     BLOCKING = 1
     NONBLOCKING = 2
     CLEAR = 3
+    # A mode set or a flip through the ioctls that are older than atomic commits.
+    LEGACY = 4
+    CLOSE = 5
 
 
 class Kind(IntEnum):
@@ -133,6 +142,12 @@ OFFSETS = {
     "node_properties": ("device_node", "properties"),
     "property_value": ("property", "value"),
     "property_next": ("property", "next"),
+    "task_comm": ("task_struct", "comm"),
+    "task_leader": ("task_struct", "group_leader"),
+    "task_tgid": ("task_struct", "tgid"),
+    "task_signal": ("task_struct", "signal"),
+    "task_exit_code": ("task_struct", "exit_code"),
+    "signal_live": ("signal_struct", "live"),
 }
 
 
@@ -198,9 +213,24 @@ class Bank(ctypes.Structure):
     )
 
 
+class Server(ctypes.Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in "file since device committed failing_since failed".split()),
+        *((name, c_uint64) for name in "told_to_quit signalled ended".split()),
+        *((name, c_uint32) for name in "pid uid caller failures error signal sender".split()),
+        ("signal_code", ctypes.c_int32),
+        ("status", c_uint32),
+        ("is_closed", c_uint16),
+        ("is_oom_victim", c_uint16),
+        ("name", c_char * 16),
+        ("sender_name", c_char * 16),
+    )
+
+
 class Commits(ctypes.Structure):
     _fields_ = (
         ("pending", Pending * PENDING_SLOTS),
+        ("servers", Server * SERVER_SLOTS),
         ("real_ioctls", c_uint32 * THREAD_SLOTS),
         ("window", c_uint8 * WINDOW_BYTES),
         ("offsets", c_char * OFFSETS_BYTES),

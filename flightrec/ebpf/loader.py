@@ -4,6 +4,7 @@ Every object is a file descriptor and nothing is pinned, so all of it goes when 
 holder closes it.
 """
 
+import mmap
 import os
 import struct
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from .layout import CAST_PLACEHOLDER, Map
 
 _MAP_CREATE, _MAP_UPDATE, _PROG_LOAD, _PROG_RUN, _GET_INFO = 0, 2, 5, 10, 15
 _RAW_TRACEPOINT_OPEN, _MAP_FREEZE, _LINK_CREATE = 17, 22, 28
-_ARRAY, _PROG_ARRAY, _PERCPU_ARRAY = 2, 3, 6
+_ARRAY, _PROG_ARRAY, _PERCPU_ARRAY, _RING_BUFFER = 2, 3, 6, 27
 _READ_ONLY_FOR_PROGRAMS, _MMAPABLE = 1 << 7, 1 << 10
 _SLEEPABLE = 1 << 4
 _ATTACH_PERF_EVENT = 41
@@ -45,6 +46,12 @@ def shared_memory(name: Map, size: int) -> int:
 
 def per_cpu_memory(name: Map, size: int) -> int:
     return _array(name, _PERCPU_ARRAY, size)
+
+
+def doorbell(name: Map) -> int:
+    """Creates a map whose descriptor a program can make readable."""
+    label = f"fr_{name.name.lower()}".encode()
+    return _bpf(_MAP_CREATE, "IIIII8x16s", _RING_BUFFER, 0, 0, mmap.PAGESIZE, 0, label)
 
 
 def constants(name: Map, content: bytes) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from .servers import DOORBELL
 from ..linux import btf
 from . import commits, layout, loader, planner
 from .descriptors import Descriptors
@@ -32,7 +33,21 @@ _COMMIT_PROBES = (
     ("nonblocking", "drm_atomic_nonblocking_commit", Call.NONBLOCKING, False),
     ("ioctl", "drm_mode_atomic_ioctl", Call.IOCTL, False),
 )
+_SERVER_PROBES = (
+    ("close", "drm_master_release", Call.CLOSE, False),
+    ("mode_set_return", "drm_mode_setcrtc", Call.LEGACY, True),
+    ("flip_return", "drm_mode_page_flip_ioctl", Call.LEGACY, True),
+    ("mode_set", "drm_mode_setcrtc", Call.LEGACY, False),
+    ("flip", "drm_mode_page_flip_ioctl", Call.LEGACY, False),
+)
+# Each program, by its tracepoint.
+_SERVER_TRACEPOINTS = {
+    "signal_generate": "on_signal",
+    "mark_victim": "on_oom_kill",
+    "sched_process_exit": "on_task_end",
+}
 _COMMIT_LINKS = {name for name, *_ in _COMMIT_PROBES}
+_SERVER_LINKS = {*(name for name, *_ in _SERVER_PROBES), *_SERVER_TRACEPOINTS}
 _PROGRAM, _STAGES = "program", "stages"
 # Linux 6.1's struct drm_printer has its prefix after three pointers.
 _PLAIN_PRINTER_PREFIX = 24
@@ -56,6 +71,10 @@ class Probes:
     @property
     def sees_commits(self) -> bool:
         return all(name in self._fds for name in _COMMIT_LINKS)
+
+    @property
+    def sees_servers(self) -> bool:
+        return self.sees_commits and all(name in self._fds for name in _SERVER_LINKS)
 
     def attach(
         self, programs: Mapping[str, bytes], found: btf.Found, rare_bytes: int, routine_bytes: int
@@ -90,7 +109,13 @@ class Probes:
                 _closed_by(stack, loader.load(loader.KPROBE, f"fr_{name}", programs[name], maps))
                 for name in ("enter_commit", "leave_commit")
             )
-            for name, function, call, at_return in _COMMIT_PROBES:
+            # A server's end cannot be read without BTF.
+            for tracepoint, name in _SERVER_TRACEPOINTS.items() if settings.task_comm else ():
+                program = loader.load(loader.RAW_TRACEPOINT, f"fr_{name}", programs[name], maps)
+                with suppress(FileNotFoundError):
+                    link = loader.attach_tracepoint(_closed_by(stack, program), tracepoint)
+                    self._fds.add(tracepoint, link)
+            for name, function, call, at_return in (*_SERVER_PROBES, *_COMMIT_PROBES):
                 program = on_return if at_return else on_call
                 with suppress(FileNotFoundError):
                     if name not in self._fds:
@@ -103,6 +128,7 @@ class Probes:
             Map.STATE: self._fds["state"],
             Map.RINGS: self._fds["rings"],
             Map.COMMITS: self._fds["commits"],
+            Map.DOORBELL: self._fds[DOORBELL],
         }
 
     def _load(self, programs: Mapping[str, bytes], settings: layout.Settings, cast: int) -> None:
@@ -122,7 +148,7 @@ class Probes:
             self._fds.add(_PROGRAM, load("on_message"))
 
     def detach(self) -> None:
-        for name in (*ENTRY_POINTS, *_COMMIT_LINKS, commits.LOOK, _PROGRAM, _STAGES):
+        for name in (*ENTRY_POINTS, *_COMMIT_LINKS, *_SERVER_LINKS, commits.LOOK, _PROGRAM, _STAGES):
             self._fds.discard(name)
 
     def missed_calls(self) -> int | None:

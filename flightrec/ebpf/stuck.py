@@ -14,7 +14,7 @@ _MOST_PLANES_OR_CRTCS = 32
 
 class StuckCommit:
     def __init__(self, commits: Commits, commit: Commit) -> None:
-        self._kernel, self._commit, self._offsets = commits, commit, commits.offsets()
+        self._kernel, self._commit, self._read = commits, commit, commits.member
 
     def card(self) -> str | None:
         try:
@@ -51,7 +51,7 @@ class StuckCommit:
             yield "the driver's clean-up, after the flip"
 
     def _fences(self) -> Iterator[str]:
-        signalled = 1 << self._offsets[SIGNALLED]
+        signalled = 1 << self._kernel.offset(SIGNALLED)
         for entry in self._entries("planes", "num_total_plane"):
             state = self._read(entry, "__drm_planes_state.new_state")
             fence = self._read(state, "drm_plane_state.fence")
@@ -68,13 +68,10 @@ class StuckCommit:
     def _entries(self, array: str, counter: str) -> Iterator[int]:
         """Yields the address of each CRTC or plane entry that the commit touches."""
         structure = f"__drm_{array}_state"
-        configuration = self._commit.device + self._offsets["drm_device.mode_config"]
+        configuration = self._commit.device + self._kernel.offset("drm_device.mode_config")
         count = self._read(configuration, f"drm_mode_config.{counter}", 4)
         first = self._read(self._commit.state, f"drm_atomic_state.{array}")
         for index in range(min(count, _MOST_PLANES_OR_CRTCS)):
-            entry = first + index * self._offsets[structure]
+            entry = first + index * self._kernel.offset(structure)
             if self._read(entry, f"{structure}.ptr"):
                 yield entry
-
-    def _read(self, base: int, member: str, size: int = 8) -> int:
-        return self._kernel.number(base + self._offsets[member], size)

@@ -25,9 +25,12 @@ class SlowJournalError(FlightrecError):
     """Says that journalctl did not answer in time."""
 
 
-def records(boot_id: str, matches: Iterable[str], count: int, seconds: int = 20) -> list[Record]:
-    """Gives the last records of that boot that journalctl's `matches` select."""
+def records(
+    boot_id: str, matches: Iterable[str], count: int, seconds: int = 20, *, only: str = ""
+) -> list[Record]:
+    """Gives the last records of that boot that journalctl's `matches` select, or `only` a field."""
     command = ["journalctl", "--quiet", "--output=json", "--all", f"--lines={count}"]
+    command += [f"--output-fields={only}"] if only else []
     command += [f"--boot={boot_id.replace('-', '')}", *matches]
     try:
         # For a boot that it does not know, journalctl fails with no output.
@@ -39,13 +42,13 @@ def records(boot_id: str, matches: Iterable[str], count: int, seconds: int = 20)
     return [json.loads(line) for line in child.stdout.splitlines()]
 
 
-def text(record: Record, field: str = "MESSAGE") -> str:
+def text(record: Record, field: str = "MESSAGE", most: int = _LONGEST_LINE) -> str:
     value = record.get(field) or ""
     if isinstance(value, list) and not isinstance(first := value[0], int):
         value = first or ""
     if isinstance(value, list):
         value = bytes(cast(list[int], value)).decode(errors="backslashreplace")
-    return value if len(value) <= _LONGEST_LINE else f"{value[:_LONGEST_LINE]}<<cut>>"
+    return value if len(value) <= most else f"{value[:most]}<<cut>>"
 
 
 def time_of(record: Record) -> int:

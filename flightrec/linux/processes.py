@@ -1,15 +1,17 @@
 """Reads what /proc says of a process. Each answer is None once the process has gone."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .files import attribute
+from .files import attribute, matching
 
 PROC = Path("/proc")
 
 # In `stat`, counted from the field after the name.
-_STATE, _PARENT, _TTY, _THREADS, _START_TIME = 0, 1, 4, 17, 19
+_STATE, _PARENT, _TTY, _USER_TIME, _SYSTEM_TIME, _THREADS, _START_TIME = 0, 1, 4, 11, 12, 17, 19
+_MOST_LOGS = 4
 
 
 class Stat(NamedTuple):
@@ -20,6 +22,7 @@ class Stat(NamedTuple):
     threads: int
     # In clock ticks after boot.
     start_time: int
+    cpu_time: int
 
 
 def name(pid: int) -> str | None:
@@ -36,13 +39,34 @@ def stat(task: int | Path) -> Stat | None:
     # The name is in parentheses, and can hold any.
     head, _, tail = text.rpartition(") ")
     fields = tail.split()
-    numbers = (int(fields[at]) for at in (_PARENT, _TTY, _THREADS, _START_TIME))
+    numbers = [int(fields[at]) for at in (_PARENT, _TTY, _THREADS, _START_TIME)]
+    numbers.append(int(fields[_USER_TIME]) + int(fields[_SYSTEM_TIME]))
     return Stat(head.partition("(")[2], fields[_STATE], *numbers)
 
 
 def status(pid: int, key: str) -> str | None:
-    match = re.search(rf"\n{key}:\t(\w+)\n", attribute(PROC / f"{pid}/status") or "")
+    """Gives the first word of that line of the process's status."""
+    match = re.search(rf"\n{key}:\t(\w+)", attribute(PROC / f"{pid}/status") or "")
     return match[1] if match else None
+
+
+def program(pid: int) -> str | None:
+    return _target(PROC / f"{pid}/exe")
+
+
+def log_files(pid: int) -> list[str]:
+    """Gives the paths of the process's standard output and error, and of its open *.log files."""
+    targets = ((link.name, _target(link) or "") for link in matching(PROC, f"{pid}/fd/*"))
+    paths = (path for fd, path in targets if fd in ("1", "2") or path.endswith(".log"))
+    files = (path for path in paths if path.startswith("/") and not path.startswith("/dev/"))
+    return list(dict.fromkeys(files))[:_MOST_LOGS]
+
+
+def _target(link: Path) -> str | None:
+    try:
+        return os.readlink(link)
+    except OSError:
+        return None
 
 
 def is_running(pid: int, born: int) -> bool:

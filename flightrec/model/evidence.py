@@ -4,9 +4,19 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from . import Entry, Row
+from .servers import DisplayServer
 
 # The label under which `details` has the monitors' models. It is stored, so it cannot change.
 MONITORS = "Monitors"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Names a systemd unit that has failed."""
+
+    name: str
+    # Who said so. Root speaks for the system's units, and anyone else only for their own.
+    uid: int
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,9 @@ class Subject:
     unsafe_devices: list[str] = field(default_factory=list)
     # How many times longer than usual deadlines are, as the machine is busy.
     patience: int = 1
+    # None if they are not watched.
+    servers: list[DisplayServer] | None = None
+    unit: Unit | None = None
 
 
 class EngineUse(TypedDict):
@@ -55,6 +68,8 @@ class Evidence:
 
     # What a stalled commit waits for.
     waits_on: list[str] = field(default_factory=list)
+    # Rows for the first screen.
+    headlines: list[Row] = field(default_factory=list)
     # Rows that describe the system.
     details: list[Row] = field(default_factory=list)
     # Blocks of text, by title.
@@ -75,6 +90,7 @@ class Evidence:
 
     def extend(self, other: "Evidence") -> None:
         self.waits_on += other.waits_on
+        self.headlines += [row for row in other.headlines if row not in self.headlines]
         self.details += (row for row in other.details if row not in self.details)
         self.sections |= other.sections
         self.files |= other.files

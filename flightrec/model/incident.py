@@ -7,6 +7,7 @@ from enum import IntEnum, StrEnum
 
 from . import Json
 from .outcomes import State
+from .servers import Press
 
 UNKNOWN = "unknown"
 OUT_OF_MEMORY = "OOM"
@@ -179,6 +180,10 @@ class Manifest(Verdict):
     lead_signal_time: int | None = None
     # The boot's last sign of life, if it ended without a shutdown.
     alive_until: int | None = None
+    # The key that was pressed shortly before that end.
+    press: Press | None = None
+    # When a display server had last changed the picture, as the incident began.
+    last_frame: int | None = None
     kernel: str = UNKNOWN
     mesa: str | None = None
     # Who asked for it.

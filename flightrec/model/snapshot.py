@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from . import Entry
 from .evidence import Evidence
+from .servers import DisplayServer
 from .status import Status
 
 
@@ -105,5 +106,7 @@ class SnapshotInfo:
     activity: ActivityIndex | None = None
     # Where the kernel log's records begin and end, if they have no file of their own.
     log: tuple[int, int] = (0, 0)
+    # None if they were not watched.
+    servers: list[DisplayServer] | None = None
     # Only in a snapshot of the present. An incident keeps its evidence in files.
     evidence: Evidence | None = None

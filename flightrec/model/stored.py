@@ -11,6 +11,7 @@ field comes to be called. A TypedDict is stored under its own keys, which never 
 
 from collections.abc import Callable
 
+from .servers import DisplayServer, Press
 from . import Json
 from .evidence import Evidence
 from .incident import Crash, Manifest, Piece
@@ -25,11 +26,14 @@ INDEX_FORMATS = ("ebpf-1", "tracefs-1", "kmsg-1", "activity-1")
 KEYS: dict[type, str] = {
     Manifest: """
         time boot_id monotonic_time slept? latest_signal_time? lead_signal_time? alive_until~
+        press~ last_frame~
         kind signature signal driver device process pid process_role?
         process_exited=has_process_exited outcome outcome_state? seconds_to_outcome
         signal_count count? repeats~ glitch?=is_glitch uncertain?=is_uncertain crash~
         kernel mesa? uid stuck_job? pieces missing complete=is_complete capture~""",
     Crash: "process pid cause",
+    DisplayServer: "name pid uid state committed ended dumps_core program logs",
+    Press: "key time servers",
     Piece: """
         name role bytes~=size crc32~ inode~ snapshot~ type~=dump_type identity~ whole~=is_whole""",
     System: """
@@ -39,10 +43,10 @@ KEYS: dict[type, str] = {
     Identifiers: "hosts? domains? shares? devices? ssids? users? homes? serials? uuids?",
     Evidence: """
         verdict=waits_on details sections files mesa entries late_log missing clients?
-        overdue~=is_overdue shut_down~=has_shut_down""",
+        overdue~=is_overdue shut_down~=has_shut_down headlines~""",
     SnapshotInfo: """
         boot_id time wall_time status notes log_clock log_clock_is_exact rings log?
-        evidence~ activity~""",
+        evidence~ activity~ servers~""",
 }
 
 

@@ -1,14 +1,16 @@
 """Answers list, show, dump and export: in the daemon's child, or in the command if it is down."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from ..store import leading
 from ..collect import system
 from ..errors import FlightrecError
 from ..linux import clock
 from ..redact import Redact, Redactor, unredacted
-from ..store.incidents import RECENT, Incident, Store, most_important
+from ..store.incidents import RECENT, Incident, Store
 from ..text import aligned
 from ..units import counted, format_seconds
 from . import archive, structured, summary, text
@@ -17,6 +19,7 @@ from .query import Query
 from .redaction import redacted, redactor_for
 
 ROUTINE_LIMIT = 10_000
+SOON_AFTER_BOOT_SECONDS = 3600
 
 
 def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -> list[str]:
@@ -31,13 +34,17 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
     routine_limit = None if everything else ROUTINE_LIMIT
     if query.boot:
         present = Present.at_shutdown(store, _boot_id(query.boot, store), routine_limit)
-    incident = None if query.now else _choose(query, store, present)
+    is_dump = query.command == "dump" and not query.now
+    ending = _recent_ending(store, routine_limit) if is_dump and query.boot is None else None
+    incident = None if query.now else _choose(query, store, present, ending)
+    others = _candidates(query, store) if is_dump else []
     report = assemble(
         incident,
-        present,
+        list(filter(None, (ending, present))),
         earliest=query.earliest,
         routine_limit=routine_limit,
-        remarks=list(_remarks(query, store, incident, present)),
+        others=[other for other in reversed(others) if not incident or other.id != incident.id],
+        remarks=list(_remarks(query, store, incident, present, ending)),
     )
     redact: Redact = redactor_for(report) if query.redact else unredacted
     if incident and query.command == "export":
@@ -53,17 +60,35 @@ def _write(out: BinaryIO, chunks: Iterator[str]) -> None:
     out.writelines(map(str.encode, chunks))
 
 
-def _choose(query: Query, store: Store, present: Present | None) -> Incident | None:
+def _recent_ending(store: Store, routine_limit: int | None) -> Present | None:
+    """Gives the end of the last boot, if someone has just ended that by a key."""
+    if time.clock_gettime(time.CLOCK_BOOTTIME) < SOON_AFTER_BOOT_SECONDS:
+        for boot_id in _boots(store)[-2:-1]:
+            if store.boot_record(boot_id).has_press():
+                ending = Present.at_shutdown(store, boot_id, routine_limit)
+                return ending if ending and ending.press else None
+    return None
+
+
+def _candidates(query: Query, store: Store) -> list[Incident]:
+    if query.boot is None:
+        return store.recent()
+    boot_id = _boot_id(query.boot, store)
+    return [i for i in store.with_salvaged() if i.manifest.boot_id == boot_id]
+
+
+def _choose(
+    query: Query, store: Store, present: Present | None, ending: Present | None
+) -> Incident | None:
     if query.id is not None:
         return store.find(query.id)
-    if query.boot is None:
-        incident, when = store.that_matters(), f"the last {RECENT.days} days"
-    else:
-        boot_id = _boot_id(query.boot, store)
-        of_boot = [i for i in store.with_salvaged() if i.manifest.boot_id == boot_id]
-        incident, when = most_important(of_boot), f"boot {query.boot}"
+    incident = leading.that_matters(_candidates(query, store))
+    if ending and ending.press:
+        leads = incident and leading.leads_over(incident.manifest, ending.boot_id, ending.press)
+        return incident if leads else None
     if incident or present:
         return incident
+    when = f"the last {RECENT.days} days" if query.boot is None else f"boot {query.boot}"
     raise FlightrecError(
         f"there is no incident{' and no saved ring' if query.boot else ''} from {when}",
         "`flightrec list` shows all that are stored, and `flightrec dump` reports on the present.",
@@ -88,18 +113,21 @@ def _boot_id(offset: int, store: Store) -> str:
 
 
 def _remarks(
-    query: Query, store: Store, incident: Incident | None, present: Present | None
+    query: Query,
+    store: Store,
+    incident: Incident | None,
+    present: Present | None,
+    ending: Present | None,
 ) -> Iterator[str]:
     yield from store.damage()
     if query.command != "dump" or query.now:
         return
     record = store.boot_record(_boot_id(query.boot or 0, store))
     yield from record.damage(is_over=bool(query.boot))
-    if present and present.damage:
-        yield present.damage
+    yield from (part.damage for part in (ending, present) if part and part.damage)
     if not present and not query.boot:
         yield "the present is missing, because the daemon was not asked or is not up"
-    if not incident and not query.boot and _has_saved_ring(store):
+    if not incident and not ending and not query.boot and _has_saved_ring(store):
         yield "if the trouble came before the last reboot, run: flightrec dump --boot -1"
     if query.since:
         yield f"timelines show only the last {format_seconds(query.since)} (--since)"
@@ -124,6 +152,7 @@ def _listing(incidents: Iterable[Incident], query: Query) -> Iterator[str]:
         return
     rows = [["ID", "TIME", "KIND", "DRIVER", "DEVICE", "PROCESS", "PID", "SIGNATURE"]]
     for it in summaries:
-        cells = it["id"], it["time"][:19].replace("T", " "), it["kind"], it["driver"], it["device"]
+        kind = f"{it['kind']}+crash" if it["crash"] and it["kind"] != "crash" else it["kind"]
+        cells = it["id"], it["time"][:19].replace("T", " "), kind, it["driver"], it["device"]
         rows.append([str(c or "-") for c in (*cells, it["process"], it["pid"], it["signature"])])
     yield from (f"{line}\n" for line in aligned(rows))

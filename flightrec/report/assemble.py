@@ -1,14 +1,17 @@
 """Gathers what a report says, for the renderers to word."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ..model.servers import DisplayServer, Press
 from ..model import Entry, Row, codec
 from ..model.evidence import Evidence
 from ..model.system import System
 from ..store.clocks import Reading
 from ..store.incidents import Incident, Store
 from ..store.snapshots import Snapshot
-from . import activity, salvage
+from . import activity, complaints, salvage
+from .complaints import Complaint
 from .json_keys import View
 from .stored import LogFiles, Stored, load
 from .timeline import Part, Timeline
@@ -28,6 +31,21 @@ class Present:
     clock_error: int = 0
     # What is wrong with the file that it was read from.
     damage: str | None = None
+    # The key that was pressed shortly before the shutdown.
+    press: Press | None = None
+
+    @property
+    def boot_id(self) -> str:
+        return self.part.snapshot.info.boot_id
+
+    @property
+    def moment(self) -> str:
+        return "now" if self.is_live else "shutdown"
+
+    @property
+    def servers(self) -> list[DisplayServer] | None:
+        """Gives the display servers, from before the shutdown ended them if a key began that."""
+        return (self.press or self.part.snapshot.info).servers
 
     @classmethod
     def at_shutdown(cls, store: Store, boot_id: str, routine_limit: int | None) -> "Present | None":
@@ -49,6 +67,8 @@ class Present:
             part,
             start["system"] if start else None,
             is_live=False,
+            evidence=record.saved_desktop(),
+            press=record.press_before(snapshot.info.time),
             damage=damage and f"the boot's {record.shutdown.name}: {damage}",
             clock_error=store.corrected([reading])[reading] - reading.wall,
         )
@@ -58,7 +78,8 @@ class Present:
 class Boot:
     id: str
     has_incident: bool
-    has_present: bool
+    # The running system, or this boot's shutdown.
+    present: Present | None
     system: System | None
     timeline: Timeline
     details: list[Row]
@@ -66,74 +87,84 @@ class Boot:
     history: activity.History
     # Of the incident's moment and of the present, by their "of".
     views: dict[str, View]
+    # Errors that no rule knows, the nearest to the incident or to the end first.
+    complaints: list[Complaint]
 
 
 @dataclass(frozen=True)
 class Report:
     stored: Stored | None
-    present: Present | None
+    # The incident's first, and then the others oldest first.
     boots: list[Boot]
+    # The other recent incidents, the latest first.
+    others: list[Incident]
     remarks: list[str]
     is_complete: bool
 
 
 def assemble(
     incident: Incident | None,
-    present: Present | None,
+    presents: Sequence[Present] = (),
     *,
     earliest: int | None,
     routine_limit: int | None,
-    remarks: list[str],
+    others: Sequence[Incident] = (),
+    remarks: Sequence[str] = (),
 ) -> Report:
     stored = load(incident, routine_limit) if incident else None
-    stored_boot = incident.manifest.boot_id if incident else None
-    present_boot = present.part.snapshot.info.boot_id if present else None
-    boots = []
-    for boot_id in dict.fromkeys(filter(None, (stored_boot, present_boot))):
-        parts, landmarks, system, evidence = [], [], None, Evidence()
-        views = []
-        if stored and boot_id == stored_boot:
-            snapshots = [part.snapshot for part in stored.parts]
-            manifest = stored.incident.manifest
-            views.append(activity.of_incident(snapshots, manifest, stored.evidence.clients))
-            parts += stored.loose_log + stored.parts + stored.checkpoints
-            system = stored.system
-            evidence.extend(stored.evidence)
-            start = manifest.monotonic_time
-            landmarks.append(Entry(start, "incident", f">>> {stored.incident.id} begins <<<"))
-        if present and boot_id == present_boot:
-            # The daemon may have been stopped, and started again, before the incident.
-            if not parts or present.part.snapshot.info.time > parts[-1].snapshot.info.time:
-                parts.append(present.part)
-            system = system or present.system
-            name = "now" if present.is_live else "shutdown"
-            views.append(activity.of_present(present.part.snapshot, name, present.evidence.clients))
-            evidence.extend(
-                _beside_incident(present.evidence, evidence)
-                if boot_id == stored_boot
-                else present.evidence
-            )
-        since = _monotonic(
-            earliest,
-            incident if boot_id == stored_boot else None,
-            present if boot_id == present_boot else None,
-        )
-        timeline = Timeline(
-            parts, since, routine_limit, landmarks + evidence.entries, evidence.late_log
-        )
-        roles = boot_id == stored_boot, boot_id == present_boot
-        history = activity.History([part.snapshot for part in parts])
-        by_name = {view["of"]: view for view in views if view}
-        details, sections = evidence.details, evidence.sections
-        boots.append(Boot(boot_id, *roles, system, timeline, details, sections, history, by_name))
-    return Report(stored, present, boots, remarks, is_complete=routine_limit is None)
+    of_incident = {incident.manifest.boot_id: stored} if incident else {}
+    of_presents = {present.boot_id: present for present in presents}
+    boots = [
+        _boot(boot_id, of_incident.get(boot_id), of_presents.get(boot_id), earliest, routine_limit)
+        for boot_id in dict.fromkeys([*of_incident, *of_presents])
+    ]
+    return Report(stored, boots, list(others), list(remarks), is_complete=routine_limit is None)
 
 
-def _beside_incident(now: Evidence, then: Evidence) -> Evidence:
+def _boot(
+    boot_id: str,
+    stored: Stored | None,
+    present: Present | None,
+    earliest: int | None,
+    routine_limit: int | None,
+) -> Boot:
+    parts, landmarks, system, evidence, views, moment = [], [], None, Evidence(), [], None
+    if stored:
+        snapshots = [part.snapshot for part in stored.parts]
+        manifest = stored.incident.manifest
+        views.append(activity.of_incident(snapshots, manifest, stored.evidence.clients))
+        parts += stored.loose_log + stored.parts + stored.checkpoints
+        system, moment = stored.system, manifest.monotonic_time
+        evidence.extend(stored.evidence)
+        landmarks.append(Entry(moment, "incident", f">>> {stored.incident.id} begins <<<"))
+    if present:
+        snapshot = present.part.snapshot
+        # The daemon may have been stopped, and started again, before the incident.
+        if not parts or snapshot.info.time > parts[-1].snapshot.info.time:
+            parts.append(present.part)
+        system, moment = system or present.system, moment or snapshot.info.time
+        views.append(activity.of_present(snapshot, present.moment, present.evidence.clients))
+        evidence.extend(_beside_incident(present, evidence) if stored else present.evidence)
+    since = _monotonic(earliest, stored and stored.incident, present)
+    timeline = Timeline(parts, since, routine_limit, landmarks + evidence.entries, evidence.late_log)
+    return Boot(
+        boot_id,
+        bool(stored),
+        present,
+        system,
+        timeline,
+        evidence.details,
+        evidence.sections,
+        activity.History([part.snapshot for part in parts]),
+        {view["of"]: view for view in views if view},
+        complaints.among(timeline.warnings(), moment or 0),
+    )
+
+
+def _beside_incident(present: Present, then: Evidence) -> Evidence:
     """Keeps only the evidence that has changed since the incident."""
-    changed = {
-        f"{t}, now": text for t, text in now.sections.items() if then.sections.get(t) != text
-    }
+    now, when = present.evidence, "now" if present.is_live else "as last saved"
+    changed = {f"{t}, {when}": s for t, s in now.sections.items() if then.sections.get(t) != s}
     return Evidence(
         details=[] if then.details else now.details, sections=changed, entries=now.entries
     )

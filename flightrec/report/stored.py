@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..model.servers import DisplayServer
 from ..inspect.dumps.summary import Summary
 from ..linux.kernel_log import LEVELS
 from ..model import codec
@@ -57,6 +58,12 @@ class Stored:
         """Gives the first snapshot that has the recorder's status."""
         infos = (part.snapshot.info for part in self.parts + self.checkpoints[-1:])
         return next((info for info in infos if info.status), None)
+
+    @property
+    def servers(self) -> list[DisplayServer] | None:
+        """Gives the display servers as the incident found them."""
+        press, info = self.incident.manifest.press, self.info
+        return press.servers if press and not self.parts else info and info.servers
 
 
 def load(incident: Incident, routine_limit: int | None) -> Stored:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
+from ..model.servers import DisplayServer, Press
 from ..model import Entry, Json, codec
 from ..model.incident import ProcessRole
 from ..model.system import Identifiers
 from ..redact import Redact, redacted_batches
 from ..units import SECOND
-from .assemble import NOTICE, Report
+from .assemble import NOTICE, Boot, Report
 from .json_keys import TimelineEntry
 from .redaction import redacted
 from .stored import Stored
@@ -22,11 +23,13 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         # Thousands of jobs have the same few names.
         return f'{json.dumps(redacted(fields, cache(redact)))[:-1]}, "{last_key}": ['
 
-    live = report.present if report.present and report.present.is_live else None
+    present = report.boots[-1].present
+    live = present if present and present.is_live else None
     head = {
         "notice": NOTICE,
         "incident": _incident(report.stored) if report.stored else None,
         "status": live.part.snapshot.info.status if live else None,
+        "others": [other.listing() for other in report.others],
         "notes": report.remarks,
     }
     yield unclosed(head, "boots")
@@ -34,7 +37,13 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         # What only redaction needs is left out by having its default.
         system = boot.system and replace(boot.system, host_name="", identifiers=Identifiers())
         about = {
-            "current": bool(live) and boot.has_present,
+            "current": bool(live) and boot.present is live,
+            "ended_by": press.key if (press := _press(boot, report.stored)) else None,
+            "servers": _servers(boot.present and boot.present.servers),
+            "gpu_errors": [
+                {"time": c.line.time / SECOND, "text": c.line.text, "count": c.count}
+                for c in boot.complaints
+            ],
             "system": codec.to_json(system) if system else {},
             "details": [{"label": label, "text": text} for label, text in boot.details],
             "sections": [{"title": title, "text": text} for title, text in boot.sections.items()],
@@ -71,6 +80,8 @@ def _incident(stored: Stored) -> Json:
         "mesa": stored.evidence.mesa,
         "repeats": manifest.repeats,
         "waits_on": stored.evidence.waits_on,
+        "servers": _servers(stored.servers),
+        "findings": [{"label": label, "text": text} for label, text in stored.evidence.headlines],
         "unclean_end": manifest.alive_until is not None,
         "seconds_after_boot": manifest.monotonic_time / SECOND,
         "status": stored.info and stored.info.status,
@@ -86,6 +97,25 @@ def _incident(stored: Stored) -> Json:
             for dump in stored.dump_files
         ],
     }
+
+
+def _press(boot: Boot, stored: Stored | None) -> Press | None:
+    of_incident = stored.incident.manifest.press if stored and boot.has_incident else None
+    return (boot.present and boot.present.press) or of_incident
+
+
+def _servers(servers: list[DisplayServer] | None) -> list[Json] | None:
+    if servers is None:
+        return None
+    return [
+        {
+            "process": server.name,
+            "pid": server.pid,
+            "state": server.state,
+            "last_frame": server.committed and server.committed / SECOND,
+        }
+        for server in servers
+    ]
 
 
 def _entry(entry: Entry) -> TimelineEntry:

@@ -4,6 +4,7 @@ import json
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from ..model.incident import ProcessRole
 from ..model import Row
 from ..redact import Redact
 from ..store import recurrence
@@ -44,6 +45,8 @@ def _shown(it: Occurrence) -> dict[str, str | None]:
 
 def _title(stored: Stored) -> str:
     manifest = stored.incident.manifest
+    if manifest.process_role in (ProcessRole.SERVER, ProcessRole.UNIT):
+        return verdict.title(stored)
     failure = manifest.signature.split("/")[2:]
     process = manifest.process and f"in {manifest.process}"
     details = " ".join(filter(None, (*(f.replace("-", " ") for f in failure), process)))

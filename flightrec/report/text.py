@@ -25,14 +25,14 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     def table(rows: Iterable[Row]) -> str:
         return labelled((redact(label), redact(value)) for label, value in rows)
 
-    title = verdict.title(report.stored) if report.stored else "no recent incident"
-    if not report.stored and report.present and not report.present.is_live:
-        title = "an earlier boot, in which no incident was noticed"
-    yield f"flightrec report: {printable(redact(title))}\n{NOTICE}\n"
+    yield f"flightrec report: {printable(redact(_title(report)))}\n{NOTICE}\n"
     if report.stored:
         yield "\n" + table(verdict.incident_rows(report.stored, report.boots[0]))
-    if report.present:
-        yield "\n" + table(verdict.present_rows(report.present, report.boots[-1], report.stored))
+    if report.others:
+        yield "\n" + table(verdict.other_rows(report))
+    for boot in report.boots:
+        if boot.present:
+            yield "\n" + table(verdict.present_rows(boot.present, boot, report.stored))
     if report.remarks:
         yield "\n" + table(("Note", remark) for remark in report.remarks)
     if contents := table(_contents(report)):
@@ -59,6 +59,17 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     yield "\n== End of report ==\n"
 
 
+def _title(report: Report) -> str:
+    if report.stored:
+        return verdict.title(report.stored)
+    present = report.boots[0].present
+    if not present or present.is_live:
+        return "no recent incident"
+    if present.press:
+        return f"an earlier boot, ended by {present.press.key.text} with no failure noticed"
+    return "an earlier boot, in which no incident was noticed"
+
+
 def _contents(report: Report) -> Iterator[Row]:
     """Says where to find things, as a timeline of many thousand lines hides what follows it."""
     if report.stored:
@@ -78,7 +89,9 @@ def _left_out(counts: Counter[str]) -> str:
 
 
 def _which(boot: Boot) -> str:
-    return " of the incident's boot" if boot.has_incident else " of this boot"
+    if boot.has_incident:
+        return " of the incident's boot"
+    return " of this boot" if boot.present and boot.present.is_live else " of the boot before this"
 
 
 def _lines(entries: list[Entry]) -> str:

@@ -18,6 +18,9 @@ from ..model.snapshot import RingIndex
 from ..store.snapshots import Snapshot
 from ..units import counted
 
+# How the records of those levels begin.
+_WARNINGS = tuple(b"%d," % level for level in range(LEVELS.index("warn") + 1))
+
 
 @dataclass(frozen=True)
 class Part:
@@ -70,6 +73,26 @@ class Timeline:
         )
         since = self.since
         return (entry for entry in merged if entry.time >= since)
+
+    def warnings(self) -> Iterator[Entry]:
+        """Yields the kernel's own lines that are warnings or worse, and parses no others."""
+        sequence = stamp = -1
+        samples: list[tuple[int, int]] = []
+        for part in self.parts:
+            samples = part.snapshot.info.log_clock
+            for line in kernel_log.parse(r for r in part.log if r.startswith(_WARNINGS)):
+                if line.sequence > sequence:
+                    sequence, stamp = line.sequence, line.stamp
+                    yield from self._since(line.stamp, samples, line.level, line.text)
+        for late_stamp, level, text in self.late_log:
+            if late_stamp > stamp and level < len(_WARNINGS):
+                yield from self._since(late_stamp, samples, level, text)
+
+    def _since(
+        self, stamp: int, samples: list[tuple[int, int]], level: int, text: str
+    ) -> Iterator[Entry]:
+        if (time := clock.to_monotonic(stamp, samples)) >= self.since:
+            yield Entry(time, "kernel", text, None, LEVELS[level])
 
     def _ring_gaps(self) -> Iterator[Entry]:
         for recording in self._recordings:

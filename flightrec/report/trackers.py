@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .. import drivers
 from ..drivers.common.driver import freedesktop
-from ..model.incident import Kind, Verdict
+from ..model.incident import Kind, ProcessRole, Verdict
 from ..model.system import System
 
 
@@ -19,6 +19,8 @@ def for_incident(verdict: Verdict, system: System | None) -> Iterator[Tracker]:
     of_gpus = (drivers.usual_name(gpu.driver) for gpu in (system.gpus if system else ()))
     names = [verdict.driver] if verdict.driver else dict.fromkeys(filter(None, of_gpus))
     suspects = list(map(drivers.named, names))
+    if verdict.process_role == ProcessRole.SERVER:
+        yield Tracker("the display server's own tracker", "it is what failed")
     if not verdict.driver:
         was_asked = verdict.kind == Kind.REQUESTED
         when = "or the compositor's, if it crashed" if was_asked else "no driver is implicated"

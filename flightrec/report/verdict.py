@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from ..detect.titles import DOUBT, title_of
+from ..store import leading
+from . import desktop
+from ..detect.titles import DOUBT, crash_text, title_of
 from ..linux import clock
 from ..model import Row
 from ..model.incident import COMMIT_STALLED, Kind, Manifest, ProcessRole
@@ -15,9 +17,11 @@ from ..store.incidents import Incident
 from ..text import process_text
 from ..units import SECOND, counted, format_seconds, format_size
 from .activity_text import stuck_job_text
-from .assemble import Boot, Present
+from .assemble import Boot, Present, Report
 from .status import gpu_text, loss_rows, problem_rows, setting_rows
 from .stored import Stored
+
+MOST_OTHERS = 5
 
 _DUMP_STATES = {True: "whole", False: "partial", None: "perhaps partial"}
 
@@ -25,12 +29,17 @@ _DUMP_STATES = {True: "whole", False: "partial", None: "perhaps partial"}
 def title(stored: Stored) -> str:
     manifest = stored.incident.manifest
     device, driver = manifest.device, manifest.driver
-    what = title_of(manifest)
+    what, also = title_of(manifest), _with_crash(manifest)
     if not device:
-        return f"{what} ({driver})" if driver else what
+        return (f"{what} ({driver})" if driver else what) + also
     gpus = stored.system.gpus if stored.system else []
     gpu = next((gpu for gpu in gpus if gpu.device == device), Gpu(device, driver))
-    return f"{what} on {gpu_text(device, driver, gpu.card, gpu.pci_id)}"
+    return f"{what} on {gpu_text(device, driver, gpu.card, gpu.pci_id)}{also}"
+
+
+def _with_crash(manifest: Manifest) -> str:
+    crash = manifest.crash
+    return f", with a {crash_text(crash)}" if crash and manifest.kind != Kind.CRASH else ""
 
 
 def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
@@ -40,10 +49,13 @@ def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
     if _is_misdated(incident):
         yield "When", "that date is by a wall clock that disagrees with today's; the age is not"
     yield from event_rows(stored, boot)
+    yield from desktop.complaint_rows(boot.complaints)
     if stored.info:
         yield from _trust_rows(stored.info, boot, with_history=bool(stored.parts))
     if stored.checkpoints:
         last = stored.checkpoints[-1].snapshot.info.time / SECOND
+        if manifest.press:
+            yield "History", f"the whole ring was saved when {manifest.press.key.text} was pressed"
         yield "History", f"checkpoints have only the rare messages, until {last:.0f} s after boot"
     elif manifest.kind == Kind.UNCLEAN:
         yield "Missing", "debug messages: the boot ended before the first checkpoint"
@@ -65,8 +77,13 @@ def event_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
         yield from _finding_rows(stored)
     elif manifest.kind != Kind.UNCLEAN:
         yield from _failure_rows(stored, boot)
+    if stored.info:
+        yield from desktop.server_rows(stored.servers, stored.info.time)
+    yield from stored.evidence.headlines
     if manifest.alive_until is not None:
         yield "Ending", _ending(manifest, manifest.alive_until)
+        if manifest.press:
+            yield "Ending", desktop.press_text(manifest.press, manifest.alive_until, "that")
 
 
 def _finding_rows(stored: Stored) -> Iterator[Row]:
@@ -99,8 +116,10 @@ def _failure_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
     yield from _finding_rows(stored)
     yield "Process", _process(manifest)
     yield from _stuck_job_rows(boot, "incident")
-    if manifest.kind != Kind.REQUESTED:
+    if manifest.kind not in (Kind.REQUESTED, Kind.CRASH):
         yield "Outcome", _outcome(manifest)
+    if (crash := manifest.crash) and manifest.kind != Kind.CRASH:
+        yield "Crash", f"the display server died too: {crash_text(crash)}, pid {crash.pid}"
 
 
 def _stuck_job_rows(boot: Boot, moment: str) -> Iterator[Row]:
@@ -116,12 +135,30 @@ def _ending(manifest: Manifest, alive_until: int) -> str:
     return f"{text}; its last sign of life came {later} after this began"
 
 
+def other_rows(report: Report) -> Iterator[Row]:
+    """Gives a line to each of the other recent incidents, or to the few that matter most."""
+    lead = report.stored and report.stored.incident.manifest
+    shown = sorted(report.others, key=lambda other: not leading.is_real_failure(other.manifest))
+    for other in (other for other in report.others if other in shown[:MOST_OTHERS]):
+        manifest = other.manifest
+        label = "Led to" if lead and leading.led_to(lead, manifest) else "Also"
+        what = title_of(manifest) + _with_crash(manifest)
+        yield label, f"{other.id}, {_age(other)} ago: {what}, {manifest.signature}"
+
+
 def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
     info = present.part.snapshot.info
     if info.status:
         now = datetime.fromtimestamp(info.wall_time / SECOND).astimezone()
         yield "Now" if present.is_live else "Shutdown", _when(now, info.time)
-        yield from _stuck_job_rows(boot, "now" if present.is_live else "shutdown")
+        if press := present.press:
+            yield "Shutdown", desktop.press_text(press, info.time, "it")
+            yield from desktop.server_rows(press.servers, press.time, "when it was pressed, ")
+        else:
+            yield from desktop.server_rows(info.servers, info.time)
+        yield from _stuck_job_rows(boot, present.moment)
+        if not boot.has_incident:
+            yield from desktop.complaint_rows(boot.complaints)
         if boot.has_incident:
             # The incident's rows have said the rest.
             yield from problem_rows(info.status)
@@ -157,12 +194,18 @@ def _process(manifest: Manifest) -> str:
         how = "made the commit, and may be waiting for another's work"
     elif manifest.process_role == ProcessRole.INFERRED:
         how = "inferred from the stuck job, as the kernel named no process"
+    elif manifest.process_role == ProcessRole.SERVER:
+        how = "the display server"
+    elif manifest.process_role == ProcessRole.UNIT:
+        how = "the unit that failed"
     return f"{name} ({how}{'; has exited' if manifest.has_process_exited else ''})"
 
 
 def _outcome(manifest: Manifest) -> str:
     if not manifest.outcome and manifest.failure == COMMIT_STALLED:
         return "the commit had not completed when this was saved"
+    if not manifest.outcome and manifest.process_role == ProcessRole.SERVER:
+        return "the screen was still frozen when this was saved"
     if not manifest.outcome:
         return "unknown: the kernel reported none"
     if manifest.seconds_to_outcome is None:

@@ -7,6 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NotRequired, TypedDict
 
+from ..model.evidence import Evidence
+from ..model.servers import Press
+from ..model.snapshot import SnapshotInfo
+from .leading import SOON_NS
 from ..durable import copy_into, sync_directory, writing
 from ..linux import gpus
 from ..linux.kernel_log import head_of, is_whole_line
@@ -38,6 +42,9 @@ class BootRecord:
         self.directory = directory
         self.shutdown = directory / "shutdown"
         self.boot_log = directory / "kernel-log"
+        # What a live report has of the compositor and the monitors, as Evidence.
+        self.desktop = directory / "desktop.json"
+        self._press = directory / "press.json"
         self._start = directory / "start.json"
         self._running = directory / "running"
 
@@ -77,6 +84,37 @@ class BootRecord:
             yield Reading(self.id, start["time"], start["wall_time"], start.get("slept"))
         with suppress(OSError, ValueError):
             yield Snapshot.open(self.shutdown).reading
+
+    def save_desktop(self, evidence: Evidence) -> None:
+        codec.write(self.desktop, evidence)
+
+    def saved_desktop(self) -> Evidence:
+        try:
+            return codec.read(Evidence, self.desktop)
+        except FileNotFoundError:
+            return Evidence()
+        except (OSError, ValueError) as error:
+            return Evidence(missing=[_named(self.desktop, error)])
+
+    def save_press(self, press: Press) -> None:
+        codec.write(self._press, press)
+
+    def press_before(self, end: int) -> Press | None:
+        """Gives the press of a key that the boot's end followed, if there was one."""
+        with suppress(OSError, ValueError):
+            press = codec.read(Press, self._press)
+            return press if end - press.time < SOON_NS else None
+        return None
+
+    def has_press(self) -> bool:
+        return self._press.exists()
+
+    def last_checkpoint(self) -> SnapshotInfo | None:
+        """Gives the latest that opens."""
+        for checkpoint in reversed(self.checkpoints()):
+            with suppress(OSError, ValueError):
+                return Snapshot.open(checkpoint).info
+        return None
 
     def has_evidence(self) -> bool:
         return bool(self.checkpoints()) or self.shutdown.exists() or self.boot_log.exists()
@@ -148,7 +186,8 @@ class BootRecord:
 
     def drop_evidence(self) -> None:
         """Keeps only start.json, which is small and helps to date the other boots."""
-        for path in (self._running, self.shutdown, self.boot_log, *self.checkpoints()):
+        others = self._running, self._press, self.desktop, self.shutdown, self.boot_log
+        for path in (*others, *self.checkpoints()):
             path.unlink(missing_ok=True)
 
     def remove(self) -> None:

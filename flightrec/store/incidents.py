@@ -19,7 +19,7 @@ from ..errors import FlightrecError, explaining
 from ..model import codec
 from ..model.incident import Kind, Manifest, Piece
 from ..units import SECOND
-from . import clocks, manifests
+from . import clocks, leading, manifests
 from .boots import KEPT_BOOTS, BootRecord
 from .clocks import Reading
 from .pieces import MANIFEST, with_checksum
@@ -29,6 +29,12 @@ RECENT = timedelta(days=7)
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}(-[0-9]+)?")
 _BOOT_ID = re.compile(r"[\w -]{1,64}", re.ASCII)
 _MOST_BOOTS = 100
+
+
+class CrashKeys(TypedDict):
+    process: str
+    pid: int | None
+    cause: str
 
 
 class Listing(TypedDict):
@@ -43,6 +49,7 @@ class Listing(TypedDict):
     pid: int | None
     signature: str
     glitch: bool
+    crash: CrashKeys | None
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class Incident:
         manifests.write(self.directory, self.manifest)
 
     def listing(self) -> Listing:
-        manifest = self.manifest
+        manifest, crash = self.manifest, self.manifest.crash
         return Listing(
             id=self.id,
             time=manifest.time.isoformat(),
@@ -86,6 +93,7 @@ class Incident:
             pid=manifest.pid,
             signature=manifest.signature,
             glitch=manifest.is_glitch,
+            crash=crash and CrashKeys(process=crash.process, pid=crash.pid, cause=crash.cause),
         )
 
     def path(self, piece: Piece) -> Path:
@@ -93,14 +101,6 @@ class Incident:
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.directory.iterdir())
-
-
-def most_important(incidents: list[Incident]) -> Incident | None:
-    """Picks the most serious incident, and the latest among equals."""
-    latest_first = reversed(incidents)
-    return min(
-        latest_first, key=lambda i: (i.manifest.kind.rank, i.manifest.is_glitch), default=None
-    )
 
 
 class Store:
@@ -242,7 +242,10 @@ class Store:
         return clocks.corrected([*readings, *of_boots], self.boots(), Reading.now())
 
     def that_matters(self) -> Incident | None:
-        return most_important([i for i in self.with_salvaged() if i.age <= RECENT])
+        return leading.that_matters(self.recent())
+
+    def recent(self) -> list[Incident]:
+        return [incident for incident in self.with_salvaged() if incident.age <= RECENT]
 
     def find(self, incident_id: str) -> Incident:
         """Opens an incident for a report: with its age, and whatever state its manifest is in."""

@@ -5,44 +5,67 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
+from ..detect.grouping import QUIET_NS
+from ..detect.whole_logs import failures_in
+from ..linux import clock
+from ..linux.kernel_log import DEBUG
 from ..durable import sync_directory
 from ..model import codec
 from ..model.evidence import Evidence
-from ..model.incident import UNKNOWN, Kind, Manifest, Piece, Role
-from ..model.outcomes import State
+from ..model.incident import UNKNOWN, Kind, Manifest, Piece, Role, Verdict
+from ..model.servers import last_frame
+from ..model.snapshot import SnapshotInfo
 from ..units import SECOND
 from .boots import BootRecord
 from .clocks import Reading
-from .incidents import Incident, Store, most_important
+from .incidents import Incident, Store
 from .pieces import SYSTEM, with_checksum
-from .snapshots import Snapshot
+from . import leading
 
-# How long before the last sign of life an incident still explains the end. People can leave
-# a frozen screen for hours, while the rest of the machine goes on logging.
-_RECOVERED_NS, _UNRECOVERED_NS = 600 * SECOND, 86400 * SECOND
+_NO_SIGN = Verdict(
+    kind=Kind.UNCLEAN,
+    signature=Kind.UNCLEAN,
+    signal="none: flightrec saw no sign of a GPU failure before the end",
+    signal_count=1,
+)
 
 
 def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence) -> Incident:
     """Stores a boot's end, with `remains` as that file. It can be repeated after a power cut."""
     start, checkpoints, of_boot = record.start(), record.checkpoints(), store.of_boot(record.id)
+    latest = record.last_checkpoint()
     # The wall clock moves against the monotonic one, so the latest pair of them counts.
-    times = _latest_reading(record, of_boot)
-    alive_until = max([times.monotonic, *(entry.time for entry in remains.entries)])
-    incident = most_important([i for i in of_boot if _explains(i.manifest, alive_until)])
-    if not incident:
-        wall_time = times.wall + alive_until - times.monotonic
-        manifest = Manifest(
-            kind=Kind.UNCLEAN,
-            signature=Kind.UNCLEAN,
-            signal="none: flightrec saw no sign of a GPU failure before the end",
-            signal_count=1,
+    times = _latest_reading(record, latest, of_boot)
+    samples, frame = (latest.log_clock, last_frame(latest.servers)) if latest else ([], None)
+    lines = [
+        (clock.to_monotonic(stamp, samples), text)
+        for stamp, level, text in remains.late_log
+        if level != DEBUG
+    ]
+    alive_until = max(time for time, *_ in (*remains.entries, *lines, (times.monotonic,)))
+
+    def manifest_of(verdict: Verdict, began: int, ended: int) -> Manifest:
+        wall_time = times.wall + began - times.monotonic
+        return Manifest(
+            **vars(verdict),
             time=datetime.fromtimestamp(wall_time / SECOND).astimezone(),
-            monotonic_time=alive_until,
+            monotonic_time=began,
+            latest_signal_time=ended,
             boot_id=record.id,
             kernel=start["system"].kernel.partition(" ")[0] if start else UNKNOWN,
+            last_frame=frame,
             is_complete=False,
         )
-        incident = store.open(store.create(manifest).name)
+
+    # The kernel can die before the daemon has read of it.
+    for group in failures_in(lines)[-1:]:
+        unseen = manifest_of(group.verdict, group.start, group.latest)
+        is_known = any(_covers(incident.manifest, unseen) for incident in of_boot)
+        if not is_known and leading.explains_end(unseen, alive_until, frame):
+            of_boot.append(store.open(store.create(unseen).name))
+    explaining = [i for i in of_boot if leading.explains_end(i.manifest, alive_until, frame)]
+    if not (incident := leading.that_matters(explaining)):
+        incident = store.open(store.create(manifest_of(_NO_SIGN, alive_until, alive_until)).name)
 
     directory, manifest = incident.directory, incident.manifest
     pieces = {piece.name: piece for piece in manifest.pieces}
@@ -61,13 +84,19 @@ def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence)
     if start and SYSTEM not in pieces:
         codec.write(directory / SYSTEM, start["system"])
         add(SYSTEM, Role.SYSTEM)
+    if not manifest.capture:
+        # An incident that was captured has its own, from a better moment.
+        desktop = record.saved_desktop()
+        desktop.extend(remains)
+        remains = desktop
     codec.write(
         directory / file, replace(remains, missing=[*remains.missing, *record.start_damage()])
     )
     add(file, Role.EVIDENCE)
     manifest.pieces = list(pieces.values())
     manifest.alive_until = max(alive_until, manifest.latest_signal_time)
-    manifest.is_complete |= manifest.kind == Kind.UNCLEAN
+    manifest.press = record.press_before(manifest.alive_until)
+    manifest.is_complete |= not manifest.capture
     incident.save()
     record.end()
     record.drop_checkpoints()
@@ -77,19 +106,19 @@ def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence)
     return incident
 
 
-def _latest_reading(record: BootRecord, incidents: list[Incident]) -> Reading:
-    """Reads the clocks from the latest checkpoint that opens, or else from what is left."""
-    for checkpoint in reversed(record.checkpoints()):
-        with suppress(OSError, ValueError):
-            return Snapshot.open(checkpoint).reading
+def _latest_reading(
+    record: BootRecord, checkpoint: SnapshotInfo | None, incidents: list[Incident]
+) -> Reading:
+    """Reads the clocks from the latest checkpoint, or else from what is left."""
+    if checkpoint:
+        return Reading(record.id, checkpoint.time, checkpoint.wall_time)
     if start := record.start():
         return Reading(record.id, start["time"], start["wall_time"])
     readings = [*record.readings(), *(incident.reading for incident in incidents)]
     return max(readings, key=lambda r: r.monotonic, default=Reading(record.id, 0, record.began()))
 
 
-def _explains(manifest: Manifest, alive_until: int) -> bool:
-    may_have_lasted = manifest.kind in (Kind.HANG, Kind.DISPLAY)
-    is_over = not may_have_lasted or manifest.outcome_state == State.RECOVERED
-    within = _RECOVERED_NS if is_over else _UNRECOVERED_NS
-    return not manifest.is_glitch and alive_until - manifest.latest_signal_time < within
+def _covers(stored: Manifest, found: Manifest) -> bool:
+    first, last = stored.monotonic_time - QUIET_NS, stored.latest_signal_time + QUIET_NS
+    is_at_once = found.latest_signal_time > first and found.monotonic_time < last
+    return is_at_once and not stored.is_glitch and stored.kind.rank <= found.kind.rank

@@ -18,6 +18,7 @@ _HEADLINES = {
     Kind.HANG: "The GPU hung",
     Kind.FAULT: "A program caused a GPU fault",
     Kind.DISPLAY: "The display failed",
+    Kind.CRASH: "The display server crashed",
     Kind.REQUESTED: "A graphics report was saved",
     Kind.UNCLEAN: "The computer stopped without shutting down",
 }

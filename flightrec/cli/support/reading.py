@@ -20,7 +20,7 @@ _FLAGS: dict[str, Json] = {
     "id": {
         "nargs": "?",
         "metavar": "ID",
-        "help": "default: the most severe incident of the last seven days",
+        "help": "default: the latest real failure of the last seven days, or its cause",
     },
     "--json": {"action": "store_true", "help": "print JSON"},
     "--all": {"action": "store_true", "help": "show all routine messages, not the last 10,000"},

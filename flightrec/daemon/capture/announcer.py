@@ -35,6 +35,7 @@ class Announcer:
     def announce(self, incident: Incident) -> None:
         manifest, directory = incident.manifest, incident.directory
         details = {key: value for key, value in incident.listing().items() if key != "glitch"}
+        details["crash"] = manifest.crash and manifest.crash.failure
         details |= {"outcome": manifest.outcome, "kernel": manifest.kernel, "mesa": manifest.mesa}
         details["command"] = f"flightrec show {incident.id}"
         fields = {f"FLIGHTREC_{k.upper()}": printable(str(v or "")) for k, v in details.items()}

@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 class Checkpoints:
     def __init__(self, recorder: Recorder, storage: Storage, *, checkpoints: bool) -> None:
-        self._recorder, self._storage, self._checkpoints = recorder, storage, checkpoints
+        self._recorder, self._storage, self.is_on = recorder, storage, checkpoints
         self._record = storage.store.boot_record(recorder.boot_id)
         self._has_begun = False
         self._latest: SnapshotInfo | None = None
@@ -54,7 +54,7 @@ class Checkpoints:
     async def begin(self) -> None:
         def begin() -> None:
             self._storage.store.prepare(self._recorder.boot_id)
-            self._record.begin(system.describe(), expects_end=self._checkpoints)
+            self._record.begin(system.describe(), expects_end=self.is_on)
 
         try:
             await in_thread(begin)
@@ -77,7 +77,7 @@ class Checkpoints:
 
     def is_due(self) -> bool:
         return (
-            self._checkpoints
+            self.is_on
             and trio.current_time() >= self._next_at
             and not self._writing.locked()
             and self._recorder.progress() != self._saved_progress
@@ -87,7 +87,7 @@ class Checkpoints:
     async def checkpoint(self) -> FlightrecError | None:
         """Returns what kept it from being written."""
         async with self._writing:
-            if not self._checkpoints or self._recorder.progress() == self._saved_progress:
+            if not self.is_on or self._recorder.progress() == self._saved_progress:
                 return None
             if self._budget() <= 0:
                 return FlightrecError("checkpoints have used up their budget", "Try again later.")
@@ -105,20 +105,32 @@ class Checkpoints:
             self._storage.works(refusals)
             return None
 
-    async def _write_checkpoint(self) -> None:
+    async def save_whole_ring(self) -> None:
+        """Begins a new chain with the routine messages too. The budget does not hold this up."""
+        async with self._writing:
+            self._chain = 0
+            try:
+                if self.is_on:
+                    await self._write_checkpoint(rare_only=False)
+            except OSError as error:
+                self._storage.failed(error)
+
+    async def _write_checkpoint(self, *, rare_only: bool = True) -> None:
         is_whole = self._chain % _MOST_IN_A_CHAIN == 0
         if is_whole:
             self._latest = None
             self._reopen_log()
         progress = self._recorder.progress()
         lines = await in_thread(self._read_log, _MOST_LOG_LINES, is_whole)
-        file, self._latest = await self._recorder.snapshot(self._latest, log=lines, rare_only=True)
+        file, self._latest = await self._recorder.snapshot(
+            self._latest, log=lines, rare_only=rare_only
+        )
         with file:
             time_taken = self._latest.time
             size = await in_thread(
                 lambda: self._record.add_checkpoint(time_taken, file, is_whole=is_whole)
             )
-        self._spend(size + _OVERHEAD_BYTES)
+        self._spend(size + _OVERHEAD_BYTES if rare_only else 0)
         self._chain += 1
         self._saved_progress = progress
 

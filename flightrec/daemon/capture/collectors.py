@@ -46,6 +46,8 @@ class Collectors:
         self._asking_drivers = trio.Lock()
 
     async def run(self, collector: Collector, subject: Subject) -> Evidence:
+        if not collector.applies(subject):
+            return Evidence()
         if not collector.asks_drivers:
             return await self._run(collector, subject)
         # One at a time, so that each knows what the last left stuck.

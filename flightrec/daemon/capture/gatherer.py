@@ -1,7 +1,7 @@
 """Saves an incident's evidence beyond the ring, and asks again for what was too slow to come."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ import trio
 from trio.to_thread import run_sync as in_thread
 
 from ...collect import system
-from ...collect.table import COLLECTORS, Collector, Files, When
+from ...collect.table import COLLECTORS, USUAL_PAUSES, Collector, Files, When
 from ...model import codec
 from ...model.evidence import Evidence
 from ...model.incident import Piece, Role
@@ -19,9 +19,11 @@ from .collectors import slowdown
 from .context import Context
 from .folder import Folder
 
-# Each later try also has longer deadlines.
-RETRY_AFTER_SECONDS = (5, 20, 60)
 SYSTEM_SECONDS = 5
+
+
+def pauses_of(file: str) -> Sequence[float]:
+    return next((c.pauses for c in COLLECTORS if c.file == file), USUAL_PAUSES)
 
 
 class Gatherer:
@@ -52,17 +54,21 @@ class Gatherer:
     async def save(self, when: When) -> None:
         """Runs the collectors of that step that are due."""
         async with self._turns[when]:
-            pid = self._verdict.pid
+            pid, failures = self._verdict.pid, self._progress.server_failures
             for collector in [c for c in COLLECTORS if c.when == when and self._is_due(c)]:
                 await self._save(collector.file)
             if when == When.PROCESS_NAMED and pid:
                 self._progress.examined_pid = pid
+            elif when == When.SERVER:
+                self._progress.examined_failures = failures
 
     def _is_due(self, collector: Collector) -> bool:
         progress, verdict = self._progress, self._verdict
         match collector.when:
             case When.PROCESS_NAMED:
                 return bool(verdict.pid) and verdict.pid != progress.examined_pid
+            case When.SERVER:
+                return progress.server_failures != progress.examined_failures
             case When.AT_ONCE:
                 return collector.file not in progress.gathered and not verdict.is_glitch
             case When.AFTER_RESET:
@@ -83,7 +89,8 @@ class Gatherer:
 
     async def _retry(self, file: str) -> None:
         gathered = self._progress.gathered
-        for patience, pause in enumerate(RETRY_AFTER_SECONDS, 2):
+        # Each later try also has longer deadlines.
+        for patience, pause in enumerate(pauses_of(file), 2):
             await trio.sleep(pause)
             async with self._turns[file]:
                 gathered[file] = gathered[file] or await self._tries[file](patience * slowdown())
@@ -107,7 +114,7 @@ class Gatherer:
         is_in_time, evidence.is_overdue = not evidence.is_overdue, False
         if evidence != Evidence() or file in self._folder.pieces:
             may_be_partial = isinstance(collector.function, Files) and patience > 1
-            if collector.when == When.EACH_AFTERMATH or may_be_partial:
+            if collector.when in (When.EACH_AFTERMATH, When.SERVER) or may_be_partial:
                 evidence = await in_thread(self._added_to_saved, file, evidence)
             is_the_processes = collector.when == When.PROCESS_NAMED
             progress.mesa = evidence.mesa if is_the_processes else progress.mesa or evidence.mesa

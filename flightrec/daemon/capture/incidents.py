@@ -12,7 +12,8 @@ from ...errors import FlightrecError
 from ...linux import crash_dumps
 from ...linux.crash_dumps import CrashDump
 from ...model import codec
-from ...model.incident import Kind
+from ...model.incident import Kind, ProcessRole
+from ...model.servers import last_frame
 from ...model.signals import Signal, Weight
 from ...store.incidents import Incident, Store
 from ..rate_limit import RateLimit
@@ -69,14 +70,23 @@ class Incidents:
         if signal.kind == Kind.REQUESTED and len(listening) >= MOST_OPEN_REQUESTS:
             raise FlightrecError("too many incidents are being stored", "Try again in a moment.")
         progress = Progress(Group.of(signal), self._boot_id, uid)
+        progress.take_servers(self.context.recorder.servers.current())
+        progress.last_frame = last_frame(progress.servers)
         capture = Capture(Folder(self.context, progress), self.context)
         self._start(capture)
         self._state.save()
         return capture
 
     def _add(self, capture: Capture, signal: Signal) -> None:
+        if signal.process_role in (ProcessRole.SERVER, ProcessRole.UNIT):
+            capture.progress.take_servers(self.context.recorder.servers.current())
         capture.add(signal)
         self._recoveries.note(capture.progress.key, capture.group)
+
+    def prolong(self, key: str, until: int) -> None:
+        """Keeps a capture open to more signals, because its failure is still under way."""
+        if (capture := self._open.get(key)) and capture.is_listening:
+            capture.group.latest = max(capture.group.latest, until)
 
     def conclude(self, key: str, ending: Signal) -> None:
         """Gives an outcome to the capture that it is known to belong to, however late it comes."""

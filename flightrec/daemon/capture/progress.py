@@ -3,15 +3,18 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from ...detect.grouping import Group
 from ...linux import clock
 from ...model import codec
-from ...model.evidence import Evidence, Subject
+from ...model.evidence import Evidence, Subject, Unit
+from ...model.servers import DisplayServer, ServerState
 from ...model.incident import Kind, Manifest, Piece, ProcessRole
 from ...units import SECOND
+
+_ON_SCREEN = (ProcessRole.COMMITTER, ProcessRole.SERVER)
 
 
 @dataclass
@@ -41,6 +44,11 @@ class Progress:
     # The pid whose Mesa was looked for, and the version that the incident is filed under.
     examined_pid: int | None = None
     mesa: str | None = None
+    # The display servers, and which of them had failed when they were last examined.
+    servers: list[DisplayServer] | None = None
+    examined_failures: list[tuple[int, bool]] | None = None
+    last_frame: int | None = None
+    unit: Unit | None = None
     # The stuck job's key, and whether a snapshot has seen that its owner is gone.
     stuck_job: tuple[int, int] | None = None
     has_stuck_owner_exited: bool = False
@@ -52,11 +60,26 @@ class Progress:
             return codec.decode(cls, saved)
         return None
 
+    def take_servers(self, latest: list[DisplayServer] | None) -> None:
+        """Follows the servers, and holds on to how each has failed."""
+        if latest is not None:
+            known = {server.pid: server for server in self.servers or ()}
+            for server in latest:
+                earlier = known.get(server.pid, server)
+                is_news = server.state == ServerState.CRASHED or not earlier.has_failed
+                known[server.pid] = server if is_news else replace(server, state=earlier.state)
+            self.servers = list(known.values())
+
+    @property
+    def server_failures(self) -> list[tuple[int, bool]]:
+        return [(s.pid, s.state.is_over) for s in self.servers or () if s.has_failed]
+
     def subject(self, patience: int) -> Subject:
         verdict = self.group.verdict
-        is_client = verdict.kind == Kind.REQUESTED or verdict.process_role == ProcessRole.COMMITTER
+        is_client = verdict.kind == Kind.REQUESTED or verdict.process_role in _ON_SCREEN
         who = verdict.pid, verdict.process, is_client
-        return Subject(self.boot_id, *who, self.group.lead.time, patience=patience)
+        subject = Subject(self.boot_id, *who, self.group.lead.time, patience=patience)
+        return replace(subject, servers=self.servers, unit=self.unit)
 
     def manifest(self, pieces: list[Piece]) -> Manifest:
         """Describes the incident as it stands, in a copy that later signals do not change."""
@@ -71,6 +94,7 @@ class Progress:
             slept=self.slept,
             latest_signal_time=group.latest,
             lead_signal_time=group.lead.time,
+            last_frame=self.last_frame,
             kernel=os.uname().release,
             mesa=self.mesa,
             uid=self.uid,

@@ -84,6 +84,7 @@ class Capture:
             await self._evidence.save(When.AFTER_RESET)
             await self._evidence.save(When.PROCESS_NAMED)
             await self._evidence.save(When.EACH_AFTERMATH)
+            await self._evidence.save(When.SERVER)
         self._has_aftermath, self._followed = True, signals
 
     async def _follow_dumps(self) -> None:
@@ -102,6 +103,16 @@ class Capture:
                 lambda: verdict.pid not in (None, progress.examined_pid) or not self.is_listening
             )
 
+    async def _follow_servers(self) -> None:
+        """Reads a display server's logs beside the steps, before its successor replaces them."""
+        progress = self.progress
+        while self.is_listening:
+            await self._evidence.save(When.SERVER)
+            await self._changes.until(
+                lambda: progress.server_failures != progress.examined_failures
+                or not self.is_listening
+            )
+
     async def run(self) -> None:
         """Lasts until the signals have died down, and nothing is left to try again."""
         try:
@@ -111,6 +122,7 @@ class Capture:
                     self._evidence = Gatherer(self._context, self.folder, beside)
                     beside.start_soon(self._follow_dumps)
                     beside.start_soon(self._follow_process)
+                    beside.start_soon(self._follow_servers)
                     await self._steps()
             self.progress.is_open = False
             await self.folder.save_manifest()
@@ -155,10 +167,13 @@ class Capture:
 
     async def _next_signal(self) -> bool:
         """Waits for a signal that no aftermath has followed, until they have died down."""
-        verdict = self.group.verdict
-        quiet_in = (self.group.latest + QUIET_NS - time.monotonic_ns()) / SECOND
-        with trio.move_on_after(0 if self.group.stands_alone else max(quiet_in, 0)):
-            await self._changes.until(lambda: verdict.signal_count > self._followed)
+        group, verdict = self.group, self.group.verdict
+        while verdict.signal_count <= self._followed and not group.stands_alone:
+            if (quiet_in := (group.latest + QUIET_NS - time.monotonic_ns()) / SECOND) <= 0:
+                break
+            with trio.move_on_after(quiet_in):
+                await self._changes.until(lambda: verdict.signal_count > self._followed)
+        await trio.lowlevel.checkpoint()
         return verdict.signal_count > self._followed
 
     async def _settle(self) -> None:

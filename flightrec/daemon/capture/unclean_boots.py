@@ -4,10 +4,9 @@ import logging
 
 from trio.to_thread import run_sync as in_thread
 
-from ...collect.table import PREVIOUS_BOOT
+from ...collect.table import PREVIOUS_BOOT, SERVER_LOGS
 from ...errors import FlightrecError
 from ...model.evidence import Subject
-from ...model.incident import Kind
 from ...store import unclean_end
 from ...store.boots import BootRecord
 from ...store.incidents import Store
@@ -27,16 +26,19 @@ async def settle(context: Context) -> None:
                 # The power went before the daemon had recorded anything.
                 await in_thread(record.remove)
                 continue
-            subject = Subject(record.id, boot_began=await in_thread(record.began) / SECOND)
+            began, latest = await in_thread(record.began), await in_thread(record.last_checkpoint)
+            subject = Subject(record.id, boot_began=began / SECOND, servers=latest and latest.servers)
             remains = await context.collectors.run(PREVIOUS_BOOT, subject)
             if remains.has_shut_down:
                 await in_thread(record.end)
                 continue
+            remains.extend(await context.collectors.run(SERVER_LOGS, subject))
             incident = await in_thread(
                 unclean_end.store_ending, storage.store, record, PREVIOUS_BOOT.file, remains
             )
             log.warning("an earlier boot ended without a shutdown: see incident %s", incident.id)
-            if incident.manifest.kind == Kind.UNCLEAN:
+            # One that had a capture was announced in its own boot.
+            if not incident.manifest.capture:
                 context.announcer.announce(incident)
         await in_thread(storage.store.forget_old_boots)
     except OSError as error:

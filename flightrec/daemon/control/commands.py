@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +19,8 @@ from ...client import REPORT_PATIENCE_SECONDS, checked_text
 from ...errors import FlightrecError
 from ...mask import parse_mask
 from ...model import Entry, Json, codec
-from ...model.incident import Kind
+from ...model.incident import Kind, ProcessRole
+from ...model.evidence import Unit
 from ...model.signals import Signal, Weight
 from ...model.status import Status
 from ...report.query import Query
@@ -36,6 +38,7 @@ from .fr1 import Message
 from .server import Send
 
 MOST_REPORTS_PER_USER = 4
+_UNIT_NAME = re.compile(r"[\w:.@\\-]{1,245}\.[a-z]{4,9}", re.ASCII)
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +50,7 @@ class Request:
     command: str | None = None
     text: str | None = None
     wait: bool = False
+    unit: str | None = None
     mask: str | None = None
     # The line has this as "for".
     duration: str | None = None
@@ -72,6 +76,14 @@ class Request:
 
 def _seconds(text: str | None) -> float | None:
     return None if text is None else parse_seconds(text)
+
+
+def _unit(name: str | None, peer: Peer) -> Unit | None:
+    if name is not None and not _UNIT_NAME.fullmatch(name):
+        raise FlightrecError(
+            f"{name[:80]!r} is not a unit's name", "Give all of it, such as weston.service."
+        )
+    return None if name is None else Unit(name, peer.uid)
 
 
 class Commands:
@@ -108,10 +120,9 @@ class Commands:
                 self._note("mark", checked_text(request.text or ""), time.monotonic_ns(), peer)
                 return {}
             case "trigger":
-                note = self._note(
-                    "trigger", checked_text(request.text or ""), time.monotonic_ns(), peer
-                )
-                capture = self._trigger(note, peer)
+                text, unit = checked_text(request.text or ""), _unit(request.unit, peer)
+                note = self._note("trigger", text, time.monotonic_ns(), peer)
+                capture = self._trigger(note, peer, unit)
                 return {"id": await (capture.synced() if request.wait else capture.stored())}
             case "mask":
                 return await self._mask(request, peer)
@@ -144,7 +155,7 @@ class Commands:
             await self._spend(message.command, peer)
             note = self._note(message.command, message.text, message.time, peer)
             if message.command == "trigger":
-                self._trigger(note, peer)
+                self._trigger(note, peer, is_one_way=True)
         except FlightrecError as error:
             # The sender hears of no refusal, so whoever reads the timeline must.
             if not self._drop_notices.spend((peer.uid, message.command)):
@@ -156,17 +167,18 @@ class Commands:
         self._recorder.state.add(note, author=peer.uid)
         return note
 
-    def _trigger(self, note: Entry, peer: Peer) -> Capture:
-        signal = Signal(
-            note.time,
-            Kind.REQUESTED,
-            Weight.CAUSE,
-            note.text,
-            process=peer.name,
-            pid=peer.pid or None,
-        )
+    def _trigger(
+        self, note: Entry, peer: Peer, unit: Unit | None = None, *, is_one_way: bool = False
+    ) -> Capture:
+        signal = Signal(note.time, Kind.REQUESTED, Weight.CAUSE, note.text)
+        if unit:
+            signal = replace(signal, process=unit.name, process_role=ProcessRole.UNIT)
+        else:
+            signal = replace(signal, process=peer.name, pid=peer.pid or None)
+        signal = replace(signal, may_be_last_words=is_one_way or bool(unit))
         capture = self._incidents.report(signal, peer.uid)
         assert capture
+        capture.progress.unit = unit or capture.progress.unit
         return capture
 
     async def _mask(self, request: Request, peer: Peer) -> Status:

@@ -6,9 +6,15 @@ import socket
 from dataclasses import dataclass, field
 from importlib import import_module
 
+from ...model.servers import Key
+from ..capture.desktop import Desktop
+from ..changes import Changes
 from ...linux.kernel_log import KernelLog
 from ..capture.incidents import Incidents
 from ..recorder import Recorder
+
+# A daemon that wakes this late was frozen for sleep, and so was what it watches.
+OVERSLEPT_SECONDS = 3
 
 
 @dataclass
@@ -20,6 +26,9 @@ class Watch:
     # These two are opened first of all, to queue what happens while the daemon starts.
     kernel_log: KernelLog | None = None
     uevents: socket.socket | None = None
+    desktop: Desktop | None = None
+    # Tells that an input device has come.
+    input_devices: Changes = field(default_factory=Changes)
     sources: list["Source"] = field(default_factory=list)
 
     def load_sources(self) -> None:
@@ -30,6 +39,17 @@ class Watch:
         """Reports all that has happened so far, source by source in the order of their files."""
         for source in self.sources:
             await source.drain()
+
+    def catch_up(self) -> None:
+        for source in self.sources:
+            source.catch_up()
+
+    def note_press(self, key: Key) -> None:
+        """Saves what can be saved, as someone may be about to cut the power."""
+        if self.desktop:
+            self.desktop.note_press(key)
+        for source in self.sources:
+            source.give_up()
 
 
 class Source:
@@ -46,6 +66,9 @@ class Source:
 
     def catch_up(self) -> None:
         """Reports at once what must come before another source's signal."""
+
+    def give_up(self) -> None:
+        """Reports what it suspects, as there may be no time to make sure."""
 
     def tick(self, overslept: float) -> float:
         """Polls when the daemon wakes anyway, and returns the most seconds until it must again."""

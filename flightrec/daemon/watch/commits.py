@@ -15,12 +15,11 @@ from ...model.outcomes import recovered
 from ...model.signals import Signal, Weight
 from ...model.system import Gpu
 from ...units import SECOND
-from . import Source, Watch
+from . import OVERSLEPT_SECONDS, Source, Watch
 
 STALL_NS = 5 * SECOND
 # A commit must be seen twice, this far apart, by a daemon that was awake in between.
 _CONFIRM_NS = SECOND
-_OVERSLEPT_NS = 3 * SECOND
 _COMPLETED = recovered("recovered: the commit completed")
 # A DisplayPort MST hub gets 4 s to answer each message, and a mode set sends several.
 MST_STALL_NS = 30 * SECOND
@@ -51,7 +50,7 @@ class StallWatch(Source):
         now = time.monotonic_ns()
         pending = sorted(self._commits.pending(), key=lambda commit: commit.since)
         # Tasks are frozen for sleep, and a commit that spans one needs a moment after it.
-        earlier = self._first_seen if overslept * SECOND < _OVERSLEPT_NS else {}
+        earlier = self._first_seen if overslept < OVERSLEPT_SECONDS else {}
         self._first_seen = {commit: earlier.get(commit, now) for commit in pending}
         self._note_ends(pending, now)
         self._waits_for_mst &= set(pending)

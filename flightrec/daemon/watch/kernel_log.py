@@ -1,19 +1,28 @@
 """Finds signals in the kernel log."""
 
+import re
 from itertools import islice
 
 import trio
 
-from ...detect import attribution, log_lines
+from ...detect import attribution
+from ...detect.whole_logs import LogSignals
+from ...model.servers import Key
 from ...linux import clock, kernel_log
-from . import Source
+from . import Source, Watch
 
 _LINES_AT_A_TIME = 1024
 _MOST_BATCHES = 256
 _PAUSE_SECONDS = 0.002
+# The kernel names a key's action before it acts, and also answers a key that is turned off.
+_SYSRQ = re.compile(r"sysrq: (?!sysrq always enabled|CPU\d)")
 
 
 class LogWatch(Source):
+    def __init__(self, watch: Watch) -> None:
+        super().__init__(watch)
+        self._lines = LogSignals()
+
     async def run(self) -> None:
         while self.watch.kernel_log:
             await trio.lowlevel.wait_readable(self.watch.kernel_log.fileno())
@@ -46,10 +55,14 @@ class LogWatch(Source):
                 continue
             state.log_sequence = line.sequence
             if line.facility == 0:
-                when = clock.to_monotonic(line.stamp, log_clock.samples)
-                if signal := log_lines.signal_in(line.text, when):
-                    self.incidents.report(attribution.completed(signal))
+                self._examine(line.text, clock.to_monotonic(line.stamp, log_clock.samples))
         return not is_newest
+
+    def _examine(self, text: str, when: int) -> None:
+        if _SYSRQ.match(text):
+            self.watch.note_press(Key.SYSRQ)
+        elif signal := self._lines.signal_in(text, when):
+            self.incidents.report(attribution.completed(signal))
 
 
 SOURCE = LogWatch

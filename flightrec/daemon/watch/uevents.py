@@ -53,6 +53,7 @@ class UeventWatch(Source):
                 self.recorder.state.remark("uevents came too fast, and some were lost", "gap")
                 self._changed.set()
                 self._lost.set()
+                self.watch.input_devices.notify()
                 continue
             # Port 0 is the kernel. A task's name in an event can be any bytes.
             text = data.decode(errors="backslashreplace")
@@ -64,10 +65,12 @@ class UeventWatch(Source):
         action, may_be_graphics = event.get("ACTION"), event.get("SUBSYSTEM") in ("drm", "module")
         if action == "unbind" or (may_be_graphics and action in ("add", "remove")):
             self._changed.set()
+        if action == "add" and event.get("SUBSYSTEM") == "input":
+            self.watch.input_devices.notify()
+        self.recorder.state.hotplugs += may_be_graphics and "HOTPLUG" in event
         if signal := uevents.signal_in(event, time.monotonic_ns()):
             # A driver logs a hang before it announces one, and order decides the outcome.
-            for source in self.watch.sources:
-                source.catch_up()
+            self.watch.catch_up()
             capture = self.incidents.report(signal)
             if capture or signal.weight != Weight.FOLLOW_UP:
                 self.recorder.state.remark(f"{signal.device}: {signal.text}", "uevent")

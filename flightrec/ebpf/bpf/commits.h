@@ -7,6 +7,7 @@
 #pragma once
 #include "arch.h"
 #include "layout.h"
+#include "servers.h"
 
 #define TEST_ONLY 0x100
 /* Each of these only means "call again". */
@@ -16,8 +17,6 @@
 #define ERESTARTSYS 512
 #define EBUSY 16
 
-/* Failures less than this far apart are a run, such as one on every frame. */
-#define RUN_GAP_NS 10000000000ULL
 #define KEPT_OF_A_RUN 4
 
 static __always_inline u32 *real_ioctl_of(u32 thread)
@@ -32,6 +31,8 @@ static __always_inline void enter_ioctl(void *regs)
 
 	bpf_probe_read_kernel(&flags, sizeof(flags), (void *)ARGUMENT(regs, 1));
 	*real_ioctl_of(thread) = flags & TEST_ONLY ? 0 : thread;
+	if (!(flags & TEST_ONLY))
+		begin_request(regs);
 }
 
 static __always_inline void release(volatile struct pending *slot)
@@ -134,7 +135,11 @@ static __always_inline void leave_call(void *regs, u64 call)
 			if (COMMITS->pending[i].since && COMMITS->pending[i].blocked_thread == thread)
 				release(&COMMITS->pending[i]);
 	}
-	if (error <= 0 || error == EINTR || error == EAGAIN || error == EDEADLK || error == ERESTARTSYS)
+	if (error == EINTR || error == EAGAIN || error == EDEADLK || error == ERESTARTSYS)
+		error = -1;
+	if (call == CALL_IOCTL || call == CALL_LEGACY)
+		end_request(error);
+	if (error <= 0 || call == CALL_LEGACY)
 		return;
 	if (*real_ioctl == thread)
 		*real_ioctl = 0;
@@ -149,6 +154,10 @@ static __always_inline void enter_call(void *regs, u64 call)
 
 	if (call == CALL_IOCTL)
 		enter_ioctl(regs);
+	else if (call == CALL_LEGACY)
+		begin_request(regs);
+	else if (call == CALL_CLOSE)
+		close_file(state);
 	else if (call == CALL_CLEAR)
 		end_commit(state);
 	else
@@ -158,6 +167,10 @@ static __always_inline void enter_call(void *regs, u64 call)
 /* Copies kernel memory, or for 0 bytes a symbol's name, so the daemon can inspect a stuck commit. */
 static __always_inline long fill_window(u64 address, u64 bytes)
 {
+	if (bytes == OWN_TASK) {
+		*(u64 *)COMMITS->window = bpf_get_current_task();
+		return 0;
+	}
 	if (!bytes)
 		return bpf_snprintf((char *)COMMITS->window, WINDOW_BYTES,
 				    (const char *)SETTINGS->symbol_format, &address, 8) < 0;

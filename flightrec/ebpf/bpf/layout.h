@@ -18,6 +18,7 @@ struct settings {
 	u32 device_driver, device_bus, device_class, drm_device_dev;
 	u32 printer_arg, printer_origin, printer_prefix, printer_category;
 	u32 node_full_name, node_parent, node_properties, property_value, property_next;
+	u32 task_comm, task_leader, task_tgid, task_signal, task_exit_code, signal_live;
 	char symbol_format[4], symbol_offset_format[4];
 	struct step steps[PARSER_STATES * 128];
 };
@@ -73,8 +74,26 @@ struct bank {
 	struct failure failures[FAILURE_SLOTS];
 };
 
+/* A display server, on one card. A slot is claimed through `file`, and is valid with `since`. */
+struct server {
+	u64 file, since, device;
+	/* The latest success, and the first and the latest failure since. */
+	u64 committed, failing_since, failed;
+	u64 told_to_quit, signalled, ended;
+	/* `caller` is the thread whose request is under way. */
+	u32 pid, uid, caller, failures, error;
+	/* The fatal signal that came at `signalled`. */
+	u32 signal, sender;
+	s32 signal_code;
+	/* As wait() gives it. */
+	u32 status;
+	u16 is_closed, is_oom_victim;
+	char name[16], sender_name[16];
+};
+
 struct commits {
 	struct pending pending[PENDING_SLOTS];
+	struct server servers[SERVER_SLOTS];
 	/* The threads that are in an atomic ioctl which is no test. */
 	u32 real_ioctls[THREAD_SLOTS];
 	u8 window[WINDOW_BYTES];

@@ -43,6 +43,24 @@ int leave_commit(void *regs)
 	return 0;
 }
 
+int on_signal(void *arguments)
+{
+	note_signal(arguments);
+	return 0;
+}
+
+int on_oom_kill(void *arguments)
+{
+	note_oom_victim(REGISTER(arguments, 0));
+	return 0;
+}
+
+int on_task_end(void *arguments)
+{
+	note_exit(REGISTER(arguments, 0));
+	return 0;
+}
+
 int look(void *arguments)
 {
 	return fill_window(REGISTER(arguments, 0), REGISTER(arguments, 1));

@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Display servers: whether their requests succeed, and how they end.
+ *
+ * DRM lets only the current master into the ioctls that change the picture. So whoever is seen in
+ * one is a display server, and the refusals during a VT switch are never seen. */
+#pragma once
+#include "arch.h"
+#include "layout.h"
+
+#define SIGINT 2
+#define SIGABRT 6
+#define SIGKILL 9
+#define SIGTERM 15
+/* SIGQUIT to SIGKILL, SIGSEGV, SIGXCPU, SIGXFSZ and SIGSYS: those that dump core, and one more. */
+#define FATAL_SIGNALS 0x83000bf8U
+#define TRACE_SIGNAL_IGNORED 1
+#define SIGINFO_CODE_AT 8
+#define PID_MAX_LIMIT (4 << 20)
+/* Failures less than this far apart are a run, such as one on every frame. */
+#define RUN_GAP_NS 10000000000ULL
+
+#define FOR_EACH_SERVER(server)									\
+	_Pragma("nounroll")									\
+	for (struct server *server = COMMITS->servers; server < COMMITS->servers + SERVER_SLOTS;	\
+	     server++)
+
+#define MEMBER(type, address, offset) ({							\
+	type member;										\
+	bpf_probe_read_kernel(&member, sizeof(member), (void *)(address) + SETTINGS->offset);	\
+	member;											\
+})
+
+static __always_inline void wake_daemon(void)
+{
+	u64 nothing = 0;
+
+	bpf_ringbuf_output(MAP(MAP_DOORBELL), &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+}
+
+/* The ioctl's arguments are (device, data, file). */
+static __always_inline void begin_request(void *regs)
+{
+	u64 task = bpf_get_current_pid_tgid(), file = ARGUMENT(regs, 2);
+	u32 pid = task >> 32;
+
+	FOR_EACH_SERVER(server)
+		if (server->file == file && server->pid == pid && !server->is_closed) {
+			server->caller = task;
+			return;
+		}
+	if (!SETTINGS->task_comm)
+		return;
+	FOR_EACH_SERVER(server) {
+		if (__sync_val_compare_and_swap(&server->file, 0, file))
+			continue;
+
+		/* Compositors commit from a thread with a name of its own. */
+		u64 leader = MEMBER(u64, bpf_get_current_task(), task_leader);
+
+		__builtin_memset(&server->device, 0, sizeof(*server) - 2 * sizeof(u64));
+		bpf_probe_read_kernel(server->name, 16, (void *)leader + SETTINGS->task_comm);
+		server->device = ARGUMENT(regs, 0);
+		server->pid = pid;
+		server->uid = bpf_get_current_uid_gid();
+		server->caller = task;
+		__sync_lock_test_and_set(&server->since, bpf_ktime_get_ns());
+		wake_daemon();
+		return;
+	}
+}
+
+/* `error` is 0 for success, and negative if the request is to be made again. */
+static __always_inline void end_request(int error)
+{
+	u32 thread = bpf_get_current_pid_tgid();
+
+	FOR_EACH_SERVER(server) {
+		if (server->caller != thread)
+			continue;
+
+		u64 now = bpf_ktime_get_ns();
+
+		server->caller = 0;
+		if (!error) {
+			server->committed = now;
+			server->failures = 0;
+		} else if (error > 0) {
+			if (!server->failures || now - server->failed > RUN_GAP_NS) {
+				server->failing_since = now;
+				server->failures = 0;
+			}
+			server->failed = now;
+			server->error = error;
+			server->failures++;
+		}
+		return;
+	}
+}
+
+/* A process that gives its card back has left the role, unless it does so as it dies. */
+static __always_inline void close_file(u64 file)
+{
+	FOR_EACH_SERVER(server) {
+		if (server->file != file || server->is_closed)
+			continue;
+		if (server->status & 0x7f ||
+		    (server->signalled && bpf_ktime_get_ns() - server->signalled < HANDLER_NS)) {
+			server->is_closed = true;
+			continue;
+		}
+		server->since = server->pid = server->caller = 0;
+		__sync_lock_test_and_set(&server->file, 0);
+		wake_daemon();
+	}
+}
+
+/* (signal, info, task, group, result), in the sender. A handler can hide what came first. */
+static __always_inline void note_signal(void *arguments)
+{
+	u32 signal = REGISTER(arguments, 0);
+	bool is_to_quit = signal == SIGTERM || signal == SIGINT;
+
+	if (signal > 31 || !(is_to_quit || FATAL_SIGNALS >> signal & 1) ||
+	    (u32)REGISTER(arguments, 4) == TRACE_SIGNAL_IGNORED)
+		return;
+
+	u32 pid = MEMBER(u32, REGISTER(arguments, 2), task_tgid);
+	u32 sender = bpf_get_current_pid_tgid() >> 32;
+	u64 now = bpf_ktime_get_ns(), info = REGISTER(arguments, 1);
+
+	FOR_EACH_SERVER(server) {
+		if (server->pid != pid || server->ended)
+			continue;
+		if (is_to_quit) {
+			server->told_to_quit = now;
+			continue;
+		}
+		/* Handlers end by raising the signal again, or by abort(). */
+		if (sender == pid && server->signalled && now - server->signalled < HANDLER_NS &&
+		    (signal == server->signal || signal == SIGABRT))
+			continue;
+		bpf_probe_read_kernel(&server->signal_code, 4, (void *)info + SIGINFO_CODE_AT);
+		bpf_get_current_comm(server->sender_name, 16);
+		server->sender = sender;
+		server->signal = signal;
+		__sync_lock_test_and_set(&server->signalled, now);
+		wake_daemon();
+	}
+}
+
+/* Early kernels give the victim's pid, and later ones its task. */
+static __always_inline void note_oom_victim(u64 victim)
+{
+	u32 pid = victim < PID_MAX_LIMIT ? victim : MEMBER(u32, victim, task_tgid);
+
+	FOR_EACH_SERVER(server)
+		if (server->pid == pid)
+			server->is_oom_victim = true;
+}
+
+/* Every thread comes here. The last of a process has its status. */
+static __always_inline void note_exit(u64 task)
+{
+	u32 pid = bpf_get_current_pid_tgid() >> 32;
+
+	FOR_EACH_SERVER(server) {
+		if (server->pid != pid || server->ended)
+			continue;
+		if (MEMBER(u32, MEMBER(u64, task, task_signal), signal_live))
+			return;
+		server->status = MEMBER(u32, task, task_exit_code);
+		__sync_lock_test_and_set(&server->ended, bpf_ktime_get_ns());
+		wake_daemon();
+	}
+}

@@ -1,0 +1,106 @@
+"""Reads the display servers that bpf/servers.h follows, and looks into their DRM files.
+
+The kernel may free any of what is read here. That gives nonsense for a moment, and never a fault.
+"""
+
+import mmap
+import time
+from collections.abc import Iterator, Mapping
+from ctypes import c_uint64
+from typing import NamedTuple
+
+from . import layout
+from .commits import Commits
+from .descriptors import Descriptors
+
+DOORBELL = "doorbell"
+_FLIP_COMPLETE = 2
+_MOST_PROCESSES, _MOST_EVENTS = 32768, 16
+
+
+class MasterFile(NamedTuple):
+    pid: int
+    file: int
+    device: int
+
+
+class Servers:
+    def __init__(self, descriptors: Descriptors, commits: Commits) -> None:
+        self._kernel, self._slots = commits, commits.shared.servers
+        self.doorbell = descriptors[DOORBELL]
+        # A BPF ring buffer begins with a page for the reader's place and one for the writer's.
+        page = mmap.PAGESIZE
+        self._read_to = c_uint64.from_buffer(mmap.mmap(self.doorbell, page))
+        self._written_to = mmap.mmap(self.doorbell, page, prot=mmap.PROT_READ, offset=page)
+
+    def silence_doorbell(self) -> None:
+        """Makes `doorbell` unreadable until the next server begins, ends or gets a signal."""
+        self._read_to.value = c_uint64.from_buffer_copy(self._written_to).value
+
+    def slots(self) -> list[layout.Server]:
+        """Copies the slots. A process has one for each card on which it is or was the master."""
+        return [layout.Server.from_buffer_copy(slot) for slot in self._slots if slot.since]
+
+    def forget(self, pid: int) -> None:
+        for slot in self._slots:
+            if slot.since and slot.pid == pid:
+                slot.since = slot.pid = slot.caller = slot.file = 0
+
+    def adopt(self, master: MasterFile, name: str, uid: int) -> None:
+        """Follows a master that has made no request since the probes were attached."""
+        # The probes claim slots from the front.
+        for index in reversed(range(len(self._slots))):
+            if not self._slots[index].file:
+                short_name = name.encode()[:15]
+                slot = layout.Server(**master._asdict(), uid=uid, name=short_name)
+                self._slots[index] = slot
+                self._slots[index].since = time.monotonic_ns()
+                return
+
+    def card(self, device: int) -> str:
+        minor = self._kernel.member(device, "drm_device.primary")
+        return f"card{self._kernel.member(minor, 'drm_minor.index', 4)}"
+
+    def is_master(self, file: int, device: int) -> bool:
+        """Says whether the file is the card's master now, or has a lease from that."""
+        read = self._kernel.member
+        current, own = read(device, "drm_device.master"), read(file, "drm_file.master")
+        is_in_line = current and current in (own, read(own, "drm_master.lessor"))
+        return bool(is_in_line and read(file, "drm_file.is_master", 1))
+
+    def has_unread_flip(self, file: int) -> bool:
+        kernel = self._kernel
+        link = head = file + kernel.offset("drm_file.event_list")
+        for _ in range(_MOST_EVENTS):
+            if (link := kernel.number(link)) in (head, 0):
+                break
+            pending = link - kernel.offset("drm_pending_event.link")
+            # An event begins with its type.
+            if kernel.number(kernel.member(pending, "drm_pending_event.event"), 4) == _FLIP_COMPLETE:
+                return True
+        return False
+
+    def master_files(self, descriptors: Mapping[int, list[int]]) -> Iterator[MasterFile]:
+        """Finds the masters among these DRM descriptors, which are given by pid.
+
+        debugfs cannot tell: it names whoever opened the file, which is usually logind.
+        """
+        kernel, read = self._kernel, self._kernel.member
+        for task in self._processes():
+            pid = read(task, "task_struct.tgid", 4)
+            for descriptor in descriptors.get(pid, ()):
+                table = read(read(task, "task_struct.files"), "files_struct.fdt")
+                opened = kernel.number(read(table, "fdtable.fd") + 8 * descriptor)
+                file = read(opened, "file.private_data")
+                device = read(read(file, "drm_file.minor"), "drm_minor.dev")
+                if self.is_master(file, device):
+                    yield MasterFile(pid, file, device)
+
+    def _processes(self) -> Iterator[int]:
+        kernel, link_at = self._kernel, self._kernel.offset("task_struct.tasks")
+        task = first = kernel.member(kernel.own_task(), "task_struct.group_leader")
+        for _ in range(_MOST_PROCESSES):
+            link = kernel.number(task + link_at)
+            if not link or (task := link - link_at) == first:
+                return
+            yield task

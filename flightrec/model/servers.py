@@ -1,0 +1,89 @@
+"""Defines a display server, which is whichever process is a DRM master, and a person's giving up."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class ServerState(StrEnum):
+    DRAWING = "drawing"
+    IDLE = "idle"
+    BLANKED = "blanked"
+    SWITCHED_AWAY = "switched-away"
+    # systemd has frozen it, because the machine is about to sleep.
+    SUSPENDING = "suspending"
+    STOPPED = "stopped"
+    BLOCKED = "blocked"
+    FLIP_UNREAD = "flip-unread"
+    IN_HANDLER = "in-crash-handler"
+    REFUSED = "refused"
+    CRASHED = "crashed"
+    GONE = "gone"
+
+    @property
+    def is_stuck(self) -> bool:
+        """Says whether the screen is frozen for as long as this lasts."""
+        return self in (self.STOPPED, self.BLOCKED, self.FLIP_UNREAD, self.IN_HANDLER, self.REFUSED)
+
+    @property
+    def is_over(self) -> bool:
+        return self in (self.CRASHED, self.GONE)
+
+    @property
+    def text(self) -> str:
+        return _TEXTS.get(self, self.value)
+
+
+_TEXTS = {
+    ServerState.BLANKED: "idle, with the screen blanked",
+    ServerState.SWITCHED_AWAY: "switched away from",
+    ServerState.SUSPENDING: "frozen for sleep",
+    ServerState.STOPPED: "stopped by a signal or a debugger",
+    ServerState.BLOCKED: "blocked in the kernel",
+    ServerState.FLIP_UNREAD: "leaving a finished flip's event unread",
+    ServerState.IN_HANDLER: "not drawing since it caught a fatal signal",
+    ServerState.REFUSED: "having its commits refused",
+    ServerState.GONE: "no longer running as one",
+}
+
+
+@dataclass(frozen=True)
+class DisplayServer:
+    name: str
+    pid: int
+    uid: int
+    state: ServerState
+    # When a request of its to change the picture last succeeded, and when it left the role.
+    committed: int | None = None
+    ended: int | None = None
+    # Whether it crashed in a way that makes a core dump.
+    dumps_core: bool = False
+    # The paths of its executable and of the files that it logs to, noted while it ran.
+    program: str | None = None
+    logs: list[str] = field(default_factory=list)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.state.is_stuck or self.state == ServerState.CRASHED
+
+
+def last_frame(servers: list[DisplayServer] | None) -> int | None:
+    return max((server.committed or 0 for server in servers or ()), default=0) or None
+
+
+class Key(StrEnum):
+    POWER_BUTTON = "power-button"
+    SYSRQ = "sysrq"
+
+    @property
+    def text(self) -> str:
+        return "SysRq" if self == Key.SYSRQ else "the power button"
+
+
+@dataclass(frozen=True)
+class Press:
+    """Says when someone may have given up on the machine, and how things stood then."""
+
+    key: Key
+    time: int
+    # None if they are not watched.
+    servers: list[DisplayServer] | None

@@ -1,0 +1,97 @@
+"""Chooses the incident that a person has come for: the latest real failure, or what led to it."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+from ..linux import clock
+from ..model.servers import Press
+from ..model.incident import Kind, Manifest, ProcessRole
+from ..model.outcomes import State
+from ..units import SECOND
+
+# Frames this long after a failure's last signal show that the screen had come back.
+_LAST_FRAMES_NS = 5 * SECOND
+# For how long a failure explains another, or the end of its boot. People can leave a frozen
+# screen for hours, while the rest of the machine goes on.
+_RECOVERED_NS, SOON_NS, _FROZEN_NS = 60 * SECOND, 300 * SECOND, 86400 * SECOND
+
+
+class _HasManifest(Protocol):
+    @property
+    def manifest(self) -> Manifest: ...
+
+
+_Incident = TypeVar("_Incident", bound=_HasManifest)
+
+
+def is_real_failure(manifest: Manifest) -> bool:
+    return _doubt(manifest) == 0
+
+
+def _doubt(manifest: Manifest) -> int:
+    """Grades how unlikely it is that someone has come for this incident."""
+    if manifest.kind == Kind.UNKNOWN:
+        return 4
+    if manifest.is_glitch:
+        return 3
+    is_mere_request = manifest.process_role != ProcessRole.UNIT and manifest.alive_until is None
+    if manifest.kind == Kind.REQUESTED and is_mere_request:
+        return 2
+    return int(manifest.is_uncertain)
+
+
+def latest_failure(incidents: Sequence[_Incident]) -> _Incident | None:
+    """Takes incidents oldest first. Without a real failure, it gives the next best thing."""
+    return min(reversed(incidents), key=lambda incident: _doubt(incident.manifest), default=None)
+
+
+def that_matters(incidents: Sequence[_Incident]) -> _Incident | None:
+    """Takes incidents oldest first, and goes back from the latest failure to its first cause."""
+    if not (chosen := latest_failure(incidents)):
+        return None
+    for earlier in reversed(incidents[: incidents.index(chosen)]):
+        if is_real_failure(chosen.manifest) and led_to(earlier.manifest, chosen.manifest):
+            chosen = earlier
+    return chosen
+
+
+def led_to(earlier: Manifest, later: Manifest) -> bool:
+    if earlier.boot_id != later.boot_id or earlier.kind not in (Kind.HANG, Kind.DISPLAY):
+        return False
+    if earlier.outcome_state == State.RECOVERED or not is_real_failure(earlier):
+        return False
+    # Many resets work without a word, so a hang that is not known to have lasted soon lapses.
+    is_silent = earlier.kind == Kind.HANG and earlier.outcome_state == State.UNKNOWN
+    span = SOON_NS if is_silent else _span_of(earlier)
+    return _lasts_until(earlier, later.monotonic_time, later.last_frame, span)
+
+
+def leads_over(manifest: Manifest, last_boot: str, press: Press) -> bool:
+    """Says whether an incident matters more than the key by which the last boot was ended."""
+    if not is_real_failure(manifest):
+        return False
+    if manifest.boot_id != last_boot:
+        return manifest.boot_id == clock.boot_id()
+    is_recent = press.time - manifest.latest_signal_time < SOON_NS
+    return is_recent or manifest.outcome_state != State.RECOVERED
+
+
+def explains_end(manifest: Manifest, end: int, last_frame: int | None) -> bool:
+    """Says whether an incident is why its boot ended then, without a shutdown."""
+    if manifest.is_glitch:
+        return False
+    is_recent = end - manifest.latest_signal_time < _RECOVERED_NS
+    return is_recent or _lasts_until(manifest, end, last_frame, _span_of(manifest))
+
+
+def _span_of(manifest: Manifest) -> int:
+    if manifest.outcome_state == State.RECOVERED or manifest.kind == Kind.FAULT:
+        return 0
+    # A stuck server that is dead no longer holds the screen.
+    is_frozen = manifest.kind == Kind.DISPLAY and manifest.outcome_state != State.DEAD
+    return _FROZEN_NS if is_frozen or manifest.kind == Kind.HANG else SOON_NS
+
+
+def _lasts_until(manifest: Manifest, time: int, last_frame: int | None, span: int) -> bool:
+    latest = manifest.latest_signal_time
+    return time - latest < span and (last_frame or 0) < latest + _LAST_FRAMES_NS
