@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from ..ebpf.servers import DOORBELL, Servers
 from ..ebpf import compiler, diagnosis, layout, loader, probes
 from ..ebpf.commits import Commits
 from ..ebpf.descriptors import Descriptors, FdStore
 from ..ebpf.layout import MAX_RECORD_BYTES, Map
 from ..ebpf.reading import failures, gfp, ring
+from ..ebpf.servers import DOORBELL, Servers
 from ..errors import FlightrecError
 from ..linux import gpus, kernel_config
 from ..linux.modules import module_inode

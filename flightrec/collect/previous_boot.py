@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..errors import FlightrecError
 from ..linux import journal
-from ..model.evidence import Evidence, Subject
 from ..linux.kernel_log import LEVELS
+from ..model.evidence import Evidence, Subject
 from ..units import KIB
 from . import compositor
 

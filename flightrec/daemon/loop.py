@@ -10,7 +10,6 @@ from pathlib import Path
 
 import trio
 
-from .capture.desktop import Desktop
 from ..config import Config
 from ..errors import FlightrecError
 from ..linux.kernel_log import KernelLog
@@ -19,6 +18,7 @@ from .capture.announcer import Announcer
 from .capture.checkpoints import Checkpoints
 from .capture.collectors import Collectors
 from .capture.context import Context
+from .capture.desktop import Desktop
 from .capture.incidents import Incidents
 from .capture.kernel_dumps import KernelDumps
 from .capture.recoveries import Recoveries

@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 import trio
 
-from .servers import DisplayServers
 from .. import __version__
 from ..activity import stored
 from ..activity.tracker import Tracker
@@ -25,6 +24,7 @@ from ..store import snapshots
 from ..units import SECOND, format_seconds
 from .backends import Backends
 from .runtime_state import OLDEST_MARK_NS, RuntimeState
+from .servers import DisplayServers
 from .systemd import ServiceManager
 
 _PROCESSES_SECONDS = 2

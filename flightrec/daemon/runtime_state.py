@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..model.servers import DisplayServer
 from ..durable import replace_text
 from ..ebpf.commits import Commit
 from ..linux.clock import Samples
 from ..model import Entry, Json, codec
+from ..model.servers import DisplayServer
 from ..units import SECOND
 
 # A mark can arrive this late. The watchdog ends a daemon that leaves its socket unread for longer.

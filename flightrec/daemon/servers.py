@@ -92,7 +92,9 @@ def _adopt(table: Servers, holders: list[MasterFile]) -> None:
     for file in {holder.file for holder in holders} - {slot.file for slot in table.slots()}:
         users = []
         for holder in (holder for holder in holders if holder.file == file and holder.pid != 1):
-            if (stat := processes.stat(holder.pid)) and (uid := processes.status(holder.pid, "Uid")):
+            if (stat := processes.stat(holder.pid)) and (
+                uid := processes.status(holder.pid, "Uid")
+            ):
                 users.append((uid != "0", stat.start_time, holder, stat.name, int(uid)))
         # logind or seatd lends the file and keeps a copy. Those are root's, and were there first.
         if users:
@@ -107,7 +109,9 @@ def _sighting(table: Servers, known: DisplayServer | None, slots: list[layout.Se
     slot = max(slots, key=lambda slot: (slot.signalled, slot.failures))
     name = slot.name.decode(errors="backslashreplace")
     committed = max(slot.committed for slot in slots) or None
-    server = DisplayServer(name, slot.pid, slot.uid, ServerState.GONE, committed, slot.ended or None)
+    server = DisplayServer(
+        name, slot.pid, slot.uid, ServerState.GONE, committed, slot.ended or None
+    )
     if known:
         server = replace(server, program=known.program, logs=known.logs)
     is_dumping = bool(slot.signalled) and processes.status(slot.pid, "CoreDumping") == "1"

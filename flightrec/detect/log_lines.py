@@ -104,3 +104,9 @@ def _signal(
         certainty=rule.certainty,
         tolerated=rule.tolerated,
     )
+
+
+def is_of_gpu(text: str) -> bool:
+    prefixes = _PREFIXES.match(text)
+    assert prefixes
+    return bool(prefixes["drm"]) or _driver_in(prefixes) in drivers.known()

@@ -18,7 +18,7 @@ class LogSignals:
         if signal := log_lines.signal_in(text, time):
             return signal
         line = traces.line_in(text, time)
-        return line and self._traces.signal_in(line)
+        return self._traces.signal_in(line) if line else None
 
 
 def failures_in(lines: Iterable[tuple[int, str]]) -> list[Group]:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from .servers import DOORBELL
 from ..linux import btf
 from . import commits, layout, loader, planner
 from .descriptors import Descriptors
 from .layout import CAST_FUNCTION, SCRATCH_BYTES, WORDS_STRUCTURE, Call, Entry, Map, Stage
+from .servers import DOORBELL
 
 # No kernel has all of these. None of them calls another, so no message is seen twice.
 # Functions that only print errors are left out: the kernel log has those.
@@ -148,7 +148,14 @@ class Probes:
             self._fds.add(_PROGRAM, load("on_message"))
 
     def detach(self) -> None:
-        for name in (*ENTRY_POINTS, *_COMMIT_LINKS, *_SERVER_LINKS, commits.LOOK, _PROGRAM, _STAGES):
+        for name in (
+            *ENTRY_POINTS,
+            *_COMMIT_LINKS,
+            *_SERVER_LINKS,
+            commits.LOOK,
+            _PROGRAM,
+            _STAGES,
+        ):
             self._fds.discard(name)
 
     def missed_calls(self) -> int | None:

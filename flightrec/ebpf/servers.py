@@ -76,7 +76,10 @@ class Servers:
                 break
             pending = link - kernel.offset("drm_pending_event.link")
             # An event begins with its type.
-            if kernel.number(kernel.member(pending, "drm_pending_event.event"), 4) == _FLIP_COMPLETE:
+            if (
+                kernel.number(kernel.member(pending, "drm_pending_event.event"), 4)
+                == _FLIP_COMPLETE
+            ):
                 return True
         return False
 

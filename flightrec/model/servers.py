@@ -1,4 +1,4 @@
-"""Defines a display server, which is whichever process is a DRM master, and a person's giving up."""
+"""Defines a display server, which is any process that is a DRM master, and a press of a key."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum

@@ -11,11 +11,11 @@ field comes to be called. A TypedDict is stored under its own keys, which never 
 
 from collections.abc import Callable
 
-from .servers import DisplayServer, Press
 from . import Json
 from .evidence import Evidence
 from .incident import Crash, Manifest, Piece
 from .outcomes import State
+from .servers import DisplayServer, Press
 from .snapshot import SnapshotInfo
 from .system import Gpu, Identifiers, System
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from ..store import leading
 from ..collect import system
 from ..errors import FlightrecError
 from ..linux import clock
 from ..redact import Redact, Redactor, unredacted
+from ..store import leading
 from ..store.incidents import RECENT, Incident, Store
 from ..text import aligned
 from ..units import counted, format_seconds

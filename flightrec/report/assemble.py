@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..model.servers import DisplayServer, Press
 from ..model import Entry, Row, codec
 from ..model.evidence import Evidence
+from ..model.servers import DisplayServer, Press
 from ..model.system import System
 from ..store.clocks import Reading
 from ..store.incidents import Incident, Store
@@ -145,8 +145,10 @@ def _boot(
         system, moment = system or present.system, moment or snapshot.info.time
         views.append(activity.of_present(snapshot, present.moment, present.evidence.clients))
         evidence.extend(_beside_incident(present, evidence) if stored else present.evidence)
-    since = _monotonic(earliest, stored and stored.incident, present)
-    timeline = Timeline(parts, since, routine_limit, landmarks + evidence.entries, evidence.late_log)
+    since = _monotonic(earliest, stored.incident if stored else None, present)
+    timeline = Timeline(
+        parts, since, routine_limit, landmarks + evidence.entries, evidence.late_log
+    )
     return Boot(
         boot_id,
         bool(stored),

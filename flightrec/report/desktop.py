@@ -23,7 +23,9 @@ def server_rows(servers: list[DisplayServer] | None, now: int, when: str = "") -
 
 
 def press_text(press: Press, end: int, what: str) -> str:
-    return f"{press.key.text} was pressed {format_seconds((end - press.time) / SECOND)} before {what}"
+    return (
+        f"{press.key.text} was pressed {format_seconds((end - press.time) / SECOND)} before {what}"
+    )
 
 
 def complaint_rows(complaints: list[Complaint]) -> Iterator[Row]:

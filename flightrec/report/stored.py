@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..model.servers import DisplayServer
 from ..inspect.dumps.summary import Summary
 from ..linux.kernel_log import LEVELS
 from ..model import codec
 from ..model.evidence import Evidence
 from ..model.incident import Piece, Role
+from ..model.servers import DisplayServer
 from ..model.snapshot import SnapshotInfo
 from ..model.system import System
 from ..store import pieces
@@ -63,7 +63,9 @@ class Stored:
     def servers(self) -> list[DisplayServer] | None:
         """Gives the display servers as the incident found them."""
         press, info = self.incident.manifest.press, self.info
-        return press.servers if press and not self.parts else info and info.servers
+        if press and not self.parts:
+            return press.servers
+        return info.servers if info else None
 
 
 def load(incident: Incident, routine_limit: int | None) -> Stored:

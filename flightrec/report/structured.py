@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from ..model.servers import DisplayServer, Press
 from ..model import Entry, Json, codec
 from ..model.incident import ProcessRole
+from ..model.servers import DisplayServer, Press
 from ..model.system import Identifiers
 from ..redact import Redact, redacted_batches
 from ..units import SECOND
@@ -39,7 +39,7 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         about = {
             "current": bool(live) and boot.present is live,
             "ended_by": press.key if (press := _press(boot, report.stored)) else None,
-            "servers": _servers(boot.present and boot.present.servers),
+            "servers": _servers(boot.present.servers if boot.present else None),
             "gpu_errors": [
                 {"time": c.line.time / SECOND, "text": c.line.text, "count": c.count}
                 for c in boot.complaints

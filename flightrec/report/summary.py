@@ -4,8 +4,8 @@ import json
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from ..model.incident import ProcessRole
 from ..model import Row
+from ..model.incident import ProcessRole
 from ..redact import Redact
 from ..store import recurrence
 from ..store.incidents import Store

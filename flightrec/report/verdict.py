@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from ..store import leading
-from . import desktop
 from ..detect.titles import DOUBT, crash_text, title_of
 from ..linux import clock
 from ..model import Row
@@ -12,10 +10,12 @@ from ..model.incident import COMMIT_STALLED, Kind, Manifest, ProcessRole
 from ..model.outcomes import State
 from ..model.snapshot import SnapshotInfo
 from ..model.system import Gpu
+from ..store import leading
 from ..store.clocks import DRIFT
 from ..store.incidents import Incident
 from ..text import process_text
 from ..units import SECOND, counted, format_seconds, format_size
+from . import desktop
 from .activity_text import stuck_job_text
 from .assemble import Boot, Present, Report
 from .status import gpu_text, loss_rows, problem_rows, setting_rows

@@ -7,16 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NotRequired, TypedDict
 
-from ..model.evidence import Evidence
-from ..model.servers import Press
-from ..model.snapshot import SnapshotInfo
-from .leading import SOON_NS
 from ..durable import copy_into, sync_directory, writing
 from ..linux import gpus
 from ..linux.kernel_log import head_of, is_whole_line
 from ..model import codec
+from ..model.evidence import Evidence
+from ..model.servers import Press
+from ..model.snapshot import SnapshotInfo
 from ..model.system import System
 from .clocks import Reading
+from .leading import SOON_NS
 from .pieces import check_log
 from .snapshots import Snapshot
 

@@ -93,7 +93,9 @@ class Incident:
             pid=manifest.pid,
             signature=manifest.signature,
             glitch=manifest.is_glitch,
-            crash=crash and CrashKeys(process=crash.process, pid=crash.pid, cause=crash.cause),
+            crash=CrashKeys(process=crash.process, pid=crash.pid, cause=crash.cause)
+            if crash
+            else None,
         )
 
     def path(self, piece: Piece) -> Path:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
 from ..linux import clock
-from ..model.servers import Press
 from ..model.incident import Kind, Manifest, ProcessRole
 from ..model.outcomes import State
+from ..model.servers import Press
 from ..units import SECOND
 
 # Frames this long after a failure's last signal show that the screen had come back.

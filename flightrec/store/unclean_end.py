@@ -7,20 +7,20 @@ from datetime import datetime
 
 from ..detect.grouping import QUIET_NS
 from ..detect.whole_logs import failures_in
+from ..durable import sync_directory
 from ..linux import clock
 from ..linux.kernel_log import DEBUG
-from ..durable import sync_directory
 from ..model import codec
 from ..model.evidence import Evidence
 from ..model.incident import UNKNOWN, Kind, Manifest, Piece, Role, Verdict
 from ..model.servers import last_frame
 from ..model.snapshot import SnapshotInfo
 from ..units import SECOND
+from . import leading
 from .boots import BootRecord
 from .clocks import Reading
 from .incidents import Incident, Store
 from .pieces import SYSTEM, with_checksum
-from . import leading
 
 _NO_SIGN = Verdict(
     kind=Kind.UNCLEAN,
@@ -42,7 +42,7 @@ def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence)
         for stamp, level, text in remains.late_log
         if level != DEBUG
     ]
-    alive_until = max(time for time, *_ in (*remains.entries, *lines, (times.monotonic,)))
+    alive_until = max([times.monotonic, *(e.time for e in remains.entries), *(t for t, _ in lines)])
 
     def manifest_of(verdict: Verdict, began: int, ended: int) -> Manifest:
         wall_time = times.wall + began - times.monotonic

@@ -22,3 +22,7 @@ def timeline(text_report, source):
 def without_pointers(line):
     """The kernel and flightrec hash pointers with different keys."""
     return _HASHED_POINTER.sub("POINTER", line)
+
+
+def first_screen(text_report):
+    return text_report.partition("\n== ")[0]

@@ -26,7 +26,12 @@ def test_a_c_program_triggers_from_its_sigsegv_handler(guest):
     (incident,) = guest.wait_for_capture()
     assert int(status) == 128 + 11
     assert incident == incident | {"kind": "requested", "process": "crasher", "pid": int(pid)}
-    steps = ["said before the crash", "about to crash", "caught SIGSEGV", "said after the crash"]
+    steps = [
+        "said before the crash",
+        "about to crash",
+        "caught a fatal signal",
+        "said after the crash",
+    ]
     assert [s for text in texts(guest.json("show")) for s in steps if text.endswith(s)] == steps
 
 
@@ -46,9 +51,11 @@ def test_a_killed_unit_is_reported_by_on_failure(guest):
         guest.kernel_does("say before the kill")
         guest.run(f"kill -KILL {weston}")
         guest.wait_for_capture()
+        guest.wait_for_quiet()
     finally:
         guest.run(f"rm -r {drop_in}; systemctl daemon-reload")
 
+    assert [incident["signature"] for incident in guest.incidents()] == ["crash/weston-sigkill"]
     timeline = entries(guest.json("show"))
 
     def places(source, text="", pid=None):
@@ -70,13 +77,33 @@ def test_a_killed_unit_is_reported_by_on_failure(guest):
     unit = "/run/systemd/user/compositor.service"
     guest.run(
         "systemctl start user@1000; mkdir -p /run/systemd/user\n"
-        f"echo '{ON_FAILURE}[Service]\nExecStart=/bin/false' > {unit}\n"
+        f"echo '{ON_FAILURE}[Service]\nExecStart=sh -c \"echo it broke; sleep 1; exit 1\"' \\\n"
+        f"  > {unit}\n"
         f"{AS_SEATED} sh -c 'systemctl --user daemon-reload; systemctl --user start compositor'"
     )
     _, second = guest.wait_for_capture(2)
     guest.run(f"rm {unit}")
-    reasons = texts(guest.json(f"show {second['id']}"), "trigger")
-    assert reasons[-1] == "compositor.service failed: exit-code (exited 1)"
+    report = guest.json(f"show {second['id']}")
+    assert texts(report, "trigger")[-1] == "compositor.service failed: exit-code (exited 1)"
+    assert second["process"] == "compositor.service"
+    assert "it broke" in texts(report, "journal")
+
+
+@pytest.mark.kernels("newest")
+def test_the_handler_and_the_unit_of_a_program_that_is_no_master_make_one_incident(guest):
+    guest.fresh_daemon()
+
+    guest.run(
+        "systemd-run --unit nested --collect "
+        "-p OnFailure=flightrec-failure@nested.service.service /opt/rig/crasher"
+    )
+
+    guest.wait_for_capture()
+    guest.wait_for_quiet()
+    report = guest.json("show")
+    assert [incident["process"] for incident in guest.incidents()] == ["crasher"]
+    assert len(texts(report, "trigger")) == 2
+    assert "my last line" in texts(report, "journal")
 
 
 @pytest.mark.kernels("6.1")

@@ -274,6 +274,7 @@ class TestAfterAPowerCut:
         # As on distributions that keep no journal on disk.
         machine.run("rm -rf /var/log/journal; systemctl restart systemd-journald; sync")
         machine.kernel_does("say before the last hang", "hang")
+        machine.kernel_does(f"log amdgpu {machine.gpu}: amdgpu: device lost from bus!")
         (hang,) = machine.wait_for_capture()
         machine.kernel_does("say the last words")
         wait_for_checkpoint(machine, "the last words")

@@ -56,7 +56,9 @@ class Desktop:
         self._pressed_at = now
         self._recorder.state.remark(f"{key.text} was pressed", "key")
         if (earlier is None or now - earlier > _RUN_NS) and not self._limit.spend(key):
-            self._nursery.start_soon(self._save_press, Press(key, now, self._recorder.servers.current()))
+            self._nursery.start_soon(
+                self._save_press, Press(key, now, self._recorder.servers.current())
+            )
 
     async def _save_press(self, press: Press) -> None:
         with trio.CancelScope(deadline=trio.current_time() + _STOP_SECONDS, shield=True):

@@ -10,8 +10,8 @@ from ...detect.grouping import Group
 from ...linux import clock
 from ...model import codec
 from ...model.evidence import Evidence, Subject, Unit
-from ...model.servers import DisplayServer, ServerState
 from ...model.incident import Kind, Manifest, Piece, ProcessRole
+from ...model.servers import DisplayServer, ServerState
 from ...units import SECOND
 
 _ON_SCREEN = (ProcessRole.COMMITTER, ProcessRole.SERVER)

@@ -109,8 +109,9 @@ class Capture:
         while self.is_listening:
             await self._evidence.save(When.SERVER)
             await self._changes.until(
-                lambda: progress.server_failures != progress.examined_failures
-                or not self.is_listening
+                lambda: (
+                    progress.server_failures != progress.examined_failures or not self.is_listening
+                )
             )
 
     async def run(self) -> None:

@@ -27,7 +27,9 @@ async def settle(context: Context) -> None:
                 await in_thread(record.remove)
                 continue
             began, latest = await in_thread(record.began), await in_thread(record.last_checkpoint)
-            subject = Subject(record.id, boot_began=began / SECOND, servers=latest and latest.servers)
+            subject = Subject(
+                record.id, boot_began=began / SECOND, servers=latest.servers if latest else None
+            )
             remains = await context.collectors.run(PREVIOUS_BOOT, subject)
             if remains.has_shut_down:
                 await in_thread(record.end)

@@ -19,8 +19,8 @@ from ...client import REPORT_PATIENCE_SECONDS, checked_text
 from ...errors import FlightrecError
 from ...mask import parse_mask
 from ...model import Entry, Json, codec
-from ...model.incident import Kind, ProcessRole
 from ...model.evidence import Unit
+from ...model.incident import Kind, ProcessRole
 from ...model.signals import Signal, Weight
 from ...model.status import Status
 from ...report.query import Query

@@ -6,11 +6,11 @@ import socket
 from dataclasses import dataclass, field
 from importlib import import_module
 
+from ...linux.kernel_log import KernelLog
 from ...model.servers import Key
 from ..capture.desktop import Desktop
-from ..changes import Changes
-from ...linux.kernel_log import KernelLog
 from ..capture.incidents import Incidents
+from ..changes import Changes
 from ..recorder import Recorder
 
 # A daemon that wakes this late was frozen for sleep, and so was what it watches.

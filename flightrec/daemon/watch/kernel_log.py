@@ -7,8 +7,8 @@ import trio
 
 from ...detect import attribution
 from ...detect.whole_logs import LogSignals
-from ...model.servers import Key
 from ...linux import clock, kernel_log
+from ...model.servers import Key
 from . import Source, Watch
 
 _LINES_AT_A_TIME = 1024

@@ -70,7 +70,9 @@ class ServerWatch(Source):
             self._follow(self._servers.look())
             now = time.monotonic_ns()
             is_dying = any(now - signalled < _DUMP_POLL_NS for _, signalled in marks if signalled)
-            with trio.move_on_at(trio.current_time() + _DUMP_POLL_SECONDS if is_dying else survey_at):
+            with trio.move_on_at(
+                trio.current_time() + _DUMP_POLL_SECONDS if is_dying else survey_at
+            ):
                 await trio.lowlevel.wait_readable(ebpf.servers.doorbell)
 
     async def drain(self) -> None:
@@ -118,7 +120,9 @@ class ServerWatch(Source):
         text = f"{server.name} has been {server.state.text}"
         text += f" for at least {format_seconds(lasted / SECOND)}" if lasted else ""
         if server.state == ServerState.REFUSED and (table := self._servers.table):
-            gpu = next((gpu for gpu in gpus.all_gpus() if gpu.card == table.card(slot.device)), None)
+            gpu = next(
+                (gpu for gpu in gpus.all_gpus() if gpu.card == table.card(slot.device)), None
+            )
             error = errno.errorcode.get(slot.error, str(slot.error))
             failure = f"{COMMITS_FAILING}-{error.lower()}"
             span = format_seconds((slot.failed - slot.failing_since) / SECOND)
@@ -132,8 +136,8 @@ class ServerWatch(Source):
             Weight.CAUSE,
             text,
             failure,
-            driver=gpu and usual_name(gpu.driver),
-            device=gpu and gpu.device,
+            driver=usual_name(gpu.driver) if gpu else None,
+            device=gpu.device if gpu else None,
             process=server.name,
             pid=server.pid,
             process_role=ProcessRole.SERVER,
@@ -181,7 +185,9 @@ def _outcome(sighting: Sighting | None, now: int) -> Outcome | None:
         # systemd also tells a stopped process to continue, so that it can quit.
         return None
     if server.state in (ServerState.DRAWING, ServerState.IDLE, ServerState.BLANKED):
-        return None if sighting.slot.failures else recovered("recovered: the display server went on")
+        return (
+            None if sighting.slot.failures else recovered("recovered: the display server went on")
+        )
     return None
 
 

@@ -81,7 +81,7 @@ def test_a_stop_saves_everything_without_waiting_for_the_aftermath(store, monkey
 
 
 def test_evidence_that_came_too_slowly_is_asked_for_again(store, monkeypatch):
-    monkeypatch.setattr(gatherer, "RETRY_AFTER_SECONDS", [0.1] * 1000)
+    monkeypatch.setattr(gatherer, "pauses_of", lambda _: [0.1] * 1000)
 
     def missing():
         out = io.BytesIO()

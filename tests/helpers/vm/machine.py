@@ -58,14 +58,14 @@ class Machine:
         self._scratch = tempfile.TemporaryDirectory(prefix="flightrec-")
         self._console = Path(self._scratch.name, "console")
         self._agent_path = Path(self._scratch.name, "agent")
+        self._monitor_path = Path(self._scratch.name, "monitor")
         self._pid_file = Path(self._scratch.name, "pid")
         self.spare_disk = Path(self._scratch.name, "spare")
         self.spare_disk.touch()
         subprocess.run(["/sbin/mkfs.ext4", "-qF", "-b4096", self.spare_disk, "48M"], check=True)
         command = self._command(kernel, payload, count_instructions, log_size)
-        if not may_reboot:
-            # A panic then ends QEMU, and the test with it.
-            command.append("-no-reboot")
+        # Otherwise a panic ends QEMU, and the test with it.
+        command.append("-no-shutdown" if may_reboot else "-no-reboot")
         self._complaints = Path(self._scratch.name, "stderr")
         with self._complaints.open("w") as complaints:
             limited = ["timeout", "--foreground", str(LIFETIME_SECONDS), *command]
@@ -90,6 +90,7 @@ class Machine:
             "-display": "none",
             "-nic": "none",
             "-pidfile": self._pid_file,
+            "-qmp": f"unix:{self._monitor_path},server=on,wait=off",
             "-serial": f"file:{self._console}",
             "-kernel": boot / f"vmlinuz-{kernel.release}",
             "-append": f"root=/dev/vda rw console={serial} loglevel=3 log_buf_len={log_size} "
@@ -180,11 +181,35 @@ class Machine:
     def console(self):
         return self._console.read_text(errors="replace")
 
-    def reboot(self, command="systemctl reboot"):
+    @contextmanager
+    def _booting(self):
         before = self.console().count("Welcome to")
-        self.start(f"sleep 0.5; {command}")
+        yield
         wait_for(lambda: self.console().count("Welcome to") > before, "the reboot", BOOT_SECONDS)
         self._ask("guest-ping")
+
+    def reboot(self, command="systemctl reboot"):
+        with self._booting():
+            self.start(f"sleep 0.5; {command}")
+
+    def _tell_qemu(self, command):
+        with socket.socket(socket.AF_UNIX) as monitor, monitor.makefile("rb") as replies:
+            monitor.connect(str(self._monitor_path))
+            for name in ("qmp_capabilities", command):
+                monitor.sendall(json.dumps({"execute": name}).encode())
+                answer = next(r["return"] for r in map(json.loads, replies) if "return" in r)
+        return answer
+
+    def press_reset(self):
+        with self._booting():
+            self._tell_qemu("system_reset")
+            self._tell_qemu("cont")
+
+    def power_off_and_on(self):
+        """Presses the power button, and starts the machine again once it has shut down."""
+        self._tell_qemu("system_powerdown")
+        wait_for(lambda: self._tell_qemu("query-status")["status"] == "shutdown", "the end", 300)
+        self.press_reset()
 
     def suspend(self):
         """All of a suspend but the last step, in place of which the kernel waits 5 s with its

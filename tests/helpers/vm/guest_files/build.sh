@@ -21,7 +21,7 @@ venv)
 	;;
 product)
 	cc -O2 -I/usr/include/libdrm guest/storm.c -o storm
-	cc -O2 -I/usr/include/libdrm guest/commit.c -o commit -ldrm
+	cc -O2 -I/usr/include/libdrm -Isource/include guest/commit.c -o commit -ldrm
 	cc -O2 -I/usr/include/libdrm guest/buffers.c -o buffers -ldrm
 	cc -O2 -Wall -Wextra -Werror -Isource/include guest/crasher.c -o crasher
 

@@ -4,18 +4,30 @@
  *   tested    the same, as a TEST_ONLY commit       invalid   a property's value out of range
  *   stuck     a frame that waits on fence 4711      frame     one blocking frame
  *   timed     as frames, and the result is the nanoseconds of the fastest
+ *   unread    a frame with an event, never read     failing   `refused`, ten times a second for 6 s
+ *
+ * These are the other things that a display server may do:
+ *
+ *   wait      nothing, for good                     sleep     nothing, for 10 s
+ *   drop      stops being the master                close     closes the card
+ *   crash     a fault, with the documented handler  deadlock  a fault, whose handler never returns
+ *   block     an uninterruptible wait               eat       takes all memory
+ *   deaf      catches SIGTERM and carries on
  *
  * With `inherited` as the first argument, it uses descriptor 3 and does not open the card.
  */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <time.h>
 #include <xf86drm.h>
 #include <xf86drmMode.h>
+
+#include "crash_handler.h"
 
 static int card;
 static drmModePlane *plane;
@@ -60,8 +72,44 @@ static int least_time(void)
 	return least;
 }
 
+static void on_signal(int number)
+{
+	while (number == SIGSEGV)
+		pause();
+}
+
 static int run(const char *what)
 {
+	volatile int *volatile nowhere = NULL;
+
+	while (!strcmp(what, "wait"))
+		pause();
+	while (!strcmp(what, "eat"))
+		memset((void *)(nowhere = malloc(1 << 20)), 1, 1 << 20);
+	if (!strcmp(what, "sleep"))
+		return sleep(10);
+	if (!strcmp(what, "drop"))
+		return drmDropMaster(card);
+	if (!strcmp(what, "close"))
+		return close(card);
+	if (!strcmp(what, "deaf"))
+		return signal(SIGTERM, on_signal) == SIG_ERR;
+	if (!strcmp(what, "block")) {
+		if (!vfork())
+			_exit(pause());
+		return 0;
+	}
+	if (!strcmp(what, "crash") || !strcmp(what, "deadlock")) {
+		*what == 'c' ? catch_crashes() : (void)signal(SIGSEGV, on_signal);
+		return sleep(2) + *nowhere;
+	}
+	if (!strcmp(what, "unread"))
+		return commit("CRTC_X", 0, DRM_MODE_PAGE_FLIP_EVENT, 1);
+	if (!strcmp(what, "failing")) {
+		for (int i = 0; i < 60; i++, usleep(100000))
+			run("refused");
+		return 0;
+	}
 	if (!strcmp(what, "timed"))
 		return least_time();
 	if (!strcmp(what, "frame") || !strcmp(what, "frames"))

@@ -1,19 +1,14 @@
 /* Leaves a mark, then crashes and triggers from the handler, as a compositor would. */
-#include <flightrec.h>
-#include <signal.h>
+#include <stdio.h>
 
-static void on_crash(int number)
-{
-	flightrec_trigger("caught SIGSEGV");
-	/* The faulting instruction runs again, and this time it kills. */
-	signal(number, SIG_DFL);
-}
+#include "crash_handler.h"
 
 int main(void)
 {
 	volatile int *volatile nowhere = NULL;
 
-	signal(SIGSEGV, on_crash);
+	catch_crashes();
 	flightrec_mark("about to crash");
+	fputs("my last line\n", stderr);
 	return *nowhere;
 }

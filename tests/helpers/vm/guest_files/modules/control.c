@@ -36,6 +36,7 @@ static const struct {
 	{ "end-reset", fr_end_reset },
 	{ "signal-fence", fr_signal_fence },
 	{ "mst-wait", fr_mst_wait },
+	{ "oops", fr_oops },
 	{ "job", fr_job },
 	{ "time-jobs", fr_time_jobs },
 	{ "end-jobs", fr_end_jobs },

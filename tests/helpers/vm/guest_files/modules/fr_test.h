@@ -37,6 +37,8 @@ void fr_free_nothing(void *data);
 int fr_begin_reset(char *size);
 int fr_end_reset(char *result);
 
+int fr_oops(char *where);
+
 int fr_signal_fence(char *unused);
 int fr_mst_wait(char *seconds);
 long fr_new_fence(struct file *file, unsigned int command, unsigned long number);

@@ -1,0 +1,175 @@
+"""sway, Xorg, KWin and GNOME Shell with nothing configured, on a guest that may reboot."""
+
+import re
+
+import pytest
+
+from ..helpers.reports import first_screen, texts
+from ..helpers.vm.guest import AS_SEATED, STATE
+from ..helpers.vm.machine import PSTORE_ADDRESS, wait_for
+
+pytestmark = pytest.mark.xdist_group("desktops")
+
+SWAYMSG = "swaymsg -s /run/user/1000/sway-ipc.*.$(pgrep -x sway).sock"
+MUTTER = "busctl --user set-property org.gnome.Mutter.DisplayConfig /org/gnome/Mutter/DisplayConfig"
+# The command that blanks each server's screen, and the words for off and on.
+BLANKING = {
+    "sway": (f"{SWAYMSG} output Virtual-1 power", "off", "on"),
+    "Xorg": ("xset -display :0 dpms force", "off", "on"),
+    "kwin_wayland": ("python3 /opt/rig/guest/kwin_dpms.py", 3, 0),
+    "gnome-shell": (f"{MUTTER} org.gnome.Mutter.DisplayConfig PowerSaveMode i", 3, 0),
+}
+CONNECTOR = "/sys/class/drm/card0-Virtual-1"
+WAKES = "awk '/^voluntary/ { n += $2 } END { print n }' /proc/$pid/task/*/status"
+
+
+def install(machine):
+    machine.install_wheel()
+    machine.run("cp /opt/rig/guest/desktop@.service /etc/systemd/system")
+
+
+@pytest.fixture
+def machine(boot):
+    machine = boot("desktops", "desktops", install, may_reboot=True, log_size="1M")
+    machine.any_daemon()
+    yield machine
+    machine.run("systemctl stop 'desktop@*'; rm -f ~seated/.xsession-errors")
+    assert "Traceback" not in machine.run("journalctl -u flightrec -o cat")
+
+
+def log_in(machine, name):
+    """Returns the server's pid once it has drawn and come to rest, and its desktop is on record."""
+    machine.run(f"systemctl start desktop@{name}")
+    pid = machine.main_pid(f"desktop@{name}")
+    saved = f"{STATE}/boots/$(cat /proc/sys/kernel/random/boot_id)/desktop.json"
+    machine.run(
+        f"until grep -qs '{name}, pid {pid}' {saved}; do test -e /proc/{pid}; sleep 2; done"
+    )
+    busy = f"cut -d ' ' -f 14,15 /proc/{pid}/stat | tr ' ' +"
+    machine.run(f"until then=$({busy}); sleep 2; (( $({busy}) - ($then) < 20 )); do :; done")
+    return pid
+
+
+def state_of(machine, pid):
+    servers = machine.json("dump --since 1s")["boots"][-1]["servers"]
+    return next(server["state"] for server in servers if server["pid"] == pid)
+
+
+def boot_again(machine, restart):
+    restart()
+    machine.wait_for_daemon()
+    machine.load_test_module()
+
+
+@pytest.mark.parametrize("name", BLANKING)
+def test_ordinary_use_is_no_incident_and_a_crash_leads_the_report(machine, name):
+    command, off, on = BLANKING[name]
+    pid = log_in(machine, name)
+    before, after = machine.run(
+        f"pid=$(systemctl show -P MainPID flightrec); {WAKES}; sleep 20; {WAKES}"
+    ).split()
+    assert int(after) - int(before) < 20
+
+    machine.run(
+        f"{AS_SEATED} {command} {off}; until grep -q Off {CONNECTOR}/dpms; do sleep 1; done"
+    )
+    machine.run("sleep 12")
+    assert state_of(machine, pid) == "blanked"
+    machine.run(f"{AS_SEATED} {command} {on}; sleep 2; chvt 2; sleep 12")
+    assert state_of(machine, pid) == "switched-away"
+    machine.run("chvt 7; sleep 2")
+    for status, seconds in (("off", 12), ("detect", 2)):
+        hotplug = "echo uevent HOTPLUG=1 > /dev/fr_test"
+        machine.run(f"echo {status} > {CONNECTOR}/status; {hotplug}; sleep {seconds}")
+    machine.suspend()
+    machine.run(f"sleep 5; test -e /proc/{pid}; loginctl terminate-user seated")
+    machine.run(f"while [ -e /proc/{pid} ] || [ -e /run/user/1000 ]; do sleep 1; done")
+    assert machine.incidents() == []
+
+    pid = log_in(machine, name)
+    boot_again(machine, machine.power_off_and_on)
+    assert machine.incidents() == []
+    report = machine.run("flightrec dump")
+    assert report.startswith("flightrec report: an earlier boot, ended by the power button")
+    assert f"when it was pressed, {name}, pid {pid}: " in first_screen(report)
+    (last,) = machine.json("dump --boot -1")["boots"]
+    sections = {section["title"]: section["text"] for section in last["sections"]}
+    assert {"label": "Compositor", "text": f"{name}, pid {pid}"} in last["details"]
+    assert {"card0 state", "card0-Virtual-1 EDID"} <= sections.keys()
+    assert "allocated by = [fbcon]" not in sections["card0 state"]
+
+    pid = log_in(machine, name)
+    machine.run(f"kill -SEGV {pid}")
+    machine.wait_for_capture()
+    machine.run(
+        f"until grep -qs 'Stack trace' {STATE}/incidents/*/backtrace.json; do sleep 2; done", 500
+    )
+    report = machine.run("flightrec dump")
+    assert [incident["signature"] for incident in machine.incidents()] == [f"crash/{name}-sigsegv"]
+    assert report.startswith(f"flightrec report: crash of {name} (SIGSEGV)\n")
+    assert re.search(r"^Version +[\w-]+ \d\S+, /usr/\S+\nBacktrace +\S", first_screen(report), re.M)
+    assert not re.search("testbox|/home/seated", report)
+    own_line = {"sway": r"\| .*\[sway/", "Xorg": r"\| .*Caught signal 11"}.get(
+        name, f"journal +{pid} "
+    )
+    assert re.search(own_line, report)
+
+
+@pytest.mark.parametrize("ending", ["power_off_and_on", "press_reset"])
+def test_a_stopped_server_leads_the_report_in_the_next_boot(machine, ending):
+    pid = log_in(machine, "sway")
+    machine.run(f"kill -STOP {pid}")
+    if ending == "press_reset":
+        machine.wait_for_capture()
+
+    boot_again(machine, getattr(machine, ending))
+
+    words = "power button was pressed" if ending != "press_reset" else "ended without a shutdown"
+    report = wait_for(lambda: words in (text := machine.run("flightrec dump")) and text, words)
+    assert report.startswith("flightrec report: frozen screen: sway is stuck\n")
+    assert f"sway, pid {pid}: stopped by a signal" in first_screen(report)
+    assert words in first_screen(report)
+    assert "recovered" not in first_screen(report)
+    assert len(machine.incidents()) == 1
+
+
+def test_sysrq_saves_the_whole_ring_for_a_freeze_that_nothing_noticed(machine):
+    pid = log_in(machine, "sway")
+    machine.kernel_does("routine 20000")
+    machine.run(
+        f"echo s > /proc/sysrq-trigger; cd {STATE}/boots/$(cat /proc/sys/kernel/random/boot_id)\n"
+        "until [ press.json -ot desktop.json ]; do sleep 0.5; done; sync"
+    )
+
+    boot_again(machine, machine.press_reset)
+
+    (incident,) = machine.wait_for_capture()
+    report = machine.run("flightrec dump")
+    assert incident["kind"] == "unclean"
+    assert re.search(r"^ +SysRq was pressed .* before that$", first_screen(report), re.M)
+    assert f"sway, pid {pid}: idle" in first_screen(report)
+    assert "] routine 19999 " in report
+    for title in ("card0 state", r"End of \S+/.xsession-errors"):
+        assert re.search(f"^== {title} of the incident's boot ==$", report, re.M)
+
+
+def test_an_oops_in_drm_that_kills_the_machine_is_found_in_pstore(machine):
+    ramoops = f"options ramoops mem_address={PSTORE_ADDRESS} mem_size=262144 record_size=32768"
+    machine.run(
+        f"echo {ramoops} > /etc/modprobe.d/ramoops.conf; modprobe ramoops\n"
+        "mkdir -p /etc/systemd/system/flightrec.service.d; cd $_\n"
+        "(echo [Unit]; printf '%s=modprobe@ramoops.service\\n' Wants After) > a.conf\n"
+        "sysctl kernel.panic_on_oops=1; sync"
+    )
+
+    boot_again(machine, lambda: machine.reboot("echo oops in DRM > /dev/fr_test"))
+
+    (incident,) = machine.wait_for_capture()
+    machine.run("rm -r /etc/systemd/system/flightrec.service.d; systemctl daemon-reload")
+    report = machine.json("dump")
+    assert incident["signature"].endswith("hang/oops-drm_mode_vrefresh")
+    assert (report["incident"]["outcome_state"], report["incident"]["unclean_end"]) == (
+        "dead",
+        True,
+    )
+    assert any("NULL pointer dereference" in line for line in texts(report, "kernel"))
