@@ -19,7 +19,7 @@ def _names() -> list[str]:
     names: list[str] = []
     for gpu in gpus.all_gpus():
         driver = (gpu.driver or "").replace("-", "_")
-        names += driver, driver.removesuffix("_drm"), *drivers.named(driver).other_modules
+        names += driver, driver.removesuffix("_drm"), *drivers.named(gpu.driver).modules
     return list(dict.fromkeys(filter(None, (*names, *_SHARED))))
 
 

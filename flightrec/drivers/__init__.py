@@ -4,7 +4,7 @@ import pkgutil
 from functools import cache
 from importlib import import_module
 
-from .common import drm
+from .common import drm, others
 from .common.driver import Driver
 
 
@@ -33,9 +33,9 @@ def named(name: str | None) -> Driver:
 
 def of_function(function: str, module: str | None) -> str | None:
     """Names the driver that has a kernel function. That is "" for DRM's own, and else None."""
-    for driver in known().values():
+    for driver in (*known().values(), *others.DRIVERS):
         is_built_in = not module and function.lstrip("_").startswith(driver.functions)
-        if is_built_in or module in (driver.modules or (driver.name,)):
+        if is_built_in or module in driver.module_names:
             return driver.name
     is_drm = drm.MODULES.fullmatch(module) if module else drm.FUNCTIONS.match(function)
     return "" if is_drm else None

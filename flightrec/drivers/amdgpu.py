@@ -19,7 +19,7 @@ from .common.rule import (
     Rule,
     display,
     fault,
-    glitch,
+    glitch_until_repeated,
     refused_suspend,
 )
 
@@ -51,6 +51,31 @@ _RULES = (
         repeats=True,
     ),
     Rule("qcm fence wait loop timeout expired", CAUSE, "queue-preemption-timeout", unprefixed=True),
+    Rule(
+        "(cp q|HIQ MQD's .{0,40}, Q)ueue preemption time out",
+        REACTION,
+        "queue-preemption-timeout",
+        unprefixed=True,
+        repeats=True,
+    ),
+    Rule(
+        "MES might be in unrecoverable state",
+        REACTION,
+        "mes-unresponsive",
+        unprefixed=True,
+        repeats=True,
+    ),
+    # What it calls tid is the process's ID.
+    Rule(rf"Queues reset on process {FIRST_PROCESS} tid {PID} thread", REACTION, "queue-reset"),
+    Rule(r"queue id 0x\w+ at pasid \w+ is reset", REACTION, "queue-reset", repeats=True),
+    Rule(
+        "Timeout waiting for (sem acquire in )?VM flush|timeout waiting for kiq fence"
+        "|failed to flush HDP via KIQ timeout",
+        REACTION,
+        "flush-timeout",
+        repeats=True,
+        tolerated=2,
+    ),
     Rule("device lost from bus!", CAUSE, "device-lost", dead("lost from the bus"), repeats=True),
     Rule("GPU reset begin!", REACTION, "gpu-reset", resetting()),
     # A reset suspends and resumes the GPU too, so these must not displace what caused it.
@@ -95,13 +120,25 @@ _RULES = (
         "illegal-command",
         unprefixed=True,
     ),
+    fault(
+        "Not enough memory for command submission",
+        CAUSE,
+        "out-of-memory",
+        unprefixed=True,
+        repeats=True,
+    ),
+    # Each costs a frame, and logs both lines.
+    glitch_until_repeated(
+        "Failed to pin framebuffer with error -12|failed to pin new abo buffer before flip",
+        failure="out-of-memory",
+    ),
+    glitch_until_repeated(r"[0-9a-f]{8,16} pin failed", failure="out-of-memory"),
     display(OBJECTS + "hw_done or flip_done timed out", CAUSE, "flip-timeout", unprefixed=True),
     display("Waiting for fences timed out", REACTION, "fence-timeout", unprefixed=True),
     # Working machines miss one answer, often at boot, and that takes up to two lines.
-    glitch(
+    glitch_until_repeated(
         r"Error (waiting for DMUB idle|queue?ing DMUB command)|(\w+: )?DMCUB error - collecting",
         failure="dmub-unresponsive",
-        tolerated=2,
         unprefixed=True,
         repeats=True,
     ),
@@ -117,6 +154,18 @@ DRIVER = Driver(
     "amdgpu",
     rules=_RULES,
     aliases=("amdkfd", "kfd"),
+    # AMD's own packages rename the parts of DRM that they bring.
+    modules=("amdgpu", "amdxcp", "amdkfd", "amdkcl", "amdttm", "amd_sched"),
+    functions=(
+        "amdgpu_",
+        "dc_commit_",
+        "dc_stream_",
+        "dmub_",
+        "gfx_v",
+        "gmc_v",
+        "kfd_",
+        "smu_cmn_",
+    ),
     keywords=("smu",),
     debugfs=(
         # sysfs takes a read for each number, and has no feature versions.

@@ -15,4 +15,6 @@ _RULES = (
     fault("GPU fault nya~", CAUSE, "page-fault"),
 )
 
-DRIVER = Driver("asahi", rules=_RULES, tracker="https://github.com/AsahiLinux/linux/issues")
+DRIVER = Driver(
+    "asahi", is_out_of_tree=True, rules=_RULES, tracker="https://github.com/AsahiLinux/linux/issues"
+)

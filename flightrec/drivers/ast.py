@@ -2,4 +2,4 @@
 
 from .common.driver import Driver, Fdinfo
 
-DRIVER = Driver("ast", fdinfo=Fdinfo.EMPTY)
+DRIVER = Driver("ast", functions=("ast_",), fdinfo=Fdinfo.EMPTY)

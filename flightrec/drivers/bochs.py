@@ -2,4 +2,6 @@
 
 from .common.driver import Driver, Fdinfo
 
-DRIVER = Driver("bochs-drm", fdinfo=Fdinfo.EMPTY)
+DRIVER = Driver(
+    "bochs-drm", modules=("bochs", "bochs_drm"), functions=("bochs_",), fdinfo=Fdinfo.EMPTY
+)

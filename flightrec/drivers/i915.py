@@ -14,7 +14,9 @@ _HANG = r"GPU HANG: ecode ((?P<code>\d+:-?[0-9a-f]+):|-?\d+:)(0x)?[0-9a-f]+"
 
 _RULES = (
     Rule(rf"{_HANG}(, in {PROCESS} \[{PID}\])?", CAUSE, "gpu-hang-{code}", unprefixed=True),
-    Rule(r"Hangcheck timer elapsed\.\.\. GPU hung", CAUSE, "gpu-hang", unprefixed=True),
+    Rule(
+        r"Hangcheck timer elapsed\.\.\. GPU hung", CAUSE, "gpu-hang", unprefixed=True, is_old=True
+    ),
     Rule(
         rf"Fence expiration time out i915-(?P<device>\S+?:\S+?:[\d.]+):({PROCESS}\[{PID}\]:)?",
         CAUSE,
@@ -26,7 +28,35 @@ _RULES = (
         CAUSE,
         "guc-crashed",
     ),
-    Rule(r"stuck on (render|bsd|blitter|video \w+) ring", REACTION, "gpu-hang", unprefixed=True),
+    Rule(
+        "TLB invalidation response timed out|No response for request 0x|Communication stalled for ",
+        REACTION,
+        "guc-unresponsive",
+        repeats=True,
+    ),
+    # These two waits are of milliseconds, which a working GPU sometimes overruns.
+    Rule(
+        r"\S+ TLB invalidation did not complete in ",
+        REACTION,
+        "tlb-timeout",
+        repeats=True,
+        tolerated=2,
+    ),
+    Rule(
+        r"\w+: timed out waiting for forcewake ack ",
+        REACTION,
+        "forcewake-timeout",
+        repeats=True,
+        tolerated=2,
+    ),
+    Rule("Lost access to MMIO BAR", CAUSE, "device-lost", dead("lost from the bus"), repeats=True),
+    Rule(
+        r"stuck on (render|bsd|blitter|video \w+) ring",
+        REACTION,
+        "gpu-hang",
+        unprefixed=True,
+        is_old=True,
+    ),
     Rule(
         "Resetting chip (for|after) ",
         REACTION,
@@ -56,15 +86,30 @@ _RULES = (
         outcome=dead("wedged"),
         unprefixed=True,
     ),
+    Rule(r"\w+ timed out, cancelling all in-flight rendering", REACTION, "wedged", dead("wedged")),
+    Rule(
+        "Failed to initialise HW following reset|GPU reset not supported",
+        FOLLOW_UP,
+        outcome=dead("wedged"),
+    ),
     Rule(r"Failed to re-initialize GPU", REACTION, "resume-failed", dead("wedged")),
     Rule("Runtime resume failed, ", REACTION, "resume-failed", dead("did not resume")),
     refused_suspend("(Runtime suspend|Suspend complete|GEM idle) failed"),
 )
+# The sound driver has functions that begin with i915_, and much else has intel_.
+_FUNCTIONS = """
+    i915_active_ i915_driver_ i915_drm_ i915_fence_ i915_gem_ i915_ggtt_ i915_request_
+    i915_sw_fence_ i915_ttm_ i915_vma_ intel_atomic_ intel_context_ intel_crtc_ intel_ddi_
+    intel_display_ intel_dp_ intel_engine_ intel_fbc_ intel_gt_ intel_guc_ intel_modeset_
+    intel_plane_ intel_psr_ execlists_ fwtable_
+""".split()
 _LINE = rb"[^\n]{0,400}\n"
 
 DRIVER = Driver(
     "i915",
     rules=_RULES + intel.DISPLAY_RULES,
+    modules=("i915", "kvmgt"),
+    functions=tuple(_FUNCTIONS),
     debugfs=(
         DebugFile("capabilities", "i915_capabilities"),
         # xe's file of this name takes a lock that a reset needs, and can signal fences.

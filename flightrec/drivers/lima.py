@@ -15,4 +15,4 @@ _RULES = (
     fault(r"(gp|pp\d*) task error ", CAUSE, "job-fault", repeats=True),
 )
 
-DRIVER = Driver("lima", rules=_RULES)
+DRIVER = Driver("lima", rules=_RULES, functions=("lima_",))

@@ -2,4 +2,4 @@
 
 from .common.driver import Driver, Fdinfo
 
-DRIVER = Driver("mgag200", fdinfo=Fdinfo.EMPTY)
+DRIVER = Driver("mgag200", functions=("mgag200_",), fdinfo=Fdinfo.EMPTY)

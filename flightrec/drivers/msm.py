@@ -5,7 +5,16 @@ The rules follow msm_gpu.c, adreno/, disp/ and dp/.
 
 from ..model.outcomes import resetting
 from .common.driver import Driver, Fdinfo, freedesktop
-from .common.rule import CAUSE, FOLLOW_UP, REACTION, TASK_AND_COMMAND, Rule, display, fault
+from .common.rule import (
+    CAUSE,
+    FOLLOW_UP,
+    REACTION,
+    TASK_AND_COMMAND,
+    Rule,
+    display,
+    fault,
+    glitch_until_repeated,
+)
 
 _GPU = r"([^:]{1,40}: )?"
 
@@ -14,10 +23,19 @@ _RULES = (
     Rule(_GPU + "hangcheck recover!", REACTION, "gpu-reset", resetting()),
     Rule(f"{_GPU}offending task: {TASK_AND_COMMAND}", FOLLOW_UP),
     Rule(
-        "Timeout waiting for GMU OOB set ",
+        r"Timeout waiting for GMU OOB set |Message HFI_\w+ id \d+ timed out waiting for response"
+        "|GMU firmware initialization timed out|GPU RSC sequence stuck",
         REACTION,
         "gmu-unresponsive",
         unprefixed=True,
+        repeats=True,
+    ),
+    Rule(_GPU + "preemption timed out", CAUSE, "preemption-timeout"),
+    Rule(
+        _GPU + r"(\S+( \[msm\])?: )?timeout waiting "
+        "(for GPU to idle|(to drain|for space in) ringbuffer)",
+        REACTION,
+        "ring-timeout",
         repeats=True,
     ),
     fault(r"\*\*\* gpu fault: (ttbr0|iova)=", CAUSE, "page-fault", unprefixed=True),
@@ -30,6 +48,9 @@ _RULES = (
     ),
     display(
         r"id:\d+ pp:\d+ kickoff timeout ", CAUSE, "frame-timeout", unprefixed=True, repeats=True
+    ),
+    glitch_until_repeated(
+        r"irq timeout id=\d+, intf_mode=", failure="frame-timeout", unprefixed=True, repeats=True
     ),
     display("vblank time(out| out, crtc=)", CAUSE, "vblank-timeout"),
     display(
@@ -46,6 +67,12 @@ DRIVER = Driver(
     "msm",
     rules=_RULES,
     aliases=("adreno", "mdp4", "msm-dp-display", "msm-mdss", "msm_dpu", "msm_mdp"),
+    # Qualcomm's serial ports, pins and IOMMUs have msm_ too.
+    functions=(
+        *(f"msm_{part}_" for part in ("atomic", "dp", "drm", "dsi", "gem", "gpu", "ioctl")),
+        *(f"dpu_{part}_" for part in ("crtc", "encoder", "kms", "plane")),
+        *("a5xx_", "a6xx_", "adreno_", "mdp5_"),
+    ),
     gpu_part="adreno",
     is_one_chip=True,
     has_safe_state_hooks=False,

@@ -7,7 +7,7 @@ units.
 from ..model.outcomes import Outcome, State, dead
 from .common.driver import Driver, Fdinfo, freedesktop
 from .common.rule import CAUSE, FIRST_PROCESS, PID, PROCESS, REACTION, Rule, display, fault
-from .nvidia import FAULT_XIDS, HANG_XIDS
+from .nvidia import DISPLAY_XIDS, FAULT_XIDS, HANG_XIDS
 
 # A unit's name stands where other lines have that of a process, which could pose as one.
 _UNIT = r"(?!.{0,15}\[\d+\]: )(\w+: ?)?"
@@ -21,6 +21,25 @@ _RULES = (
     Rule(_CLIENT + r"job timeout, channel \d+ killed!", CAUSE, "job-timeout", _KILLED),
     Rule(_UNIT + r"SCHED_ERROR (?P<code>[0-9a-f]{2})\b", CAUSE, "sched-error-{code}", repeats=True),
     Rule(rf"{_UNIT}Xid:(?P<xid>{HANG_XIDS}) ", CAUSE, "xid-{xid}"),
+    Rule(_CLIENT + r"Generic job timeout\.", CAUSE, "job-timeout"),
+    Rule(
+        _UNIT + "(FECS watchdog|PGRAPH TLB flush idle) timeout",
+        REACTION,
+        "engine-timeout",
+        repeats=True,
+    ),
+    Rule(
+        rf"{_UNIT}(runlist (\d+ )?update|\w+ \d+ \[.*\] (kick|unload)|\S+ mmu invalidate) timeout"
+        f"|{_UNIT}FB_FLUSH_TIMEOUT",
+        REACTION,
+        "engine-timeout",
+        repeats=True,
+        tolerated=2,
+    ),
+    # The GPU's clock reads as all ones.
+    Rule(
+        _UNIT + "stalled at f{16}", REACTION, "device-lost", dead("lost from the bus"), repeats=True
+    ),
     Rule(_UNIT + "GPU lockup - switching to software", CAUSE, "lockup"),
     Rule(_CLIENT + r"channel \d+ killed!", REACTION, "channel-killed", _KILLED),
     Rule(
@@ -56,6 +75,21 @@ _RULES = (
         CAUSE,
         "illegal-command",
     ),
+    fault(
+        _UNIT + "TRAP[_ ](CCACHE|DISPATCH|M2MF|MP|PROP|STRMOUT|TEXTURE|VFETCH)",
+        CAUSE,
+        "trap",
+        repeats=True,
+    ),
+    # Before Fermi, this line ends each error of the graphics engine, and alone names the owner.
+    fault(
+        rf"{_UNIT}((intr )?[0-9a-f]{{8}} \[[^\]]*\] (nsource .* )?)?ch -?\d+"
+        rf"(?= \[(0x)?[0-9a-f]{{8,10}} .*\] subc ){_OWNER}",
+        REACTION,
+        "illegal-command",
+    ),
+    fault(_CLIENT + "validate: -12$", CAUSE, "out-of-memory", repeats=True),
+    display(rf"{_UNIT}Xid:(?P<xid>{DISPLAY_XIDS}) ", CAUSE, "xid-{xid}", repeats=True),
     display(_UNIT + "core notifier timeout", CAUSE, "core-notifier-timeout"),
     display(r"(DRM|drm): (base|wndw|ovly)-\d+: timeout", REACTION, "flip-timeout"),
     display(r"disp: outp [0-9a-f:]+ training failed", CAUSE, "link-failed"),
@@ -64,7 +98,9 @@ _RULES = (
 DRIVER = Driver(
     "nouveau",
     rules=_RULES,
-    keywords=("pbdma", "trap", "xid"),
+    modules=("nouveau", "ch7006", "sil164"),
+    functions=("nouveau_", "nv50_", "nvif_", "nvkm_"),
+    keywords=("pbdma", "subc", "validate", "trap", "xid"),
     fdinfo=Fdinfo.EMPTY,
     guarded_messages="nearly all of nouveau's DRM messages",
     unreachable_messages="nouveau's hardware layer, which needs nouveau.debug=debug at boot",

@@ -6,7 +6,7 @@ The rules follow panthor_sched.c, panthor_fw.c and panthor_device.c.
 from ..model.outcomes import dead, resetting
 from .common.driver import Driver
 from .common.rule import CAUSE, PID, PROCESS, REACTION, Rule, fault
-from .panfrost import MALI_FAULTS
+from .panfrost import MALI_RULES
 
 _TASK = rf": pid={PID}, comm={PROCESS}"
 
@@ -15,11 +15,13 @@ _RULES = (
     Rule(r"CSG slot \d+ progress timeout", CAUSE, "progress-timeout"),
     Rule("CSG_PROGRESS_TIMER_EVENT" + _TASK, CAUSE, "progress-timeout"),
     Rule("FW ping timeout", CAUSE, "firmware-unresponsive", resetting()),
+    Rule(r"CSG \d+ update request timedout", REACTION, "firmware-unresponsive", repeats=True),
+    Rule("Flush caches timeout", REACTION, "flush-timeout", repeats=True),
     Rule("Failed to boot MCU after reset", REACTION, "reset-failed", dead("GPU reset failed")),
     fault(rf"CS_(FATAL|FAULT)({_TASK})?", CAUSE, "command-stream-fault"),
     # The first line of the message that goes on with CS_FATAL or CS_FAULT.
     fault(r"CSG slot:? \d+ CS slot: \d+", CAUSE, "command-stream-fault"),
-    *MALI_FAULTS,
+    *MALI_RULES,
 )
 
-DRIVER = Driver("panthor", rules=_RULES, keywords=("cs slot",))
+DRIVER = Driver("panthor", rules=_RULES, functions=("panthor_",), keywords=("cs slot",))

@@ -13,4 +13,4 @@ _RULES = (
     Rule("GPU device lost", CAUSE, "device-lost", dead("device lost")),
 )
 
-DRIVER = Driver("powervr", rules=_RULES)
+DRIVER = Driver("powervr", rules=_RULES, functions=("pvr_",))

@@ -2,4 +2,4 @@
 
 from .common.driver import Driver, Fdinfo
 
-DRIVER = Driver("qxl", fdinfo=Fdinfo.EMPTY)
+DRIVER = Driver("qxl", functions=("qxl_",), fdinfo=Fdinfo.EMPTY)

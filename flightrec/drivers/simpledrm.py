@@ -2,4 +2,6 @@
 
 from .common.driver import Driver, Fdinfo
 
-DRIVER = Driver("simple-framebuffer", fdinfo=Fdinfo.EMPTY)
+DRIVER = Driver(
+    "simple-framebuffer", modules=("simpledrm",), functions=("simpledrm_",), fdinfo=Fdinfo.EMPTY
+)

@@ -2,4 +2,6 @@
 
 from .common.driver import Driver
 
-DRIVER = Driver("stm32-display", has_safe_state_hooks=False)
+DRIVER = Driver(
+    "stm32-display", modules=("stm_drm",), functions=("ltdc_",), has_safe_state_hooks=False
+)

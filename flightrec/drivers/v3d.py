@@ -15,6 +15,7 @@ _RULES = (
 DRIVER = Driver(
     "v3d",
     rules=_RULES,
+    functions=("v3d_",),
     fdinfo=Fdinfo.HARMLESS,
     tracepoints=("v3d/v3d_submit_*", "v3d/v3d_reset_*"),
 )

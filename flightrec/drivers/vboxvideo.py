@@ -2,4 +2,4 @@
 
 from .common.driver import Driver
 
-DRIVER = Driver("vboxvideo")
+DRIVER = Driver("vboxvideo", functions=("vbox_",))

@@ -14,4 +14,4 @@ _RULES = (
     glitch("HVS underrun", failure="fifo-underrun"),
 )
 
-DRIVER = Driver("vc4", rules=_RULES, aliases=("vc4-drm", "vc4_hvs", "vc4_v3d"))
+DRIVER = Driver("vc4", rules=_RULES, functions=("vc4_",), aliases=("vc4-drm", "vc4_hvs", "vc4_v3d"))

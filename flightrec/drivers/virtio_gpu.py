@@ -18,6 +18,7 @@ _RULES = (
 DRIVER = Driver(
     "virtio_gpu",
     rules=_RULES,
+    functions=("virtio_gpu_",),
     buses=("virtio-mmio", "virtio-pci"),
     debugfs=(
         DebugFile("features", "virtio-gpu-features"),

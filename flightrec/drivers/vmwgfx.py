@@ -11,4 +11,6 @@ _RULES = (
     fault(r"Command buffer error\.$", CAUSE, "command-error", unprefixed=True),
 )
 
-DRIVER = Driver("vmwgfx", rules=_RULES, has_safe_state_hooks=False, fdinfo=Fdinfo.EMPTY)
+DRIVER = Driver(
+    "vmwgfx", rules=_RULES, functions=("vmw_",), has_safe_state_hooks=False, fdinfo=Fdinfo.EMPTY
+)

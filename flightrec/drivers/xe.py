@@ -14,15 +14,23 @@ _TIMED_OUT = rf"Timedout job: seqno=(.*?flags=\w+( in {PROCESS} \[{PID}\])?)?"
 _RULES = (
     # 6.12 logs this when a program exits with work in flight too, and then makes no dump. 7.3
     # does not. It names the tile, but so do some kernels in between.
-    Rule(r"(?<=Tile\d: GT\d: )" + _TIMED_OUT, CAUSE, "job-timeout", certainty=Certainty.DOUBTFUL),
-    Rule(_TIMED_OUT, CAUSE, "job-timeout", certainty=Certainty.HINT),
+    Rule(
+        r"(?<=Tile\d: GT\d: )" + _TIMED_OUT,
+        CAUSE,
+        "job-timeout",
+        certainty=Certainty.DOUBTFUL,
+        unprefixed=True,
+    ),
+    Rule(_TIMED_OUT, CAUSE, "job-timeout", certainty=Certainty.HINT, unprefixed=True),
+    Rule("(Kernel-submitted|VM) job timed out", REACTION, "job-timeout", repeats=True),
     Rule("Xe device coredump has been created", Weight.DUMP, "devcoredump", repeats=True),
     Rule("(Received early )?GuC ([Cc]rash dump|[Ee]xception) notification", CAUSE, "guc-crashed"),
     Rule(
-        r"Engine reset: (engine_class=(?P<engine>\w+))?",
+        r"Engine reset: (engine_class=(?P<engine>\w+)|guc_id=)",
         REACTION,
         "{engine}-engine-reset",
         recovered("engine was reset"),
+        unprefixed=True,
     ),
     Rule(
         "GuC engine reset request failed on ",
@@ -31,7 +39,8 @@ _RULES = (
         resetting("engine reset failed"),
     ),
     Rule(
-        r"(Schedule|Pending) \S+ failed to respond|TLB invalidation fence timeout",
+        r"(Schedule|Pending) \S+ failed to respond|TLB invalidation fence timeout"
+        "|Timed out wait for G2H|No forward process on H2G|G2H channel broken on read",
         REACTION,
         "guc-unresponsive",
         repeats=True,
@@ -49,6 +58,7 @@ _RULES = (
 DRIVER = Driver(
     "xe",
     rules=_RULES + intel.DISPLAY_RULES,
+    functions=("xe_",),
     keywords=("coredump",),
     debugfs=(DebugFile("capabilities", "info", Needs.AWAKE), *intel.DEBUGFS),
     guarded_messages=f"xe's {intel.GUARDED_MESSAGES}",

@@ -16,6 +16,10 @@ MSM = "msm_dpu 5e01000.display-controller: [drm:recover_worker [msm]] *ERROR* "
 PANFROST = "panfrost ff9a0000.gpu: "
 PANTHOR = "panthor fb000000.gpu: [drm] "
 ETNAVIV = "etnaviv-gpu 130000.gpu: "
+MALI = "mali fb000000.gpu: "
+VOP = "rockchip-vop ff900000.vop: [drm:vop_isr [rockchipdrm]] *ERROR* "
+VOP2 = "rockchip-drm display-subsystem: [drm] *ERROR* "
+NVIDIA_DRM = "[drm:nv_drm_atomic_commit [nvidia_drm]] *ERROR* [nvidia-drm] [GPU ID 0x0000c100] "
 ERROR = "*ERROR* "
 
 
@@ -55,6 +59,16 @@ OPENING = [
     (old("amdgpu_dm_commit_planes", "amdgpu") + "Waiting for fences timed out!",
      "amdgpu/display/fence-timeout"),
     ("[drm] enabling link 2 failed: 15", "amdgpu/display/link-failed"),
+    ("amdgpu: cp queue preemption time out.", "amdgpu/hang/queue-preemption-timeout"),
+    (AMD + "MES might be in unrecoverable state, issue a GPU reset",
+     "amdgpu/hang/mes-unresponsive"),
+    (AMD + "Queues reset on process a b tid 70 thread a:cs0 pid 71",
+     "amdgpu/hang/queue-reset", "a b", 70),
+    (AMD + "queue id 0x2 at pasid 70 is reset", "amdgpu/hang/queue-reset"),
+    (old("atom_op_jump", "amdgpu") + "atombios stuck in loop for more than 20secs aborting",
+     "amdgpu/hang/atombios-stuck"),
+    (old("amdgpu_cs_ioctl", "amdgpu") + "Not enough memory for command submission!",
+     "amdgpu/fault/out-of-memory"),
 
     (I915 + "GPU HANG: ecode 11:1:85dffffb, in a [b] [70]", "i915/hang/gpu-hang-11:1", "a [b]", 70),
     ("[drm] GPU HANG: ecode 0:0x87d3bffa, in X [70], reason: Ring hung, action: reset",
@@ -78,6 +92,14 @@ OPENING = [
     (I915 + "pipe_off wait timed out", "i915/display/pipe-off-timeout"),
     (I915 + ERROR + "[CONNECTOR:9:DP-1][ENCODER:8:DDI C/PHY C][DPRX] Can't reduce link training "
      "parameters after failure", "i915/display/link-failed"),
+    (I915 + ERROR + "GT1: GUC: TLB invalidation response timed out for seqno 7",
+     "i915/hang/guc-unresponsive"),
+    (I915 + ERROR + "CT: No response for request 0x4000 (fence 7)", "i915/hang/guc-unresponsive"),
+    (I915 + ERROR + "Lost access to MMIO BAR; all registers now read back as 0xFFFFFFFF!",
+     "i915/hang/device-lost"),
+    (I915 + ERROR + "GT0: intel_gt_reset_global timed out, cancelling all in-flight rendering.",
+     "i915/hang/wedged"),
+    (I915 + ERROR + "global state timed out", "i915/display/commit-timeout"),
 
     (XE + "Timedout job: seqno=5, lrc_seqno=5, guc_id=2, flags=0x0 in kwin [70]",
      "xe/hang/job-timeout", "kwin", 70),
@@ -94,12 +116,19 @@ OPENING = [
     (XE + "runtime resume failed (-EIO)", "xe/hang/resume-failed"),
     (XE + "Fault response: Unsuccessful -ENOENT", "xe/fault/page-fault"),
     (XE + "Engine memory CAT error: class=bcs, logical_mask: 0x1, guc_id=2", "xe/fault/cat-error"),
+    (XE + "Kernel-submitted job timed out", "xe/hang/job-timeout"),
+    (XE + "Timed out wait for G2H, fence 7, action 5503, done no", "xe/hang/guc-unresponsive"),
+    ("[drm] GT0: Engine reset: guc_id=2", "xe/hang/engine-reset"),
 
     (RADEON + "ring 3 stalled for more than 10500msec", "radeon/hang/lockup"),
     (RADEON + "GPU lockup CP stall for more than 10000msec", "radeon/hang/lockup"),
     (RADEON + "GPU reset succeeded, trying to resume", "radeon/hang/gpu-reset"),
     (old("si_resume", "radeon") + "si startup failed on resume", "radeon/hang/resume-failed"),
     (RADEON + "GPU fault detected: 146 0x0a22480c", "radeon/fault/page-fault"),
+    (old("atom_execute_table_locked") + "atombios stuck executing C0DE (len 6, WS 0, PS 0)",
+     "hang/atombios-stuck"),
+    (old("radeon_cs_ioctl", "radeon") + "Failed to parse relocation -12!",
+     "radeon/fault/out-of-memory"),
 
     (NOUVEAU + "zed[70]: job timeout, channel 24 killed!", "nouveau/hang/job-timeout", "zed", 70),
     (NOUVEAU + "fifo: SCHED_ERROR 20 []", "nouveau/hang/sched-error-20"),
@@ -127,6 +156,16 @@ OPENING = [
     (NOUVEAU + "drm: core notifier timeout", "nouveau/display/core-notifier-timeout"),
     (NOUVEAU + "drm: wndw-2: timeout", "nouveau/display/flip-timeout"),
     (NOUVEAU + "disp: outp 03:0006:0f42: training failed", "nouveau/display/link-failed"),
+    (NOUVEAU + "zed[70]: Generic job timeout.", "nouveau/hang/job-timeout", "zed", 70),
+    (NOUVEAU + "gr: FECS watchdog timeout", "nouveau/hang/engine-timeout"),
+    (NOUVEAU + "timer: stalled at ffffffffffffffff", "nouveau/hang/device-lost"),
+    (NOUVEAU + "gr: TRAP_M2MF 00000002 [IN]", "nouveau/fault/trap"),
+    (NOUVEAU + "gr: 00000010 [ILLEGAL_MTHD] ch 3 [000fb10000 X[70]] subc 2 class 502d mthd 0100 "
+     "data 00000000", "nouveau/fault/illegal-command", "X", 70),
+    ("nouveau E[  PGRAPH][0000:04:00.0] ch 3 [0x000fb10000 X[70]] subc 2 class 0x502d",
+     "nouveau/fault/illegal-command", "X", 70),
+    (NOUVEAU + "X[70]: validate: -12", "nouveau/fault/out-of-memory", "X", 70),
+    (NOUVEAU + "gsp: Xid:56 CMDre 00000001", "nouveau/display/xid-56"),
 
     (XID + "79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.",
      "nvidia/hang/xid-79"),
@@ -143,6 +182,23 @@ OPENING = [
      "nvidia/display/flip-timeout"),
     ("nvidia-modeset: ERROR: GPU:0: Idling display engine timed out: 0x0000c67e:6:0:1128",
      "nvidia/display/display-engine-timeout"),
+    (XID + "154, GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)",
+     "nvidia/hang/xid-154"),
+    (XID + "167, PCIe fatal timeout", "nvidia/hang/xid-167"),
+    (XID + "1, pid=70, name=X, GSP task exception: load access fault",
+     "nvidia/hang/xid-1", "X", 70),
+    (XID + "56, CMDre 00000001 00000200 00000001 00000005 0000001d", "nvidia/display/xid-56"),
+    ("NVRM: GPU1 krcWatchdog_IMPL: RC watchdog: GPU is probably locked!", "nvidia/hang/locked"),
+    ("NVRM: _kgspLogXid119: ***** GSP Timeout *****", "nvidia/hang/gsp-timeout"),
+    ("NVRM: GPU1 _kgspIsHeartbeatTimedOut: Heartbeat timed out, currentTimeMs 9000 heartbeat 70",
+     "nvidia/hang/gsp-timeout"),
+    ("NVRM: GPU1 kgspHealthCheck_TU102: ***** GSP-CrashCat Report *****",
+     "nvidia/hang/gsp-crashed"),
+    ("NVRM: _issueRpcAndWait: rpcSendMessage failed with status 0x0000000f for fn 10!",
+     "nvidia/hang/device-lost"),
+    (NVIDIA_DRM + "Failed to initialize semaphore for plane fence", "nvidia/display/commit-failed"),
+    ("nvidia-modeset: ERROR: GPU:0: Failed to query display engine channel state: 0x0000c67e:0:0",
+     "nvidia/display/display-engine-failed"),
 
     (MSM + "A618: hangcheck detected gpu lockup rb 2!", "msm/hang/lockup"),
     (MSM + "6.1.8.0: hangcheck recover!", "msm/hang/gpu-reset"),
@@ -160,6 +216,27 @@ OPENING = [
      "msm/display/vblank-timeout"),
     (old("msm_dp_ctrl_link_train") + "link training #2 on phy 0 failed. ret=-110",
      "msm/display/link-failed"),
+    (MSM + "A530: preemption timed out", "msm/hang/preemption-timeout"),
+    (old("adreno_idle", "msm") + "A530: timeout waiting to drain ringbuffer 0 rptr/wptr = 0/C",
+     "msm/hang/ring-timeout"),
+    ("platform 506a000.gmu: " + old("a6xx_hfi_send_msg")
+     + "Message HFI_H2F_MSG_GX_BW_PERF_VOTE id 7 timed out waiting for response",
+     "msm/hang/gmu-unresponsive"),
+
+    (MALI + "JS: Job Hard-Stopped (took more than 20 ticks at 100 ms/tick)",
+     "mali/hang/job-timeout"),
+    (MALI + "[7000] Iterator PROGRESS_TIMER timeout notification received for group 0",
+     "mali/hang/progress-timeout"),
+    (MALI + "Preparing to soft-reset GPU", "mali/hang/gpu-reset"),
+    (MALI + "Resetting GPU (allowing up to 500 ms)", "mali/hang/gpu-reset"),
+    (MALI + "Failed to soft-reset GPU (timed out after 500 ms)", "mali/hang/gpu-reset"),
+    (MALI + "Failed to hard-reset the GPU (timed out after 500 ms)", "mali/hang/reset-failed"),
+    (MALI + "Unhandled Page fault in AS1 at VA 0x0000000000001000", "mali/fault/page-fault"),
+    (MALI + "GPU Fault 0x00000088 (GPU_BUS_FAULT) at 0x0", "mali/fault/gpu-fault"),
+    (MALI + "error detected from slot 1, job status 0x00000042 (JOB_READ_FAULT)",
+     "mali/fault/job-fault"),
+    (MALI + "t6xx: GPU fault 0x42 from job slot 1", "mali/fault/job-fault"),
+    (VOP + "Failed to enable vop (-110)", "rockchip-drm/display/enable-failed"),
 
     (PANFROST + "gpu sched timeout, js=0, config=0x3300, status=0x8", "panfrost/hang/job-timeout"),
     (PANFROST + "js fault, js=1, status=DATA_INVALID_FAULT", "panfrost/fault/job-fault"),
@@ -176,6 +253,9 @@ OPENING = [
      "panthor/hang/reset-failed"),
     (PANTHOR + "CS_FATAL: pid=70, comm=mpv", "panthor/fault/command-stream-fault", "mpv", 70),
     (PANTHOR + "CSG slot 0 CS slot: 1", "panthor/fault/command-stream-fault"),
+    (PANFROST + "AS_ACTIVE bit stuck", "panfrost/hang/mmu-stuck"),
+    (PANTHOR + ERROR + "CSG 1 update request timedout", "panthor/hang/firmware-unresponsive"),
+    (PANTHOR + ERROR + "Flush caches timeout", "panthor/hang/flush-timeout"),
 
     (old("lima_sched_timedout_job", "lima") + "pp0 job timeout", "lima/hang/job-timeout"),
     ("lima 1c40000.gpu: gp job timeout", "lima/hang/job-timeout"),
@@ -219,6 +299,15 @@ OPENING = [
      "panfrost/hang/resume-failed"),
 ]
 
+# These are nothing until they have come three times.
+PERSISTING = [
+    (AMD + "Timeout waiting for VM flush ACK!", "amdgpu/hang/flush-timeout"),
+    (I915 + ERROR + "GT0: rcs0 TLB invalidation did not complete in 4ms!", "i915/hang/tlb-timeout"),
+    (I915 + ERROR + "render: timed out waiting for forcewake ack request.",
+     "i915/hang/forcewake-timeout"),
+    (NOUVEAU + "fifo: channel 2 [X[70]] kick timeout", "nouveau/hang/engine-timeout"),
+]
+
 GLITCHES = [
     (XE_DRM + ERROR + "CPU pipe B FIFO underrun", "xe/display/fifo-underrun"),
     (old("cpt_serr_int_handler") + "uncleared fifo underrun on pipe A",
@@ -240,6 +329,32 @@ GLITCHES = [
      "amdgpu/display/suspend-failed"),
     (NOUVEAU + "PM: dpm_run_callback(): pci_pm_freeze returns -16",
      "nouveau/display/suspend-failed"),
+    (old("dm_plane_helper_prepare_fb", "amdgpu") + "Failed to pin framebuffer with error -12",
+     "amdgpu/display/out-of-memory"),
+    (AMD + "00000000c0ffee00 pin failed", "amdgpu/display/out-of-memory"),
+    (RADEON + "[drm] *ERROR* failed to pin new rbo buffer before flip",
+     "radeon/display/out-of-memory"),
+    (old("intel_dp_start_link_train") + "too many full retries, give up",
+     "i915/display/link-failed"),
+    (XE_DRM + ERROR + "Timed out waiting PSR idle state", "xe/display/psr-timeout"),
+    (I915 + ERROR + "PSR wait timed out, atomic update may fail", "i915/display/psr-timeout"),
+    (I915 + "[transcoder EDP] PSR aux error", "i915/display/psr-error"),
+    (NVIDIA_DRM + "Failed to apply atomic modeset.  Error code: -11",
+     "nvidia/display/commit-failed"),
+    (NVIDIA_DRM + "Failed to allocate NVKMS memory for GEM object", "nvidia/display/out-of-memory"),
+    ("nvidia-modeset: WARNING: GPU:0: Timed out waiting for core channel idle.",
+     "nvidia/display/display-engine-timeout"),
+    ("nvidia-modeset: WARNING: GPU:0: HDMI FRL link training failed.",
+     "nvidia/display/link-failed"),
+    (old("dpu_encoder_helper_report_irq_timeout", "msm")
+     + "irq timeout id=31, intf_mode=INTF_MODE_VIDEO intf=1 wb=-1, pp=0, intr=3",
+     "msm/display/frame-timeout"),
+    (VOP + "WIN1_EMPTY irq err", "rockchip-drm/display/fifo-underrun"),
+    (VOP + "VOP vblank IRQ stuck for 10 ms", "rockchip-drm/display/vblank-timeout"),
+    (VOP2 + "POST_BUF_EMPTY irq err at vp2", "rockchip-drm/display/fifo-underrun"),
+    (VOP2 + "BUS_ERROR irq err", "rockchip-drm/display/bus-error"),
+    (VOP2 + "wait layer cfg done timeout: 0x1--0x2", "rockchip-drm/display/update-timeout"),
+    ("crtc-0: timed out waiting for DSP hold", "rockchip-drm/display/update-timeout"),
 ]
 
 FOLLOWING = [
@@ -255,8 +370,9 @@ FOLLOWING = [
     (XE + "reset done", "recovered by GT reset"),
     (XE + "reset failed (-ETIMEDOUT)", "GT reset failed"),
     (RADEON + "GPU reset failed", "GPU reset failed"),
-    (XID + "154, GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)",
-     "GPU Reset Required"),
+    (I915 + ERROR + "GT0: Failed to initialise HW following reset (-5)", "wedged"),
+    (MALI + "Reset complete", "recovered by GPU reset"),
+    (PANFROST + "gpu hard reset timed out", "GPU reset failed"),
     (MSM + "A618: offending task: mpv (mpv (1).mkv)", None, "mpv", None),
     (MSM + "A618: offending task: supertu:gdrv0 (/usr/games/supertux2 -f)",
      None, "supertux2", None),
@@ -289,6 +405,16 @@ HARMLESS = [
     XID + "45, pid=70, name=python3, Ch 00000008",
     XID + "63, Row Remapper: New row marked for remapping",
     XID + "154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)",
+    XID + "163, PSHC disengaged",
+    XID + "176, PCIe correctable error",
+    "NVRM: GPU0 _kgspIsHeartbeatTimedOut: Heartbeat timed out, currentTimeMs 9000 heartbeat 0 ",
+    "NVRM: GPU0 _kgspRpcRecvPoll: GSP RM heartbeat timed out",
+    NVIDIA_DRM + "Failed to grab modeset ownership",
+    "nvidia-modeset: WARNING: GPU:0: Unable to read EDID for display device DP-0",
+    MALI + "t6xx: GPU fault 0x4002 from job slot 1",
+    MALI + "error detected from slot 1, job status 0x00000004 (TERMINATED)",
+    AMD + "(-12) kernel bo pin failed",
+    old("qxl_alloc_bo_reserved", "qxl") + "failed to allocate VRAM BO",
     "nvidia-nvswitch0: SXid (PCI:0000:c1:00.0): 12028, Non-fatal",
     # Debug lines, in a log that has lost its levels.
     "xe 0000:03:00.0: [drm:xe_guc_exec_queue_memory_cat_error_handler [xe]] GT0: "

@@ -62,8 +62,8 @@ class Driver:
     is_one_chip: bool = False
     # Buses under whose name DRM logs for it.
     buses: tuple[str, ...] = ()
-    # Modules whose parameters matter, beside its own.
-    other_modules: tuple[str, ...] = ()
+    # Whether its source is kept outside Linux's.
+    is_out_of_tree: bool = False
     # Its modules, if they are not just one of its own name.
     modules: tuple[str, ...] = ()
     # How the names of its functions begin, and no others do. Built in, they have no module.
@@ -99,3 +99,7 @@ class Driver:
     tracker: str = "dri-devel@lists.freedesktop.org"
     # Another tracker and when that is the right one, for a driver that Mesa does not serve.
     other_tracker: tuple[str, str] | None = None
+
+    @property
+    def module_names(self) -> tuple[str, ...]:
+        return self.modules or (self.name.replace("-", "_"),)

@@ -22,6 +22,8 @@ DRM_RULES = (
     display("vblank wait timed out on (crtc|pipe) ", CAUSE, "vblank-timeout"),
     Rule("device wedged, needs recovery", REACTION, "wedged", dead("wedged")),
     Rule("device wedged, but (no recovery needed|recovered)", REACTION, "wedged", recovered()),
+    # amdgpu and radeon both say this, and neither names its device.
+    Rule("atombios stuck (in loop|executing) ", REACTION, "atombios-stuck", repeats=True),
     # Older kernels leave out the device, but name the module of the callback that failed.
     refused_suspend(
         r"(PM: )?pci_pm_(suspend|freeze|poweroff)\w*\(\): \S+ "

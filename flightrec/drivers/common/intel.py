@@ -1,7 +1,7 @@
 """Holds what i915 and xe share. The rules follow i915/display/."""
 
 from .driver import DebugFile, Needs
-from .rule import CAUSE, OBJECTS, display, glitch
+from .rule import CAUSE, OBJECTS, REACTION, display, glitch, glitch_until_repeated
 
 DISPLAY_RULES = (
     glitch("CPU pipe [A-Z] FIFO underrun", failure="fifo-underrun", unprefixed=True),
@@ -38,6 +38,25 @@ DISPLAY_RULES = (
         "link-failed",
         unprefixed=True,
     ),
+    # The driver tried again after each of these.
+    glitch_until_repeated(
+        "too many (voltage|full) retries, give up|failed to (enable link training"
+        "|start channel equalization|update link training)",
+        failure="link-failed",
+        unprefixed=True,
+        repeats=True,
+        is_old=True,
+    ),
+    display("global state timed out", REACTION, "commit-timeout", repeats=True),
+    # A panel that stays in self-refresh goes on showing its last frame.
+    glitch_until_repeated(
+        "Timed out waiting (for )?PSR [Ii]dle|PSR (wait|idle) timed out",
+        failure="psr-timeout",
+        unprefixed=True,
+        repeats=True,
+    ),
+    # The driver then turns self-refresh off.
+    glitch(r"(\[transcoder \w+\] )?PSR aux error|PSR_ERROR_STATUS unhandled", failure="psr-error"),
 )
 
 GUARDED_MESSAGES = "CRTC state, infoframe, DP rate and watermark dumps"

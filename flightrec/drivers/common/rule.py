@@ -51,6 +51,8 @@ class Rule:
     unprefixed: bool = False
     # One failure can print this many times, so it says nothing of how often that occurred.
     repeats: bool = False
+    # Linux 6.1, 6.12 and the newest no longer say this, but posted logs do.
+    is_old: bool = False
     # These three are as in Signal.
     is_glitch: bool = False
     certainty: Certainty = Certainty.CERTAIN
@@ -62,6 +64,8 @@ class Rule:
 fault = partial(Rule, kind=Kind.FAULT)
 display = partial(Rule, kind=Kind.DISPLAY)
 glitch = partial(Rule, weight=Weight.CAUSE, kind=Kind.DISPLAY, is_glitch=True)
+# Working machines log it once or twice, and one whose screen is stuck goes on.
+glitch_until_repeated = partial(glitch, tolerated=2)
 # The machine stays awake, and its screen comes back.
 refused_suspend = partial(
     glitch,
