@@ -16,7 +16,7 @@ def driver_of(suite):
     directory = images.CACHE / f"mesa-{suite}"
     with images.locked(directory):
         if not (driver := directory / "libgallium.so").exists():
-            with _unpacked(suite, "mesa-libgallium", directory) as scratch:
+            with unpacked(suite, "mesa-libgallium", directory) as scratch:
                 next(scratch.rglob("libgallium-*.so")).rename(driver)
     return driver
 
@@ -26,22 +26,24 @@ def vulkan_drivers_of(suite):
     directory = images.CACHE / f"mesa-vulkan-{suite}"
     with images.locked(directory):
         if not (version := directory / "version").exists():
-            with _unpacked(suite, "mesa-vulkan-drivers", directory) as scratch:
+            with unpacked(suite, "mesa-vulkan-drivers", directory) as scratch:
                 for driver in scratch.rglob("libvulkan_*.so"):
                     driver.rename(directory / driver.name)
-                field = ["dpkg-deb", "--field", scratch / "mesa.deb", "Version"]
+                field = ["dpkg-deb", "--field", scratch / "package.deb", "Version"]
                 version.write_bytes(subprocess.check_output(field))
     return version.read_text().strip(), sorted(directory.glob("*.so"))
 
 
 @contextmanager
-def _unpacked(suite, package, parent):
+def unpacked(suite, package, parent, arch="amd64"):
+    """Unpacks the latest of the packages whose names match a pattern."""
     mirror = next(images.apt_sources("trixie")).split()[1]
-    index = lzma.decompress(_fetch(f"{mirror}dists/{suite}/main/binary-amd64/Packages.xz"))
-    name = re.search(rf"^Filename: (\S+/{package}_\S+)$".encode(), index, re.MULTILINE)[1]
+    index = lzma.decompress(_fetch(f"{mirror}dists/{suite}/main/binary-{arch}/Packages.xz"))
+    names = re.findall(rf"^Filename: (\S+/{package}_\S+)$", index.decode(), re.MULTILINE)
+    name = max(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
     with tempfile.TemporaryDirectory(dir=parent) as scratch:
-        archive = Path(scratch, "mesa.deb")
-        archive.write_bytes(_fetch(mirror + name.decode()))
+        archive = Path(scratch, "package.deb")
+        archive.write_bytes(_fetch(mirror + name))
         subprocess.run(["dpkg-deb", "-x", archive, scratch], check=True)
         yield Path(scratch)
 
