@@ -166,7 +166,6 @@ DRIVER = Driver(
         "kfd_",
         "smu_cmn_",
     ),
-    keywords=("smu",),
     debugfs=(
         # sysfs takes a read for each number, and has no feature versions.
         DebugFile("firmware", "amdgpu_firmware_info", in_sysfs=("vbios_version", *_FIRMWARE)),

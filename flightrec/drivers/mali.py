@@ -45,6 +45,5 @@ DRIVER = Driver(
     modules=("mali", "mali_kbase", "bifrost_kbase", "midgard_kbase", "valhall_kbase"),
     functions=("kbase_", "kbasep_"),
     rules=_RULES,
-    keywords=("hard-stopped",),
     tracker="the vendor of this kernel",
 )

@@ -100,7 +100,6 @@ DRIVER = Driver(
     rules=_RULES,
     modules=("nouveau", "ch7006", "sil164"),
     functions=("nouveau_", "nv50_", "nvif_", "nvkm_"),
-    keywords=("pbdma", "subc", "validate", "trap", "xid"),
     fdinfo=Fdinfo.EMPTY,
     guarded_messages="nearly all of nouveau's DRM messages",
     unreachable_messages="nouveau's hardware layer, which needs nouveau.debug=debug at boot",

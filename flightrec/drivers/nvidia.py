@@ -132,7 +132,6 @@ DRIVER = Driver(
     aliases=("nvidia_drm",),
     modules=("nvidia", "nvidia_drm", "nvidia_modeset", "nvidia_uvm"),
     is_out_of_tree=True,
-    keywords=("nvrm",),
     has_safe_state_hooks=False,
     # It can be loaded without registering a card.
     other_files={"NVIDIA driver": "/proc/driver/nvidia/version"},

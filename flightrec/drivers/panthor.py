@@ -24,4 +24,8 @@ _RULES = (
     *MALI_RULES,
 )
 
-DRIVER = Driver("panthor", rules=_RULES, functions=("panthor_",), keywords=("cs slot",))
+DRIVER = Driver(
+    "panthor",
+    rules=_RULES,
+    functions=("panthor_",),
+)

@@ -59,7 +59,6 @@ DRIVER = Driver(
     "xe",
     rules=_RULES + intel.DISPLAY_RULES,
     functions=("xe_",),
-    keywords=("coredump",),
     debugfs=(DebugFile("capabilities", "info", Needs.AWAKE), *intel.DEBUGFS),
     guarded_messages=f"xe's {intel.GUARDED_MESSAGES}",
     tracepoints=("xe/xe_sched_job_*", "xe/xe_exec_queue_reset", intel.UNDERRUN_TRACEPOINTS),

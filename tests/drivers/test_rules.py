@@ -1,7 +1,5 @@
 """Every rule, one line at a time."""
 
-import re
-
 import pytest
 
 from flightrec import drivers
@@ -9,7 +7,6 @@ from flightrec.detect import log_lines
 from flightrec.detect.corroboration import Corroborator
 from flightrec.detect.grouping import Group
 from flightrec.drivers.common import drm
-from flightrec.drivers.common.rule import KEYWORDS
 from flightrec.model.signals import Weight
 
 from ..helpers.kernel_lines import (
@@ -74,12 +71,6 @@ def test_every_rule_has_a_line_here(monkeypatch):
         drm.SLEEP_RULES,
     ]
     assert {rule.pattern for table in tables for rule in table} - used == set()
-
-
-def test_every_line_has_a_keyword():
-    words = [*KEYWORDS, *(word for driver in drivers.known().values() for word in driver.keywords)]
-
-    assert [line for line in LINES if not re.search("|".join(words), line.lower())] == []
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,6 @@ class Driver:
     functions: tuple[str, ...] = ()
 
     rules: tuple[Rule, ...] = ()
-    # For lines that have none of rule.KEYWORDS: a word of each, in lower case.
-    keywords: tuple[str, ...] = ()
 
     debugfs: tuple[DebugFile, ...] = ()
     # False if the hooks that DRM's `state` file calls can oops, or are not in the kernel's source.

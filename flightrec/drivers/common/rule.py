@@ -12,14 +12,6 @@ from ...model.incident import SUSPEND_FAILED, Kind
 from ...model.outcomes import Outcome, State
 from ...model.signals import Certainty, Weight
 
-# A line that a rule matches has one of these, or of its driver's keywords. `inspect` passes over
-# the other lines of a log, which are most of them.
-KEYWORDS = (
-    *"error fail fatal fault hang hung illegal killed lost lockup notification offending".split(),
-    *"process recover reset respon returns stalled stuck time underrun wedged".split(),
-    *("link train", "pm: "),
-)
-
 # A task's name is at most 15 bytes of anything; an undecodable one shows as four characters.
 PROCESS = r"(?P<process>(?s:.{0,60}))"
 # For lines that go on to other names.
