@@ -62,16 +62,14 @@ class Driver:
     is_one_chip: bool = False
     # Buses under whose name DRM logs for it.
     buses: tuple[str, ...] = ()
-    # Modules whose parameters matter, beside its own.
-    other_modules: tuple[str, ...] = ()
+    # Whether its source is kept outside Linux's.
+    is_out_of_tree: bool = False
     # Its modules, if they are not just one of its own name.
     modules: tuple[str, ...] = ()
     # How the names of its functions begin, and no others do. Built in, they have no module.
     functions: tuple[str, ...] = ()
 
     rules: tuple[Rule, ...] = ()
-    # For lines that have none of rule.KEYWORDS: a word of each, in lower case.
-    keywords: tuple[str, ...] = ()
 
     debugfs: tuple[DebugFile, ...] = ()
     # False if the hooks that DRM's `state` file calls can oops, or are not in the kernel's source.
@@ -99,3 +97,7 @@ class Driver:
     tracker: str = "dri-devel@lists.freedesktop.org"
     # Another tracker and when that is the right one, for a driver that Mesa does not serve.
     other_tracker: tuple[str, str] | None = None
+
+    @property
+    def module_names(self) -> tuple[str, ...]:
+        return self.modules or (self.name.replace("-", "_"),)
