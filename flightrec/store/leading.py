@@ -56,13 +56,14 @@ def that_matters(incidents: Sequence[_Incident]) -> _Incident | None:
 
 
 def led_to(earlier: Manifest, later: Manifest) -> bool:
-    if earlier.boot_id != later.boot_id or earlier.kind not in (Kind.HANG, Kind.DISPLAY):
+    """Says whether one failure still held the screen when another began."""
+    is_before = earlier.boot_id == later.boot_id and earlier.monotonic_time < later.monotonic_time
+    if not is_before or earlier.kind not in (Kind.HANG, Kind.DISPLAY):
         return False
-    if earlier.outcome_state == State.RECOVERED or not is_real_failure(earlier):
-        return False
-    # Many resets work without a word, so a hang that is not known to have lasted soon lapses.
-    is_silent = earlier.kind == Kind.HANG and earlier.outcome_state == State.UNKNOWN
-    span = SOON_NS if is_silent else _span_of(earlier)
+    span = _span_of(earlier) if is_real_failure(earlier) else 0
+    if earlier.kind == Kind.HANG and earlier.outcome_state == State.UNKNOWN:
+        # Many resets work without a word. A GPU that can fail again has had one.
+        span = 0 if later.kind.is_gpu_failure else min(span, SOON_NS)
     return _lasts_until(earlier, later.monotonic_time, later.last_frame, span)
 
 

@@ -1,12 +1,14 @@
 """Lines are the kernel's format strings, with made-up values."""
 
+from dataclasses import replace
+
 import pytest
 
 from flightrec.detect import log_lines, uevents
 from flightrec.detect.corroboration import Corroborator
 from flightrec.detect.grouping import Group, group_for
 from flightrec.detect.titles import title_of
-from flightrec.model.incident import Kind
+from flightrec.model.incident import Crash, Kind, ProcessRole
 from flightrec.model.outcomes import State
 from flightrec.model.signals import Signal, Weight
 from flightrec.units import SECOND
@@ -326,3 +328,40 @@ def test_a_request_joins_a_hang_without_taking_the_blame_or_prolonging_it():
         ("hang", None),
         ("requested", "weston"),
     ]
+
+
+def told(*signals):
+    """Gives the verdicts that these signals make, as the daemon groups them."""
+    groups = []
+    for signal in signals:
+        if group := group_for(signal, groups):
+            group.add(signal)
+        else:
+            groups.append(Group.of(signal))
+    return [(v.signature, v.process, bool(v.crash)) for v in (group.verdict for group in groups)]
+
+
+CRASH = Signal.of_crash(0, Crash("sway", 7, "SIGSEGV"), "it died")
+REQUEST = Signal(0, Kind.REQUESTED, Weight.CAUSE, "look", process="python", pid=9)
+HANDLER = replace(REQUEST, process="sway", pid=7, may_be_last_words=True)
+UNIT = replace(HANDLER, process="sway.service", pid=None, process_role=ProcessRole.UNIT)
+GPU_HANG = Signal(0, Kind.HANG, Weight.CAUSE, "it hung", "timeout", "i915", "gpu0")
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (1, 2, 0), (0, 2, 1)])
+def test_a_crash_its_handler_and_its_unit_are_one_incident(order):
+    signals = ((CRASH, HANDLER, UNIT)[place] for place in order)
+
+    assert told(*signals) == [("crash/sway-sigsegv", "sway", True)]
+
+
+def test_other_requests_and_glitches_stand_apart_from_a_crash():
+    glitch = replace(GPU_HANG, kind=Kind.DISPLAY, is_glitch=True)
+
+    assert len(told(REQUEST, CRASH)) == len(told(UNIT, UNIT)) == len(told(glitch, CRASH)) == 2
+    assert told(CRASH, glitch) == [("crash/sway-sigsegv", "sway", True)]
+
+
+@pytest.mark.parametrize("signals", [(GPU_HANG, CRASH), (CRASH, GPU_HANG)])
+def test_a_server_that_dies_of_a_hang_is_not_blamed_for_it(signals):
+    assert told(*signals) == [("i915/hang/timeout", None, True)]

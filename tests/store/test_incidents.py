@@ -22,15 +22,14 @@ def add(store, kind, days_ago=0.0, size=4, glitch=False, **fields):
     return store.create(manifest, io.BytesIO(bytes(size))).name
 
 
-def test_the_incident_that_matters_is_the_most_severe_of_the_week_then_the_latest(store):
+def test_the_incident_that_matters_is_the_latest_real_failure_of_the_week(store):
     add(store, "hang", days_ago=8)
     assert store.that_matters() is None
     add(store, "hang", days_ago=6)
-    latest_hang = add(store, "hang", days_ago=5)
-    add(store, "display", days_ago=1)
+    latest = add(store, "crash", days_ago=1)
     add(store, "requested")
 
-    assert store.that_matters().id == latest_hang
+    assert store.that_matters().id == latest
 
 
 def test_incidents_of_one_second_get_their_own_ids(store):

@@ -1,6 +1,10 @@
 """Checkpoints, the ring at shutdown, and boots that end without one. The guests cut real power."""
 
+import io
+import json
+import math
 import os
+import re
 import time
 
 import pytest
@@ -11,14 +15,20 @@ from flightrec import client
 from flightrec.collect import previous_boot
 from flightrec.daemon.capture import checkpoints, steps, unclean_boots
 from flightrec.daemon.capture.checkpoints import Checkpoints
+from flightrec.daemon.capture.desktop import Desktop
 from flightrec.model.evidence import Subject
 from flightrec.model.outcomes import recovered
+from flightrec.model.servers import Key
+from flightrec.report import answers
+from flightrec.report.answers import answer
+from flightrec.report.query import Query
+from flightrec.store import unclean_end
 from flightrec.store.incidents import Store
 from flightrec.units import MIB, SECOND
 
 from ...helpers.bare_daemon import captures_end, run_daemon, signal
 from ...helpers.manifests import amend
-from ...helpers.reports import texts
+from ...helpers.reports import first_screen, texts
 
 EARLIER = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
 
@@ -30,7 +40,7 @@ def store(tmp_path, monkeypatch):
     return Store(tmp_path / "state")
 
 
-def earlier_boot(store, *signals, shuts_down=False, checkpoints=True):
+def earlier_boot(store, *signals, shuts_down=False, checkpoints=True, key=None):
     async def scenario(daemon):
         saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=checkpoints)
         await saver.begin()
@@ -43,6 +53,9 @@ def earlier_boot(store, *signals, shuts_down=False, checkpoints=True):
             daemon.recorder.state.remark(note, "mark")
             await saver.checkpoint()
         daemon.recorder.state.remark("too late for a checkpoint", "mark")
+        if key:
+            async with trio.open_nursery() as nursery:
+                Desktop(daemon.context, saver, nursery).note_press(key)
         if shuts_down:
             await saver.end()
 
@@ -128,6 +141,62 @@ def test_dump_points_to_the_last_boots_ring(daemon, flightrec):
 
     assert "run: flightrec dump --boot -1" in flightrec("dump").stdout
     assert texts(flightrec.json("dump", "--boot", "-1"), "mark")[0] == "first"
+
+
+def dump(store, **options):
+    out = io.BytesIO()
+    answer(Query("dump", **options), store, None, out)
+    return out.getvalue().decode()
+
+
+def test_soon_after_a_boot_that_the_button_ended_dump_leads_with_that(store, monkeypatch):
+    earlier_boot(store, signal("display", is_glitch=True), shuts_down=True, key=Key.POWER_BUTTON)
+    assert next_boot(store) == ["display"]
+
+    monkeypatch.setattr(answers, "SOON_AFTER_BOOT_SECONDS", math.inf)
+    soon, (boot,) = dump(store), json.loads(dump(store, json=True))["boots"]
+    monkeypatch.setattr(answers, "SOON_AFTER_BOOT_SECONDS", 0)
+
+    assert soon.startswith("flightrec report: an earlier boot, ended by the power button")
+    assert re.search(r"^Also +\S+ .* ago: display glitch, i915/display/x$", soon, re.MULTILINE)
+    assert (boot["ended_by"], boot["current"]) == ("power-button", False)
+    assert dump(store).startswith("flightrec report: display glitch")
+
+
+def test_a_key_saves_what_no_checkpoint_had_yet(store):
+    earlier_boot(store, key=Key.SYSRQ)
+
+    assert next_boot(store) == ["unclean"]
+
+    assert "SysRq was pressed" in first_screen(dump(store))
+    assert "too late for a checkpoint" in dump(store)
+
+
+@pytest.mark.parametrize(
+    ("module", "kinds"), [("amdgpu", ["hang"]), ("mt76", ["unclean"])], ids=["GPU", "Wi-Fi"]
+)
+def test_an_oops_that_only_pstore_has_is_the_incident(store, tmp_path, monkeypatch, module, kinds):
+    monkeypatch.setattr(previous_boot, "PSTORE", tmp_path)
+    earlier_boot(store)
+    lines = [
+        "BUG: kernel NULL pointer dereference, address: 0000000000000008",
+        "CPU: 1 PID: 70 Comm: sway Not tainted 6.12.9 #1",
+        f"RIP: 0010:update_stream.isra.0+0x2e/0x110 [{module}]",
+        "Kernel panic - not syncing: Fatal exception",
+    ]
+    log = [f"<4>[{time.monotonic():.0f}.{n:06}] {line}\n" for n, line in enumerate(lines)]
+    # EFI's records come in parts, the last first.
+    for part, its_lines in enumerate((log[2:], log[:2])):
+        (tmp_path / f"dmesg-efi-{part}").write_text(f"Panic#1 Part{part}\n{''.join(its_lines)}")
+    record, remains = store.boot_record(EARLIER), previous_boot.of_boot(Subject(EARLIER))
+
+    for _ in range(2):
+        manifest = unclean_end.store_ending(store, record, "last-words.json", remains).manifest
+
+    assert [incident.manifest.kind for incident in store.incidents()] == kinds
+    if module == "amdgpu":
+        assert (manifest.signature, manifest.pid) == ("amdgpu/hang/oops-update_stream", 70)
+        assert (manifest.outcome, manifest.is_complete) == ("the kernel panicked", True)
 
 
 def test_a_day_of_noise_stays_within_the_budget_and_an_idle_one_writes_nothing(store, monkeypatch):

@@ -24,8 +24,8 @@ def kernel(monkeypatch, sysfs):
         is_alive=lambda commit: commit not in kernel.freed,
         forget=kernel.commits.remove,
         # As on a kernel without BTF.
-        offsets=dict,
-        number=None,
+        offset={}.__getitem__,
+        member=lambda _, name: {}[name],
     )
 
     def report(signal):

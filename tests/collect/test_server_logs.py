@@ -1,0 +1,62 @@
+"""The files that a display server logs to. A guest shows that they are read as its user."""
+
+import os
+
+import pytest
+
+from flightrec.collect import server_logs
+from flightrec.model.evidence import Subject
+from flightrec.model.servers import DisplayServer, ServerState
+
+
+@pytest.fixture
+def tails(tmp_path, monkeypatch):
+    monkeypatch.setattr(server_logs, "_OF_ROOT", ())
+
+    def read(*held):
+        logs = [str(tmp_path / name) for name in held]
+        server = DisplayServer("sway", 77, os.geteuid(), ServerState.CRASHED, logs=logs)
+        found = server_logs._tails(server, str(tmp_path), since=1000)
+        return {os.path.relpath(path, tmp_path): text for path, text in found}
+
+    return read
+
+
+def test_held_and_usual_files_of_this_boot_are_read(tmp_path, tails):
+    reports = tmp_path / ".cache/hyprland"
+    reports.mkdir(parents=True)
+    for path in (tmp_path / "held", *(reports / f"hyprlandCrashReport{n}.txt" for n in (76, 77))):
+        path.write_bytes(b"last \xff words\r\n")
+    (tmp_path / ".xsession-errors").write_text("of another boot")
+    os.utime(tmp_path / ".xsession-errors", (999, 999))
+
+    assert tails("held", "removed") == {
+        "held": "last \\xff words",
+        ".cache/hyprland/hyprlandCrashReport77.txt": "last \\xff words",
+    }
+
+
+def test_a_held_path_that_has_become_a_link_or_a_pipe_is_left(tmp_path, tails):
+    (tmp_path / "secret").write_text("not a log")
+    (tmp_path / "link").symlink_to("secret")
+    os.mkfifo(tmp_path / "pipe")
+
+    assert tails("link", "pipe") == {}
+
+
+def test_only_whole_lines_of_the_end_are_read(tmp_path, tails):
+    (tmp_path / "long").write_text("".join(f"line {number}\n" for number in range(100_000)))
+    (tmp_path / "wide").write_text(f"{'x' * 100_000}\nthe last\n")
+
+    found = tails("long", "wide")
+
+    assert found["long"].split("\n") == [f"line {number}" for number in range(99_700, 100_000)]
+    assert found["wide"] == "the last"
+
+
+def test_a_stuck_server_has_its_threads_listed():
+    server = DisplayServer("it", os.getpid(), os.geteuid(), ServerState.BLOCKED)
+
+    evidence = server_logs.of_servers(Subject("boot", servers=[server]))
+
+    assert f"pid {server.pid}, thread {server.pid}, state " in evidence.sections["Threads of it"]
