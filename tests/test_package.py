@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flightrec.cli.support import installation
 
-from .helpers.vm.payload import PROJECT, copy_sources
+from .helpers.vm.payload import GUEST_FILES, PROJECT, copy_sources
 
 
 def test_a_wheel_carries_the_c_sources_the_units_and_the_headers(tmp_path):
@@ -31,3 +31,9 @@ def test_the_unit_starts_the_python_that_installed_it():
     unit = installation.packaged_file("flightrec.service", '/opt/my "100%"/python')
 
     assert 'ExecStart="/opt/my \\"100%%\\"/python" -P -m flightrec daemon\n' in unit
+
+
+def test_the_documented_crash_handler_is_the_one_that_the_guests_run():
+    _, _, handler = (GUEST_FILES / "crash_handler.h").read_text().partition("\n")
+
+    assert f"```c\n{handler}```" in (PROJECT / "docs/guides/compositors.md").read_text()

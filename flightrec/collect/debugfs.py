@@ -34,6 +34,13 @@ def with_monitors(subject: Subject) -> tuple[list[Read], list[str]]:
     return [*monitors.reads(), *allowed], passed_over
 
 
+def of_display(subject: Subject) -> tuple[list[Read], list[str]]:
+    """Chooses only the monitors and DRM's own files, for a read that nobody has asked for."""
+    allowed, _ = reads(resetting=subject.unsafe_devices)
+    names = {file.name for file in _OF_ANY_DRIVER}
+    return [*monitors.reads(), *(read for read in allowed if read.path.name in names)], []
+
+
 def reads(*, resetting: Collection[str] = ()) -> tuple[list[Read], list[str]]:
     """Gives the files that may be read now, and a sentence on each group that is passed over.
 

@@ -32,8 +32,9 @@ def of_servers(subject: Subject) -> Evidence:
     # Whatever has not been written to in the boot is another's.
     since = subject.boot_began or time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
     for server in compositor.servers_of(subject):
-        if server.state.is_stuck and not subject.boot_began:
-            evidence.sections[f"Threads of {server.name}"] = tasks.threads_of(server.pid)
+        is_stuck = server.state.is_stuck and not subject.boot_began
+        if is_stuck and (threads := tasks.threads_of(server.pid)):
+            evidence.sections[f"Threads of {server.name}"] = threads
         try:
             with _rights_of(server.uid) as home:
                 evidence.sections |= {f"End of {p}": t for p, t in _tails(server, home, since)}

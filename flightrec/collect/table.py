@@ -84,6 +84,9 @@ COLLECTORS = (
     COMPOSITOR,
 )
 OF_THE_PRESENT = (DEVICES, CLIENTS, COMPOSITOR, SERVER_LOGS)
+# For the boot's record.
+DISPLAY = Collector("desktop.json", "the monitors and KMS state", Files(debugfs.of_display), 2,
+                    asks_drivers=True)
 # For a boot that ended without a shutdown. It asks journalctl four times, each with a deadline.
 PREVIOUS_BOOT = Collector("last-words.json", "that boot's journal and pstore",
                           previous_boot.of_boot, 90)

@@ -92,9 +92,9 @@ def _adopt(table: Servers, holders: list[MasterFile]) -> None:
     for file in {holder.file for holder in holders} - {slot.file for slot in table.slots()}:
         users = []
         for holder in (holder for holder in holders if holder.file == file and holder.pid != 1):
-            if (stat := processes.stat(holder.pid)) and (
-                uid := processes.status(holder.pid, "Uid")
-            ):
+            stat, uid = processes.stat(holder.pid), processes.status(holder.pid, "Uid")
+            # Whatever opens a card that has no master becomes that, even a video encoder.
+            if stat and uid and (table.has_framebuffers(file) or processes.reads_input(holder.pid)):
                 users.append((uid != "0", stat.start_time, holder, stat.name, int(uid)))
         # logind or seatd lends the file and keeps a copy. Those are root's, and were there first.
         if users:

@@ -19,7 +19,7 @@ _MEMBERS = {
     "drm_device": ("primary", "mode_config", "master"),
     "drm_minor": ("index", "dev"),
     "drm_master": ("lessor",),
-    "drm_file": ("is_master", "master", "minor", "event_list"),
+    "drm_file": ("is_master", "master", "minor", "event_list", "fbs"),
     "drm_pending_event": ("link", "event"),
     "task_struct": ("tasks", "tgid", "group_leader", "files"),
     "files_struct": ("fdt",),

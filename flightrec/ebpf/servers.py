@@ -68,6 +68,10 @@ class Servers:
         is_in_line = current and current in (own, read(own, "drm_master.lessor"))
         return bool(is_in_line and read(file, "drm_file.is_master", 1))
 
+    def has_framebuffers(self, file: int) -> bool:
+        head = file + self._kernel.offset("drm_file.fbs")
+        return self._kernel.number(head) not in (head, 0)
+
     def has_unread_flip(self, file: int) -> bool:
         kernel = self._kernel
         link = head = file + kernel.offset("drm_file.event_list")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,10 +57,17 @@ def program(pid: int) -> str | None:
 
 def log_files(pid: int) -> list[str]:
     """Gives the paths of the process's standard output and error, and of its open *.log files."""
-    targets = ((link.name, _target(link) or "") for link in matching(PROC, f"{pid}/fd/*"))
-    paths = (path for fd, path in targets if fd in ("1", "2") or path.endswith(".log"))
+    paths = (path for fd, path in _open_files(pid) if fd in ("1", "2") or path.endswith(".log"))
     files = (path for path in paths if path.startswith("/") and not path.startswith("/dev/"))
     return list(dict.fromkeys(files))[:_MOST_LOGS]
+
+
+def reads_input(pid: int) -> bool:
+    return any(path.startswith("/dev/input/") for _, path in _open_files(pid))
+
+
+def _open_files(pid: int) -> Iterator[tuple[str, str]]:
+    return ((link.name, _target(link) or "") for link in matching(PROC, f"{pid}/fd/*"))
 
 
 def _target(link: Path) -> str | None:

@@ -18,7 +18,7 @@ def server_rows(servers: list[DisplayServer] | None, now: int, when: str = "") -
         text = f"{when}{server.name}, pid {server.pid}: {server.state.text}"
         if server.committed and server.state != ServerState.DRAWING:
             ago = format_seconds(max(now - server.committed, 0) / SECOND)
-            text += f"; its last frame was {ago} before"
+            text += f"; its last commit was {ago} before"
         yield "Server", text
 
 

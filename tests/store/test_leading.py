@@ -25,27 +25,28 @@ def at(seconds, kind, state="unknown", frame=None, boot="a", **fields):
     )
 
 
-# fmt: off
-@pytest.mark.parametrize(("manifests", "lead"), [
-    ([at(10, "hang", "recovered"), at(50, "crash")], 1),
-    ([at(10, "hang", "dead"), at(5000, "crash")], 0),
-    ([at(10, "hang", "dead"), at(100, "display"), at(200, "crash")], 0),
-    ([at(10, "hang", "dead"), at(50, "crash", boot="b")], 1),
-    # The screen is on another GPU, or came back without a word.
-    ([at(10, "hang", "dead"), at(100, "crash", frame=99)], 1),
-    ([at(10, "hang"), at(100, "crash", frame=9)], 0),
-    ([at(10, "hang"), at(1000, "crash")], 1),
-    ([at(10, "hang"), at(100, "hang")], 1),
-    ([at(10, "display"), at(140, "hang")], 0),
-    ([at(10, "crash"), at(50, "crash")], 1),
-    ([at(10, "fault"), at(50, "crash")], 1),
-    ([at(10, "hang", "recovered"), at(456, "unclean")], 1),
-    ([at(10, "crash"), at(50, "display", is_glitch=True), at(90, "requested")], 0),
-    ([at(10, "crash"), at(50, "hang", is_uncertain=True)], 0),
-    ([at(10, "crash"), at(50, "requested", process_role=ProcessRole.UNIT)], 1),
-    ([at(10, "requested"), at(50, "display", is_glitch=True)], 0),
-])
-# fmt: on
+@pytest.mark.parametrize(
+    ("manifests", "lead"),
+    [
+        ([at(10, "hang", "recovered"), at(50, "crash")], 1),
+        ([at(10, "hang", "dead"), at(5000, "crash")], 0),
+        ([at(10, "hang", "dead"), at(100, "display"), at(200, "crash")], 0),
+        ([at(10, "hang", "dead"), at(50, "crash", boot="b")], 1),
+        # The screen is on another GPU, or came back without a word.
+        ([at(10, "hang", "dead"), at(100, "crash", frame=99)], 1),
+        ([at(10, "hang"), at(100, "crash", frame=9)], 0),
+        ([at(10, "hang"), at(1000, "crash")], 1),
+        ([at(10, "hang"), at(100, "hang")], 1),
+        ([at(10, "display"), at(140, "hang")], 0),
+        ([at(10, "crash"), at(50, "crash")], 1),
+        ([at(10, "fault"), at(50, "crash")], 1),
+        ([at(10, "hang", "recovered"), at(456, "unclean")], 1),
+        ([at(10, "crash"), at(50, "display", is_glitch=True), at(90, "requested")], 0),
+        ([at(10, "crash"), at(50, "hang", is_uncertain=True)], 0),
+        ([at(10, "crash"), at(50, "requested", process_role=ProcessRole.UNIT)], 1),
+        ([at(10, "requested"), at(50, "display", is_glitch=True)], 0),
+    ],
+)
 def test_the_latest_real_failure_leads_or_else_its_cause(manifests, lead):
     incidents = [SimpleNamespace(manifest=manifest) for manifest in manifests]
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import trio
 from trio.to_thread import run_sync as in_thread
 
-from ...collect.table import COMPOSITOR, DEVICES, SERVER_LOGS
+from ...collect.table import COMPOSITOR, DISPLAY, SERVER_LOGS
 from ...model.servers import Key, Press
 from ...units import SECOND
 from ..rate_limit import RateLimit
@@ -78,7 +78,7 @@ class Desktop:
     async def _save(self, *, with_devices: bool = True) -> None:
         async with self._writing:
             saved, now = await in_thread(self._record.saved_desktop), time.monotonic_ns()
-            devices = await present.gather(self._context, [DEVICES] if with_devices else [])
+            devices = await present.gather(self._context, [DISPLAY] if with_devices else [])
             user_space = await present.gather(self._context, [COMPOSITOR, SERVER_LOGS])
             # A shutdown may have taken the server and its modes away meanwhile.
             servers = self._recorder.servers.current() or []
@@ -86,7 +86,7 @@ class Desktop:
             if saved.details and (has_gone or not with_devices):
                 saved.extend(replace(user_space, details=[], mesa=None))
             else:
-                when = f"monitors and the drivers' files, {now / SECOND:.0f} s after boot"
+                when = f"monitors and KMS state, {now / SECOND:.0f} s after boot"
                 saved = user_space
                 saved.extend(replace(devices, details=[*devices.details, ("Read", when)]))
             with suppress(OSError):

@@ -71,15 +71,26 @@ class Progress:
             self.servers = list(known.values())
 
     @property
+    def _own_servers(self) -> list[DisplayServer] | None:
+        """Gives the servers, without the details of a crash that is another incident's."""
+        crash = self.group.verdict.crash
+        return self.servers and [
+            replace(server, state=ServerState.GONE, dumps_core=False)
+            if server.state == ServerState.CRASHED and not (crash and crash.pid == server.pid)
+            else server
+            for server in self.servers
+        ]
+
+    @property
     def server_failures(self) -> list[tuple[int, bool]]:
-        return [(s.pid, s.state.is_over) for s in self.servers or () if s.has_failed]
+        return [(s.pid, s.state.is_over) for s in self._own_servers or () if s.has_failed]
 
     def subject(self, patience: int) -> Subject:
         verdict = self.group.verdict
         is_client = verdict.kind == Kind.REQUESTED or verdict.process_role in _ON_SCREEN
         who = verdict.pid, verdict.process, is_client
         subject = Subject(self.boot_id, *who, self.group.lead.time, patience=patience)
-        return replace(subject, servers=self.servers, unit=self.unit)
+        return replace(subject, servers=self._own_servers, unit=self.unit)
 
     def manifest(self, pieces: list[Piece]) -> Manifest:
         """Describes the incident as it stands, in a copy that later signals do not change."""

@@ -58,7 +58,9 @@ class ServerWatch(Source):
             seen = self._servers.look()
             if trio.current_time() >= survey_at:
                 survey_at = trio.current_time() + _SURVEY_SECONDS
-                if all(sighting.server.state == ServerState.SWITCHED_AWAY for sighting in seen):
+                if self._servers.table and all(
+                    s.server.state == ServerState.SWITCHED_AWAY for s in seen
+                ):
                     await self._servers.adopt_masters()
                     seen = self._servers.look()
                 # A server opens more logs as it starts.
