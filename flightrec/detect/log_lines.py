@@ -2,6 +2,7 @@
 
 import functools
 import re
+from typing import NamedTuple
 
 from .. import drivers
 from ..drivers import usual_name
@@ -36,21 +37,45 @@ def _buses() -> dict[str, str | None]:
     return dict.fromkeys(("pci", "platform", "usb")) | of_drivers
 
 
-def signal_in(text: str, time: int) -> Signal | None:
-    prefixes = _PREFIXES.match(text)
-    assert prefixes, "every part is optional"
+class Prefixes(NamedTuple):
+    """Says what stands before a message, which begins at `end`."""
+
+    driver: str | None
+    device: str | None
+    end: int
+    has_drm: bool
+    is_debug: bool
+
+    @property
+    def is_of_gpu(self) -> bool:
+        return self.has_drm or self.driver in drivers.known() or (self.driver or "").endswith("drm")
+
+    @property
+    def may_signal(self) -> bool:
+        return not self.is_debug and (self.is_of_gpu or not self.driver)
+
+
+def prefixes_of(text: str) -> Prefixes:
+    found = _PREFIXES.match(text)
+    assert found, "every part is optional"
+    device = found["device"] or found["nouveau_device"]
     # A saved log may have lost its levels, but only debug lines name a caller and no error.
-    if prefixes["caller"] and not prefixes["error"]:
-        return None
-    named = _driver_in(prefixes)
-    is_gpu = named in drivers.known() or (named or "").endswith("drm")
-    if named and not is_gpu and not prefixes["drm"]:
-        return None
-    table = named if named is None or named in drivers.known() else "any other"
-    for owner, pattern, rule in _rules_for(table):
-        if match := pattern.match(text, prefixes.end()):
-            device = prefixes["device"] or prefixes["nouveau_device"]
-            return _signal(rule, match, time, named or owner, device)
+    is_debug = bool(found["caller"] and not found["error"])
+    return Prefixes(_driver_in(found), device, found.end(), bool(found["drm"]), is_debug)
+
+
+def is_of_gpu(text: str) -> bool:
+    """Says whether a line is a GPU driver's or DRM's, whatever it tells."""
+    return text.startswith(("NVRM", "nvidia-modeset: ")) or prefixes_of(text).is_of_gpu
+
+
+def signal_in(text: str, time: int) -> Signal | None:
+    prefixes = prefixes_of(text)
+    if prefixes.may_signal:
+        for owner, pattern, rule in rules_for(prefixes.driver):
+            if match := pattern.match(text, prefixes.end):
+                driver, message = prefixes.driver or owner, text[prefixes.end :]
+                return signal_of(rule, match.groupdict(""), message, time, driver, prefixes.device)
     return None
 
 
@@ -67,6 +92,11 @@ def _driver_in(prefixes: re.Match[str]) -> str | None:
     return prefixes["amdgpu"] or prefixes["nouveau"] or prefixes["i915"]
 
 
+def rules_for(driver: str | None) -> list[tuple[str | None, re.Pattern[str], Rule]]:
+    """Gives the rules for a driver's lines. For lines that name none, each has its owner."""
+    return _rules_for(driver if driver is None or driver in drivers.known() else "any other")
+
+
 @functools.cache
 def _rules_for(driver: str | None) -> list[tuple[str | None, re.Pattern[str], Rule]]:
     """Compiles a driver's rules when they are first needed, as a machine has few drivers."""
@@ -79,22 +109,21 @@ def _rules_for(driver: str | None) -> list[tuple[str | None, re.Pattern[str], Ru
     return [(owner, re.compile(rule.pattern), rule) for owner, rule in rules]
 
 
-def _signal(
-    rule: Rule, match: re.Match[str], time: int, driver: str | None, device: str | None
+def signal_of(
+    rule: Rule, words: dict[str, str], text: str, time: int, driver: str | None, device: str | None
 ) -> Signal:
-    groups = match.groupdict()
-    words = match.groupdict("")
-    process, pid = culprit(groups.get("process"), groups.get("pid"))
+    """Makes a rule's signal from the words in its pattern's groups."""
+    process, pid = culprit(words.get("process"), words.get("pid") or None)
     failure = rule.failure.format_map(words).strip("-")
-    if not device and groups.get("device"):
-        device = rule.device_name(groups["device"])
+    if not device and words.get("device"):
+        device = rule.device_name(words["device"])
     return Signal(
         time=time,
         kind=rule.kind,
         weight=rule.weight,
-        text=match.string[match.pos :],
+        text=text,
         failure=failure,
-        driver=driver or groups.get("driver"),
+        driver=driver or words.get("driver") or None,
         device=device,
         process=process,
         pid=pid,
