@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from ..model.incident import Kind
+from ..model.incident import COMMITS_FAILING, Kind
 from ..model.outcomes import State
 from ..model.signals import Certainty, Signal, Weight
 from ..units import SECOND
@@ -14,6 +14,9 @@ from .grouping import QUIET_NS
 _TOGETHER_NS = 2 * SECOND
 # How long xe, the one driver whose lines need proof, has the kernel keep a dump.
 _DUMP_LIFETIME_NS = 3600 * SECOND
+
+# Commits that fail further apart than this have had others succeed between them.
+_LONGEST_RETRY_NS = 10 * SECOND
 
 _Origin = TypeVar("_Origin")
 
@@ -79,7 +82,8 @@ class Corroborator(Generic[_Origin]):
             self._unrecovered = signal
         # The kernel looks for hung tasks only once in the time that it allows them.
         if signal.lasted and earlier and signal.time - earlier.time < 2 * signal.lasted + QUIET_NS:
-            return replace(signal, weight=Weight.FOLLOW_UP)
+            is_another_gpu = signal.driver and earlier.driver not in (None, signal.driver)
+            return signal if is_another_gpu else replace(signal, weight=Weight.FOLLOW_UP)
         return signal
 
     def _has_dump(self, signal: Signal) -> bool:
@@ -91,6 +95,11 @@ class Corroborator(Generic[_Origin]):
         self._runs = {k: r for k, r in self._runs.items() if signal.time - r.latest < QUIET_NS}
         key = signal.device, signal.failure, signal.series
         run = self._runs.setdefault(key, _Run((signal, origin), signal.time))
+        is_apart = (
+            signal.failure == COMMITS_FAILING and signal.time - run.latest > _LONGEST_RETRY_NS
+        )
+        if is_apart and not run.has_persisted:
+            run = self._runs[key] = _Run((signal, origin), signal.time)
         run.latest, run.count = signal.time, run.count + 1
         first = run.first[0]
         if run.count > signal.tolerated and signal.time - first.time >= signal.tolerated_ns:

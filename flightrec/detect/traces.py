@@ -15,6 +15,10 @@ from ..units import SECOND
 
 # A serial console can take this long over one line.
 _LONGEST_PAUSE_NS = 10 * SECOND
+# The kernel's default, for a saved line that has lost its end.
+_HUNG_TASK_SECONDS = 120
+# RCU reports a stall again after three times its timeout, which is at most a minute by default.
+_REPEAT_NS = 200 * SECOND
 
 
 class Part(Enum):
@@ -48,30 +52,30 @@ _FRAME = (
 )
 # Each matches from the start of a message. `?` frames are stale words on the stack, and match none.
 PATTERNS = (
-    (Part.INTERRUPTED, r" *(</(IRQ|NMI)>|el1h?_(64_)?(irq|interrupt)\+0x)"),
-    (Part.FRAME, rf" *{_FRAME}( \S+)?$"),
-    (Part.INSTRUCTION, rf"(R?IP: (\w{{4}}:)?|pc : ){_FRAME}"),
+    (Part.INTERRUPTED, r" *(</IRQ>|</NMI>|<EOI>|(\[<\w+>\] )?el1h?_(64_)?(irq|interrupt)\+0x)"),
+    (Part.FRAME, rf" *(<IRQ> +)?{_FRAME}( \S+)? *$"),
+    (Part.INSTRUCTION, rf"([ER]?IP: (\w{{4}}:)?|pc : |(EIP|PC) is at ){_FRAME}"),
     (Part.STACK, r" *Call [Tt]race:$"),
     (Part.END, r" *</TASK>$|---\[ end trace "),
     (
         Part.TASK,
-        r"CPU: \d+ (UID: \d+ )?PID: (?P<pid>\d{1,10}) Comm: (?P<process>.{1,60}?) "
-        r"(Kdump: |Not tainted|Tainted: )",
+        r"(CPU: \d+ (UID: \d+ )?PID|Pid): (?P<pid>\d{1,10}),? [Cc]omm: (?P<process>.{1,60}?) "
+        r"(Kdump: |Not t|Tainted)",
     ),
     (
         Part.HUNG_TASK,
-        rf"INFO: task {_TASK} (blocked|can't die)[ \w/]* for more than (?P<seconds>\d{{1,9}}) ",
+        rf"INFO: task {_TASK} (blocked|can't die)([ \w/]* for more than (?P<seconds>\d{{1,9}}) )?",
     ),
     (
         Part.SOFT_LOCKUP,
-        rf"((NMI )?watchdog: )?BUG: soft lockup - CPU#\d+ stuck for (\S+ \[{_TASK}\])?",
+        rf"((NMI )?watchdog: )?BUG: soft lockup - CPU#\d+ stuck( for \S+ \[{_TASK}\])?",
     ),
     (Part.HARD_LOCKUP, r"((NMI )?watchdog: )?(CPU\d+: )?Watchdog detected hard LOCKUP"),
     (Part.RCU_STALL, r"(rcu: )?INFO: rcu_\w+ (self-)?detected (expedited )?stall"),
     (Part.PANIC, "Kernel panic - not syncing: "),
     (
         Part.OOPS,
-        r"BUG: (kernel NULL pointer dereference|unable to handle|scheduling while atomic"
+        r"BUG: (kernel NULL pointer|unable to handle|scheduling while atomic"
         r"|spinlock \w+|(\w+ )?stack guard page)|Unable to handle kernel |kernel BUG at \S+:\d"
         r"|(Oops: )?general protection fault|Internal error: \S|SError Interrupt on "
         r"|(Oops: )?(Oops|divide error|invalid opcode|stack segment): [0-9a-f]{4} \[#\d+\]",
@@ -102,8 +106,8 @@ def line_in(text: str, time: int) -> TraceLine | None:
             name = found.get("process") or ""
             task = (None, None) if _KERNEL_THREAD.match(name) else culprit(name, found.get("pid"))
             frame = found.get("function", ""), found.get("module")
-            lasted = int(found.get("seconds", 0)) * SECOND
-            return TraceLine(time, part, text, *task, *frame, lasted)
+            lasted = int(found["seconds"] or _HUNG_TASK_SECONDS) if "seconds" in found else 0
+            return TraceLine(time, part, text, *task, *frame, lasted * SECOND)
     return None
 
 
@@ -128,6 +132,11 @@ class Traces:
         self._report: _Report | None = None
         # The latest report's signal, to which a panic may follow.
         self._signal: Signal | None = None
+
+    @property
+    def heading(self) -> TraceLine | None:
+        """Gives the first line of the report that is being read."""
+        return self._report.heading if self._report else None
 
     def signal_in(self, line: TraceLine) -> Signal | None:
         report = self._report
@@ -155,15 +164,13 @@ class Traces:
     def _follow(self, report: _Report, line: TraceLine) -> Signal | None:
         failure = report.heading.part
         match line.part:
-            case Part.INSTRUCTION | Part.FRAME if line.part == Part.INSTRUCTION or report.has_stack:
+            case Part.INSTRUCTION | Part.FRAME:
                 return self._take_frame(report, line)
             case Part.TASK if not report.has_stack or failure == Part.RCU_STALL:
                 report.task = report.task if report.heading.pid else line
             case Part.STACK if not report.has_stack:
                 report.has_stack = True
-            case Part.FRAME:
-                pass
-            case Part.INTERRUPTED if failure != Part.OOPS:
+            case Part.INTERRUPTED if failure not in (Part.OOPS, Part.PANIC):
                 # A watchdog reports from an interrupt, and what that came upon is what is stuck.
                 pass
             case Part.STACK | Part.END if failure == Part.RCU_STALL and not report.signal:
@@ -192,10 +199,16 @@ class Traces:
             return replace(first, weight=Weight.FOLLOW_UP, driver=driver) if driver else None
         heading, where = report.heading, frame.function
         module = f" [{frame.module}]" if frame.module else ""
+        earlier = self._signal
+        is_repeat = (
+            heading.part == Part.RCU_STALL
+            and earlier is not None
+            and heading.time - earlier.time < _REPEAT_NS
+        )
         self._signal = report.signal = Signal(
             heading.time,
             Kind.HANG,
-            Weight.CAUSE,
+            Weight.FOLLOW_UP if is_repeat else Weight.CAUSE,
             f"{heading.text.rstrip('.')}, in {where}{module}",
             f"{_FAILURES[heading.part]}-{where}",
             driver or None,
