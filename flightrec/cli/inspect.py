@@ -1,9 +1,9 @@
 """Explain a saved kernel log or a GPU crash dump. Needs no daemon and no root."""
 
 import argparse
-import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from ..errors import FlightrecError
@@ -13,6 +13,8 @@ from .support.input_file import input_name, open_input
 
 if TYPE_CHECKING:
     from ..inspect.dumps.files import DumpFile
+    from ..inspect.findings import Finding
+    from ..inspect.logs.reader import LogReader
 
 _PIPE_IT = "Name a file, or pipe a log in: sudo dmesg | flightrec inspect -"
 
@@ -28,42 +30,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..inspect.dumps.files import HEAD_BYTES, DumpFile, Resumed
+    from ..inspect.dumps.files import DumpFile
+    from ..inspect.logs.incidents import incidents_in
+    from ..inspect.logs.reader import LogReader
+    from ..inspect.unpacking import unpacked
 
     name = input_name(arguments.file)
-    with open_input(arguments.file, _PIPE_IT, device_is_not="a saved log") as file:
-        head = file.read(HEAD_BYTES)
-        if dumps := DumpFile.recognise(head, file, name):
-            texts = _of_dumps(dumps, arguments)
+    with (
+        open_input(arguments.file, _PIPE_IT, device_is_not="a saved log") as given,
+        unpacked(given, name) as (content, damage),
+    ):
+        file = DumpFile(content, name, damage)
+        reader = LogReader(file.log(), name)
+        found = incidents_in(reader.sightings())
+        # The first incident comes once all the file has been read.
+        logged = chain(list(islice(found, 1)), found)
+        if file.may_have_dumps:
+            texts = _of_dumps(file, logged, arguments)
         else:
-            texts = _of_log(io.BufferedReader(Resumed(head, file)), name, arguments)
+            reader.check()
+            texts = _of_log(reader, logged, name, arguments)
         sys.stdout.buffer.writelines(map(str.encode, texts))
+    if damage:
+        sys.stdout.flush()
+        warning = f"{name} is damaged, so only its beginning was read: {damage}"
+        print(f"flightrec: {printable(warning)}\nCopy or download it again.", file=sys.stderr)
 
 
-def _of_dumps(dumps: "DumpFile", arguments: argparse.Namespace) -> Iterator[str]:
+def _of_dumps(
+    dumps: "DumpFile", logged: Iterable["Finding"], arguments: argparse.Namespace
+) -> Iterator[str]:
     from pathlib import Path
 
     from ..inspect.dumps.inspection import Inspection, Options
 
     genxml, directory = (Path(p) if p else None for p in (arguments.genxml, arguments.extract))
-    inspection = Inspection(dumps, Options(genxml, directory, arguments.state))
+    inspection = Inspection(dumps, logged, Options(genxml, directory, arguments.state))
     if directory:
         written = f"{counted(inspection.extracted, 'buffer')} written to {directory}"
         print(printable(written), file=sys.stderr)
     return inspection.as_json() if arguments.json else inspection.as_text()
 
 
-def _of_log(file: io.BufferedReader, name: str, arguments: argparse.Namespace) -> Iterator[str]:
+def _of_log(
+    reader: "LogReader", found: Iterable["Finding"], name: str, arguments: argparse.Namespace
+) -> Iterator[str]:
     from ..inspect.findings import as_json
-    from ..inspect.logs.incidents import incidents_in
-    from ..inspect.logs.reader import LogReader
 
     if arguments.extract:
         raise FlightrecError(
             f"{name} is no crash dump, so it has no buffers", "Leave out --extract."
         )
-    reader = LogReader(file, name)
-    found = incidents_in(reader.sightings())
     if arguments.json:
         yield from as_json(found)
         return

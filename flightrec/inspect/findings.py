@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from ..detect.titles import DOUBT, title_of
+from ..detect.titles import DOUBT, crash_text, title_of
 from ..model import Json, Row
 from ..model.incident import Kind, Verdict
 from ..text import labelled, printable, process_text
@@ -34,6 +34,7 @@ class Finding:
             "count": verdict.count,
             "uncertain": verdict.is_uncertain,
             "glitch": verdict.is_glitch,
+            "crash": asdict(verdict.crash) if verdict.crash else None,
             "line": self.line,
             "stamp": self.stamp,
             **({"dump": self.dump} if self.dump else {}),
@@ -54,6 +55,9 @@ class Finding:
         if verdict.is_uncertain:
             yield "Doubt", DOUBT
         yield "Process", process_text(verdict.process, verdict.pid) or "not named by the kernel"
+        if verdict.crash and verdict.kind != Kind.CRASH:
+            pid = f", pid {verdict.crash.pid}" if verdict.crash.pid else ""
+            yield "With it", crash_text(verdict.crash) + pid
         if verdict.outcome or (verdict.kind == Kind.HANG and not self.dump):
             yield "Outcome", verdict.outcome or "unknown: the log has none"
         yield "Signature", verdict.signature or "none"

@@ -1,7 +1,9 @@
 """`flightrec inspect`, as it is typed."""
 
+import bz2
 import gzip
 import json
+import lzma
 import random
 
 import pytest
@@ -34,6 +36,7 @@ def test_json(flightrec, tmp_path):
         "count": 1,
         "glitch": False,
         "uncertain": False,
+        "crash": None,
         "line": 3,
         "stamp": "412.000000",
     }
@@ -54,17 +57,47 @@ def test_a_log_with_nothing_wrong(flightrec):
     assert (result.returncode, json.loads(result.stdout)) == (0, {"incidents": []})
 
 
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma])
+def test_a_packed_log(flightrec, tmp_path, packer):
+    (tmp_path / "log").write_bytes(packer.compress(LOG.encode()))
+
+    result = flightrec("inspect", tmp_path / "log")
+
+    assert (result.stdout, result.stderr) == (flightrec("inspect", "-", input=LOG).stdout, "")
+
+
+def test_a_damaged_packed_log_gives_its_beginning_and_says_so(flightrec, tmp_path):
+    noise = random.Random(1).randbytes(9000).hex("\n", 30)
+    (tmp_path / "log").write_bytes(gzip.compress((LOG + noise).encode())[:-999])
+
+    result = flightrec("inspect", tmp_path / "log")
+
+    assert (result.returncode, "2 incidents in" in result.stdout) == (0, True)
+    assert "is damaged, so only its beginning was read" in result.stderr
+
+
+def test_a_crash_after_a_hang_has_a_row(flightrec):
+    log = LOG + "[  413.000000] sway[9]: segfault at 0 ip 1 sp 2 error 4\n"
+
+    assert (
+        "With it    crash of sway (SIGSEGV), pid 9\n" in flightrec("inspect", "-", input=log).stdout
+    )
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
         (b"\n", "is empty"),
         (b"Dear all,\nmy GPU hung at 09:15:42 today.\nNote: no log.\n", "not a kernel log"),
         (random.Random(1).randbytes(300_000), "not a kernel log"),
-        (gzip.compress(LOG.encode()), "zcat"),
+        (b"\x28\xb5\x2f\xfd", "zstdcat"),
+        (gzip.compress(LOG.encode())[:11], "is damaged"),
+        (gzip.compress(LOG.encode() * 40_000) * 20, "limit of 256 MiB"),
         (LOG.encode("utf-16"), "iconv"),
-        (b'{"__CURSOR":"s=1","MESSAGE":"hello"}\n', "short-precise"),
+        (b"__CURSOR=s=1\n_TRANSPORT=kernel\n", "short-precise"),
+        (b'{"name": "package"}', "not a kernel log"),
     ],
-    ids=["empty", "prose", "binary", "gzip", "UTF-16", "journal JSON"],
+    ids=["empty", "prose", "binary", "zstd", "damaged", "too large", "UTF-16", "export", "JSON"],
 )
 def test_a_file_that_is_no_log(flightrec, tmp_path, content, words):
     (tmp_path / "file").write_bytes(content)

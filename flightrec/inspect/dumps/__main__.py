@@ -17,16 +17,15 @@ from ...text import labelled, process_text
 from ...units import GIB
 from . import structured, wording
 from .analysis import analyse
-from .files import HEAD_BYTES, DumpFile
+from .files import DumpFile
 from .summary import Summary
 
 MOST_BYTES = GIB
 MOST_CPU_SECONDS = 60
 
 
-def summary(file: io.BufferedIOBase) -> Summary:
-    dump_file = DumpFile.recognise(file.read(HEAD_BYTES), file, "it")
-    if not dump_file or not (found := next(dump_file.dumps(), None)):
+def summary(file: io.BufferedReader) -> Summary:
+    if not (found := DumpFile(file, "it").first_dump()):
         return Summary(failure="flightrec does not know its format")
     analysis = analyse(found.dump)
     dump = analysis.dump

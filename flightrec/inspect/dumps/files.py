@@ -1,55 +1,31 @@
-"""Tells a file of dumps from a log by its content, and unpacks it."""
+"""Separates a file's crash dumps from its log, and reads those in an archive."""
 
-import bz2
-import gzip
 import io
 import json
-import lzma
 import tarfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
-from typing import IO, Any
+from typing import IO
 
 from ...errors import FlightrecError
 from ...model import codec
 from ...model.incident import Kind, Manifest
-from ...units import GIB, MIB, format_size
+from ...units import KIB, MIB, format_size
 from ..findings import Finding
+from ..logs.recognition import start_of_log
+from ..unpacking import LARGEST_ARCHIVE, LARGEST_FILE, is_archive
 from . import recognition
 from .contents import Contents
 from .model import Dump
 
-# A dump must begin within this. bzip2 gives nothing before it has a whole block.
-HEAD_BYTES = MIB
-LARGEST_FILE = 256 * MIB
-LARGEST_ARCHIVE = GIB
+BLOCK_BYTES = 256 * KIB
+# A dump's first lines, and the markup before them, fit into this.
+_OVERLAP_BYTES = 4 * KIB
 _MOST_MEMBERS = 1000
-_BLOCK_BYTES = 512
-
-_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError)
-_TAR_MAGIC = slice(257, 262)
+_SECTOR_BYTES = 512
 _NO_STATE = b"no error state collected"
-
-
-class Resumed(io.RawIOBase):
-    """Reads a file whose first bytes have been read already, as a pipe cannot go back."""
-
-    def __init__(self, head: bytes, rest: io.BufferedIOBase) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or self._rest.readinto(buffer)
 
 
 @dataclass
@@ -60,39 +36,60 @@ class PlacedDump:
     member: str | None = None
 
 
-@dataclass
 class DumpFile:
-    name: str
-    _stream: IO[bytes]
-    _is_archive: bool
-    # These two are filled as dumps() goes: the first bytes of a plain file, which may hold
-    # a log as well, and what an exported archive's report says of its incident.
-    head: bytes = b""
-    reported: Finding | None = None
+    """Reads a file once: log() must come to its end before dumps() begins."""
 
-    @classmethod
-    def recognise(cls, head: bytes, rest: io.BufferedIOBase, name: str) -> "DumpFile | None":
-        """Reads nothing from `rest` unless it is one."""
-        unpack = next((u for magic, u in _UNPACKERS.items() if head.startswith(magic)), None)
-        plain = _read_what_there_is(unpack(io.BytesIO(head)), HEAD_BYTES)[0] if unpack else head
-        if plain.strip().lower() == _NO_STATE:
+    def __init__(self, file: IO[bytes], name: str, damage: str | None = None) -> None:
+        self._file, self.name, self._damage = file, name, damage
+        self._head = self._block()
+        if self._head[:100].strip().lower() == _NO_STATE:
             raise FlightrecError(
                 f"{name} only says that i915 had collected no error state",
                 "Copy it again after a hang, and before the machine reboots.",
             )
-        is_archive = plain[_TAR_MAGIC] == b"ustar"
-        if not is_archive and not recognition.has_dump(plain):
-            return None
-        stream = io.BufferedReader(Resumed(head, rest))
-        return cls(name, unpack(stream) if unpack else stream, is_archive)
+        self._parts: list[recognition.Part] = []
+        # What an exported archive's report says of its incident, once dumps() has come to it.
+        self.reported: Finding | None = None
+
+    def first_dump(self) -> PlacedDump | None:
+        """Reads a file that is known to have no log, so that no words in a dump can end it."""
+        parts = recognition.parts_of(self._text(self._head, self._file), self.name)
+        return next(self._parsed(parts, None, Contents()), None)
+
+    @property
+    def may_have_dumps(self) -> bool:
+        return bool(self._parts) or is_archive(self._head)
+
+    def log(self) -> Iterator[bytes]:
+        """Yields the file with empty lines in place of its dumps. It streams until one comes."""
+        if is_archive(self._head):
+            return
+        held, block, lines = b"", self._head, 0
+        while block and not recognition.has_dump(held[-_OVERLAP_BYTES:] + block):
+            if held:
+                yield held
+            held, block, lines = block, self._block(), lines + held.count(b"\n")
+        if not block:
+            yield held
+            return
+        text, next_line = self._text(held + block, self._file), 1
+        for part in recognition.parts_of(text, self.name, start_of_log):
+            if part.driver:
+                self._parts.append(part._replace(line=lines + part.line))
+                continue
+            log = b"\n" * (part.line - next_line) + part.text
+            next_line = part.line + part.text.count(b"\n")
+            yield from (log[at : at + BLOCK_BYTES] for at in range(0, len(log), BLOCK_BYTES))
 
     def dumps(self) -> Iterator[PlacedDump]:
         contents = Contents()
-        if not self._is_archive:
-            yield from self._parsed(self._stream, None, contents)
+        if not is_archive(self._head):
+            yield from self._parsed(self._parts, None, contents)
             return
+        if self._damage:
+            raise self._damaged(self._damage)
         try:
-            with tarfile.open(fileobj=self._stream, mode="r|") as archive:
+            with tarfile.open(fileobj=_Resumed(self._head, self._file), mode="r|") as archive:
                 for number, member in enumerate(archive):
                     if (
                         number >= _MOST_MEMBERS
@@ -106,28 +103,41 @@ class DumpFile:
                     if file and name == "report.json":
                         self.reported = _reported(file)
                     elif file and name != "report.txt":
-                        yield from self._parsed(file, name, contents)
-        except _DAMAGE as error:
-            raise FlightrecError(
-                f"the archive {self.name} is damaged: {error}", "Export or download it again."
-            ) from None
+                        parts = recognition.parts_of(self._text(b"", file), self.name)
+                        yield from self._parsed(parts, name, contents)
+        except tarfile.TarError as error:
+            raise self._damaged(str(error)) from None
+
+    def _block(self) -> bytes:
+        return self._file.read(BLOCK_BYTES) + self._file.readline(_OVERLAP_BYTES)
+
+    def _text(self, head: bytes, rest: IO[bytes]) -> bytes:
+        data = io.BytesIO()
+        data.write(head)
+        while chunk := rest.read(MIB):
+            data.write(chunk)
+            if data.tell() > LARGEST_FILE:
+                raise self._too_large(f"{format_size(LARGEST_FILE)} in one file")
+        text = data.getvalue()
+        # A read that broke off ends at a sector's end, and a paste merely lacks its last newline.
+        if not self._damage and len(text) % _SECTOR_BYTES and not text.endswith(b"\n"):
+            text += b"\n"
+        return recognition.cleaned(text)
 
     def _parsed(
-        self, file: IO[bytes], member: str | None, contents: Contents
+        self, parts: Iterable[recognition.Part], member: str | None, contents: Contents
     ) -> Iterator[PlacedDump]:
-        text, damage = _read_what_there_is(file, LARGEST_FILE + 1)
-        if len(text) > LARGEST_FILE:
-            raise self._too_large(f"{format_size(LARGEST_FILE)} in one file")
-        # A read that broke off ends at a block's end, and a paste merely lacks its last newline.
-        if not damage and len(text) % _BLOCK_BYTES and not text.endswith(b"\n"):
-            text += b"\n"
-        text = recognition.cleaned(text)
-        self.head = b"" if member else text[:HEAD_BYTES]
-        for found in recognition.dumps_in(text, self.name):
-            dump = import_module(f".{found.driver}", __package__).parse(found.text, contents)
-            if damage:
-                dump.gaps.append(f"the packed file is damaged: {damage}")
-            yield PlacedDump(dump, found.line, member)
+        for part in parts:
+            if part.driver:
+                dump = import_module(f".{part.driver}", __package__).parse(part.text, contents)
+                if self._damage:
+                    dump.gaps.append(f"the packed file is damaged: {self._damage}")
+                yield PlacedDump(dump, part.line, member)
+
+    def _damaged(self, why: str) -> FlightrecError:
+        return FlightrecError(
+            f"the archive {self.name} is damaged: {why}", "Export or download it again."
+        )
 
     def _too_large(self, limit: str) -> FlightrecError:
         return FlightrecError(
@@ -136,15 +146,14 @@ class DumpFile:
         )
 
 
-def _read_what_there_is(file: Any, limit: int) -> tuple[bytes, str | None]:
-    """Reads up to the limit, and also returns why it could not go on."""
-    data = io.BytesIO()
-    try:
-        while chunk := file.read1(min(MIB, limit - data.tell())):
-            data.write(chunk)
-    except _DAMAGE as error:
-        return data.getvalue(), str(error)
-    return data.getvalue(), None
+class _Resumed(io.RawIOBase):
+    """Reads a file whose first bytes have been read already, as a pipe cannot go back."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def read(self, size: int = -1) -> bytes:
+        return self._head.read(size) or self._rest.read(size)
 
 
 def _reported(file: IO[bytes]) -> Finding | None:

@@ -1,8 +1,6 @@
 """Gathers what `inspect` prints about a file of dumps."""
 
-import io
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +9,6 @@ from ...model.incident import Verdict
 from ...text import labelled
 from ...units import counted
 from ..findings import Finding, as_json
-from ..logs.incidents import incidents_in
-from ..logs.reader import LogReader
 from . import extraction, structured, wording
 from .analysis import analyse
 from .files import DumpFile
@@ -27,7 +23,7 @@ class Options(NamedTuple):
 class Inspection:
     """Reads all of the file first, so that a refusal comes before any output."""
 
-    def __init__(self, file: DumpFile, options: Options) -> None:
+    def __init__(self, file: DumpFile, logged: Iterable[Finding], options: Options) -> None:
         self._found: list[tuple[Finding, str]] = []
         self.extracted = 0
         for number, placed in enumerate(file.dumps(), 1):
@@ -42,10 +38,7 @@ class Inspection:
             if options.extract_to:
                 self.extracted += extraction.extract(placed.dump, number, options.extract_to)
         self._dumps = len(self._found)
-        if self._found:
-            others = _logged_incidents(file, self._found[0][0].line or 0)
-        else:
-            others = [file.reported] if file.reported else []
+        others = [file.reported] if file.reported and not self._found else logged
         self._found[:0] = [(finding, finding.to_text()) for finding in others]
         if not self._found:
             raise FlightrecError(
@@ -68,12 +61,3 @@ def _complete(verdict: Verdict, reported: Verdict) -> None:
     verdict.outcome, verdict.outcome_state = reported.outcome, reported.outcome_state
     if not verdict.process and not verdict.pid:
         verdict.process, verdict.pid = reported.process, reported.pid
-
-
-def _logged_incidents(file: DumpFile, first_dump_line: int) -> list[Finding]:
-    """Finds incidents in a log beside the dump. A dump's own lines bear no time."""
-    with suppress(FlightrecError):
-        reader = LogReader(io.BufferedReader(io.BytesIO(file.head)), file.name)
-        sightings = (s for s in reader.sightings() if s.line < first_dump_line or s.stamp)
-        return list(incidents_in(sightings))
-    return []

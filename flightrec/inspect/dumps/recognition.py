@@ -1,7 +1,7 @@
 """Finds the dumps in a file, which may have been pasted, quoted or saved on Windows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -30,8 +30,9 @@ _PADDING = re.compile(rb"\n\0+")
 _COLOUR = re.compile(rb"\x1b\[[0-9;:?]{0,40}[A-Za-z]")
 
 
-class Found(NamedTuple):
-    driver: str
+class Part(NamedTuple):
+    # None for what is no dump.
+    driver: str | None
     line: int
     text: bytes
 
@@ -58,14 +59,18 @@ def has_dump(head: bytes) -> bool:
     return bool(_openings(cleaned(head)))
 
 
-def dumps_in(text: bytes, name: str) -> Iterator[Found]:
-    """Yields each dump in a text that has been cleaned."""
+def parts_of(text: bytes, name: str, start_of_log: Callable[[bytes], int] = len) -> Iterator[Part]:
+    """Splits a text that has been cleaned into its dumps, and what stands before and after each."""
     openings = _openings(text)
     if len(openings) > MOST_DUMPS:
         raise FlightrecError(f"{name} has more than {MOST_DUMPS} dumps", "Split it.")
-    for line_start, end in pairwise([*sorted(openings), len(text)]):
+    bounds = [*sorted(openings), len(text)]
+    yield Part(None, 1, text[: bounds[0]])
+    for line_start, end in pairwise(bounds):
         driver, margin, closer, start = openings[line_start]
         dump = text[start:end]
+        length = start_of_log(dump)
+        dump, log = dump[:length], dump[length:]
         if margin:
             dump = dump.replace(b"\n" + margin.rstrip() + b"\n", b"\n\n")
             dump = dump.replace(b"\n" + margin, b"\n")
@@ -74,7 +79,9 @@ def dumps_in(text: bytes, name: str) -> Iterator[Found]:
         if closer:
             # Only the last, because ascii85 has these characters too.
             dump = b"\n".join(dump.rsplit(closer + b"\n", 1))
-        yield Found(driver, text.count(b"\n", 0, start) + 1, dump)
+        yield Part(driver, text.count(b"\n", 0, start) + 1, dump)
+        if log:
+            yield Part(None, text.count(b"\n", 0, start + length) + 1, log)
 
 
 def _openings(text: bytes) -> dict[int, _Opening]:

@@ -33,6 +33,8 @@ class _Wall(NamedTuple):
 class Clock:
     def __init__(self) -> None:
         self.now = 0
+        # pstore saves a boot's last lines in parts, the latest first.
+        self.may_go_back = False
         # Each clock's last reading, and where on the time line that was.
         self._uptime: tuple[int, int] | None = None
         self._wall: tuple[_Wall, int] | None = None
@@ -63,7 +65,7 @@ class Clock:
             self._wall = wall, self.now
 
     def reboot(self) -> None:
-        self._uptime = None
+        self._uptime, self.may_go_back = None, False
         if not self._wall:
             self.now += QUIET_NS
 
@@ -78,7 +80,8 @@ class Clock:
             return None
         last, then = self._uptime
         # Far back is the next boot, in a log that has lost its first lines.
-        return then + (uptime - last if last - uptime < QUIET_NS else QUIET_NS)
+        is_same_boot = last - uptime < QUIET_NS or self.may_go_back
+        return then + (uptime - last if is_same_boot else QUIET_NS)
 
     def _by_wall(self, wall: _Wall | None) -> int | None:
         if not wall or not self._wall:

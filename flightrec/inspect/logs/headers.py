@@ -6,11 +6,17 @@ from typing import NamedTuple
 from ...linux import kernel_log
 from ...linux.kernel_log import DEBUG
 
-# Indentation, quote marks, list bullets, and the file names and line numbers that grep adds.
 _QUOTES = "\"'`\u201c\u201d\u2018\u2019"
+# A number that `cat -n`, `less -N` or grep adds, as opposed to one that begins a date or a time.
+_LINE_NUMBER = (
+    r"(?:\d{1,9}\t|(?<=[ ]{2})\d{1,9}[ ]|\d{1,9}[ ]+(?=\[|<\d|[A-Z][a-z]{2}[ ]+\d\d?[ ])"
+    r"|(?:[A-Za-z./][\w./-]{0,80}:)?\d{1,9}[:-]"
+    r"(?=[^\d]|\d{4}-\d\d-|\d\d:\d\d:\d\d|\d{10}\.|\d+,\d+,))"
+)
+# Indentation, quote marks, list bullets, line numbers, and the file names that grep adds.
 MARGIN = (
     rf"(?:[ \t>|\ufeff{_QUOTES}]|[-*+\u2022#][ ]){{0,80}}"
-    r"(?:(?:[-+]|[\w./-]{1,80}:(?:\d+:)?|\d+-)(?=\[))?"
+    rf"(?:{_LINE_NUMBER}[ ]{{0,80}}|(?:[-+]|[\w./-]{{1,80}}:)(?=\[))?"
 )
 
 _MARGIN = re.compile(MARGIN)
@@ -40,6 +46,10 @@ _DMESG_STAMP = re.compile(
     \ ?(?:\[\ *[TC]\d+\]\ ?)?""",
     re.VERBOSE,
 )
+_TALOS = re.compile(
+    r"(?:\S+: +)?(?P<facility>[a-z0-9]+): +(?P<level>[a-z]+): "
+    r"\[(?P<stamp>(?P<day>[\d-]{10})T(?P<time>\d\d:\d\d:\d\d(?:\.\d{1,9})?)Z)\]: "
+)
 _CALLER = re.compile(r"\[ *[TC]\d+\] ?")
 # No host and program are named like this.
 DEVICE_PREFIX = re.compile(r"[\w-]+ ([0-9a-f]{4}:[0-9a-f]{2}:|[0-9a-f]{6,}\.[\w-]+: )|NVRM: ")
@@ -52,6 +62,15 @@ class Header(NamedTuple):
     # The named groups of each time that the line bears. A syslog line can have two.
     stamps: list[dict[str, str | None]]
     host: str | None = None
+    # Whether it is known to be no program's.
+    is_kernels: bool = False
+    is_continuation: bool = False
+
+
+def is_continuation(line: str) -> bool:
+    """Says whether it is a later line of a message, which the journal indents by its header."""
+    margin = _MARGIN.match(line)
+    return bool(margin and " " * 20 in margin[0])
 
 
 def without_margin(line: str) -> str:
@@ -69,7 +88,11 @@ def parse(line: str) -> Header:
         may_signal = record.facility == 0 and record.level < DEBUG
         return Header(record.text, may_signal, [{"stamp": uptime, "uptime": uptime}])
 
-    stamps, host = [], None
+    if "Z]: " in line and (talos := _TALOS.match(line)):
+        may_signal = talos["facility"] == "kern" and talos["level"] != "debug"
+        return Header(line[talos.end() :], may_signal, [talos.groupdict()])
+
+    stamps, host, tag = [], None, None
     may_signal, line = _take_level(line)
     needs_tag = False
     if stamp := _DMESG_STAMP.match(line) or _SYSLOG_STAMP.match(line):
@@ -90,7 +113,7 @@ def parse(line: str) -> Header:
         line = line[inner.end() :]
         if inner.groupdict():
             stamps.append(inner.groupdict())
-    return Header(line, may_signal, stamps, host)
+    return Header(line, may_signal, stamps, host, is_kernels=bool(tag))
 
 
 def _take_level(line: str) -> tuple[bool, str]:

@@ -4,21 +4,29 @@ import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import groupby, islice, pairwise
 
 from ...detect.corroboration import Corroborator
 from ...detect.grouping import QUIET_NS, Group, group_for
+from ...detect.traces import Part, Traces
 from ...errors import FlightrecError
-from ...model.signals import Weight
+from ...model.incident import UNKNOWN
+from ...model.signals import Signal, Weight
 from ..findings import Finding
-from .reader import Sighting
+from .programs import Complaint
+from .reader import Sighting, TraceSighting
 
 # Signals that are out of order by more than this many are not put right.
 _SORTED_AT_A_TIME = 10_000
 _MOST_OPEN = 32
+# How a stack begins, forwards and backwards.
+_DIRECTIONS = {(Part.STACK, Part.FRAME): 1, (Part.FRAME, Part.STACK): -1}
+
+_Any = Sighting | TraceSighting
 
 
-def incidents_in(sightings: Iterable[Sighting]) -> Iterator[Finding]:
+def incidents_in(sightings: Iterable[_Any]) -> Iterator[Finding]:
     """Yields the incidents, oldest first, once all the input has been read."""
     try:
         # A database with no name stays in memory while it is small, and then spills to a file.
@@ -42,29 +50,59 @@ def incidents_in(sightings: Iterable[Sighting]) -> Iterator[Finding]:
         ) from None
 
 
-def _in_order(sightings: Iterator[Sighting]) -> Iterator[Sighting]:
+def _in_order(sightings: Iterator[_Any]) -> Iterator[_Any]:
     while batch := list(islice(sightings, _SORTED_AT_A_TIME)):
-        steps = [later.signal.time - earlier.signal.time for earlier, later in pairwise(batch)]
+        steps = [_step(*pair) for pair in pairwise(batch)]
         # With `journalctl -r`, lines of the same second are the wrong way round too.
         if sum(step < 0 for step in steps) > sum(step > 0 for step in steps):
             batch.reverse()
         yield from sorted(batch, key=lambda sighting: sighting.signal.time)
 
 
-def _in_context(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
+def _step(earlier: _Any, later: _Any) -> int:
+    step = later.signal.time - earlier.signal.time
+    if not step and isinstance(earlier, TraceSighting) and isinstance(later, TraceSighting):
+        return _DIRECTIONS.get((earlier.signal.part, later.signal.part), 0)
+    return step
+
+
+def _in_context(sightings: Iterable[_Any]) -> Iterator[Sighting]:
     for _, of_boot in groupby(sightings, lambda sighting: sighting.boot):
         context = Corroborator[Sighting]()
-        for sighting in of_boot:
+        for sighting in _with_traces_read(of_boot):
             for signal, origin in context.judge(sighting.signal, sighting):
                 yield origin._replace(signal=signal)
+
+
+def _with_traces_read(sightings: Iterable[_Any]) -> Iterator[Sighting]:
+    traces = Traces()
+    heading: TraceSighting | None = None
+    for sighting in sightings:
+        if isinstance(sighting, Sighting):
+            yield sighting
+            continue
+        signal = traces.signal_in(sighting.signal)
+        if traces.heading is sighting.signal:
+            heading = sighting
+        if signal and heading:
+            yield Sighting(signal, heading.boot, heading.line, heading.stamp)
 
 
 def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:
     # The one that has been quiet for longest comes first.
     opened: dict[Group, Sighting] = {}
     early: Sighting | None = None
+    dead: tuple[int, str | None, int | None] | None = None
     for sighting in sightings:
         signal = sighting.signal
+        if isinstance(signal, Complaint):
+            # However often a program complains, it is of one failure.
+            signal = replace(signal, series=None)
+        if signal.crash and signal.pid:
+            # A large core can take minutes to write, and is no second crash.
+            if dead == (sighting.boot, signal.process, signal.pid):
+                signal = replace(signal, weight=Weight.FOLLOW_UP)
+            dead = sighting.boot, signal.process, signal.pid
         near = [
             group
             for group, first in opened.items()
@@ -72,8 +110,8 @@ def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:
             and first.boot == sighting.boot
         ]
         if group := group_for(signal, near):
-            group.add(signal)
             opened[group] = opened.pop(group)
+            _add(group, signal)
         elif signal.weight != Weight.FOLLOW_UP:
             group = Group.of(signal)
             opened[group] = sighting
@@ -86,3 +124,22 @@ def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:
             quietest = next(iter(opened))
             yield quietest, opened.pop(quietest)
     yield from opened.items()
+
+
+def _explains(signal: Signal) -> bool:
+    """Says whether a signal is the kernel's, and tells more than any program can."""
+    is_failure = signal.weight != Weight.FOLLOW_UP and not signal.is_glitch and not signal.crash
+    return is_failure and not isinstance(signal, Complaint)
+
+
+def _add(group: Group, signal: Signal) -> None:
+    """Lets the kernel's line lead over a program's, and a crash's cause over the lack of one."""
+    lead, known = group.lead, group.verdict.crash
+    if isinstance(signal, Complaint) and _explains(lead):
+        signal = replace(signal, weight=Weight.FOLLOW_UP)
+    elif isinstance(lead, Complaint) and _explains(signal):
+        group.lead = replace(lead, weight=Weight.FOLLOW_UP)
+    elif known and signal.crash and (known.process, known.cause) == (signal.process, UNKNOWN):
+        group.verdict.crash = crash = replace(signal.crash, pid=signal.pid or known.pid)
+        group.lead = Signal.of_crash(lead.time, crash, signal.text) if lead.crash else lead
+    group.add(signal)

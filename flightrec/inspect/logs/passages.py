@@ -1,6 +1,7 @@
 """Picks the few lines of a chunk that are worth parsing, and rejoins those that were wrapped."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,24 +9,37 @@ from .chunks import LONGEST_LINE
 from .headers import DEVICE_PREFIX, MARGIN, without_margin
 
 _STAMPED = re.compile(
-    MARGIN + r"(?:<\d+>|\[[ +<]*\d+[.,]\d|\d+,\d+,\d+,|\d{10}\.|\w+ *:\w+ *: "
+    MARGIN
+    + r"(?:<\d+>|\[[ +<]*\d+[.,]\d|\d+,\d+,\d+,|\d{10}\.|\w+ *:\w+ *: |(?:\S+ +)?\w+: +\w+: \["
     r"|.{0,40}?(?<![^ T])\d\d:\d\d(?::\d\d[-+., Z\]]|\]))"
 )
-_STANDS_ALONE = re.compile(rf"$|``|~~|--|==|kernel: |flightrec report: |{DEVICE_PREFIX.pattern}")
-# Mail programs wrap at about 72 to 80 columns, and quoting adds a few.
-_NARROWEST, _WIDEST = 64, 100
+# With no stamps, only its prefix shows where a message begins.
+_PREFIX = rf"{DEVICE_PREFIX.pattern}|kernel: |\[drm[]:]|amdgpu: |nvidia-modeset: "
+_PREFIXED = re.compile(rf"{MARGIN}(?:{_PREFIX})")
+_STANDS_ALONE = re.compile(
+    rf"$|``|~~|--|==|flightrec report: |\w+#\d+ Part|{DEVICE_PREFIX.pattern}|kernel: "
+)
+# Mail programs wrap at about 60 to 80 columns, and quoting adds a few.
+_NARROWEST, _WIDEST = 56, 100
 _MOST_WRAPS = 3
+_LOWER_CASE = bytes(range(256)).lower()
 
 
 class Passage(NamedTuple):
     # Counted from 0, within the chunk.
     line_index: int
     line: str
-    # What may be the rest of that line.
-    rest: str
+    # The lines that may be the rest of it.
+    rest: tuple[str, ...]
 
 
-def passages(chunk: str, keywords: Iterable[bytes] | None) -> Iterator[Passage]:
+def edge_of(sample: str) -> int | None:
+    """Gives the length of the longest lines, if lines that say different things all end there."""
+    lengths = Counter(map(len, set(re.sub(r"\d", "0", sample).split("\n"))))
+    return max(lengths) if lengths[max(lengths)] > 1 else None
+
+
+def passages(chunk: str, keywords: Iterable[str] | None) -> Iterator[Passage]:
     """Yields the lines that have one of the lower-case keywords, or all lines for None."""
     lines = chunk.split("\n")
     done = 0
@@ -33,45 +47,61 @@ def passages(chunk: str, keywords: Iterable[bytes] | None) -> Iterator[Passage]:
         if wanted < done:
             continue
         first = _start_of(lines, wanted, max(done, wanted - _MOST_WRAPS))
-        done = first + 1
+        end = first + 1
         # The last of `lines` is empty, and so continues nothing.
-        if _continues(lines[first], lines[done]) and _STAMPED.match(lines[first]):
-            while done - first <= _MOST_WRAPS and _continues(lines[done - 1], lines[done]):
-                done += 1
-        rest = " ".join(without_margin(line[:LONGEST_LINE]) for line in lines[first + 1 : done])
+        if _is_wrapped(lines, first):
+            while end - first <= _MOST_WRAPS and _continues(
+                lines[end - 1], lines[end], lines[first]
+            ):
+                end += 1
+        rest = tuple(without_margin(line[:LONGEST_LINE]) for line in lines[first + 1 : end])
         yield Passage(first, lines[first][:LONGEST_LINE], rest)
+        # Among lines with no stamps, what looked like the rest may be a message of its own.
+        done = end if rest and _STAMPED.match(lines[first]) else first + 1
+        if done <= wanted:
+            done = wanted + 1
+            yield Passage(wanted, lines[wanted][:LONGEST_LINE], ())
 
 
-def _lines_with(keywords: Iterable[bytes], chunk: str) -> Iterator[int]:
+def _lines_with(keywords: Iterable[str], chunk: str) -> list[int]:
+    # Without their digits most lines repeat, which leaves far less to search.
+    shapes = _shape(chunk).split(b"\n")
+    # With drm.debug raised, most lines name a caller and no error, and are never a signal.
+    text = b"\n".join([s for s in {*shapes} if b"[drm:" not in s or b"error" in s]) + b"\n"
+    wanted = set()
     # bytes.find() is several times faster than one regular expression for all the keywords.
-    text = chunk.encode().lower()
-    ends = set()
-    for keyword in keywords:
+    for keyword in map(_shape, keywords):
         at = text.find(keyword)
         while at >= 0:
             end = text.index(b"\n", at)
-            line = text[text.rfind(b"\n", 0, at) + 1 : end]
-            # With drm.debug raised, most lines name a caller and no error, and are never a signal.
-            if b"[drm:" not in line or b"error" in line:
-                ends.add(end)
-            at = text.find(keyword, end)
-    index = counted_to = 0
-    for end in sorted(ends):
-        index += text.count(b"\n", counted_to, end)
-        counted_to = end
-        yield index
+            wanted.add(text[text.rfind(b"\n", 0, at) + 1 : end])
+            at = text.find(keyword, end + 1)
+    return [index for index, shape in enumerate(shapes[:-1]) if shape in wanted] if wanted else []
+
+
+def _shape(text: str) -> bytes:
+    return text.encode().translate(_LOWER_CASE, b"0123456789")
 
 
 def _start_of(lines: list[str], wanted: int, earliest: int) -> int:
     first = wanted
-    while first > earliest and _continues(lines[first - 1], lines[first]):
+    while first > earliest and _continues(lines[first - 1], lines[first], lines[first - 1]):
         first -= 1
-    return first if first < wanted and _STAMPED.match(lines[first]) else wanted
+    return first if first < wanted and _is_wrapped(lines, first) else wanted
 
 
-def _continues(line: str, next_line: str) -> bool:
+def _is_wrapped(lines: list[str], at: int) -> bool:
+    line = lines[at]
+    return _continues(line, lines[at + 1], line) and bool(
+        _STAMPED.match(line) or _PREFIXED.match(line)
+    )
+
+
+def _continues(line: str, next_line: str, first: str) -> bool:
     if not 0 < len(line) <= _WIDEST or _STAMPED.match(next_line):
         return False
     text = without_margin(next_line[:LONGEST_LINE])
     next_word = text.partition(" ")[0]
-    return len(line) + 1 + len(next_word) > _NARROWEST and not _STANDS_ALONE.match(text)
+    if len(line) + 1 + len(next_word) <= _NARROWEST or _STANDS_ALONE.match(text):
+        return False
+    return not _PREFIXED.match(text) or bool(_STAMPED.match(first))

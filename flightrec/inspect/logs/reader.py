@@ -1,35 +1,33 @@
 """Finds the signals in a saved log, in the order of the file."""
 
-import io
-import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from ... import drivers
-from ...detect import log_lines
-from ...drivers.common.rule import KEYWORDS
+from ...detect import log_lines, traces
+from ...detect.grouping import QUIET_NS
+from ...detect.traces import TraceLine
+from ...drivers.common import drm
 from ...linux.kernel_log import DEBUG, LEVELS
 from ...model.signals import Signal
-from . import headers, recognition
-from .chunks import chunks_of
+from . import crashes, damaged, headers, patterns, programs, recognition
+from .chunks import chunks_of, decoded
 from .clock import Clock
 from .headers import Header
-from .passages import Passage, passages
+from .passages import Passage, edge_of, passages
+from .records import Records, header_of
 
-_LANDMARKS = ("linux version", "boot ", "flightrec report", "== ", "```", '{"notice', '{"current')
-_DRIVERS_KEYWORDS = [word for driver in drivers.known().values() for word in driver.keywords]
-_KEYWORDS = [word.encode() for word in (*KEYWORDS, *_DRIVERS_KEYWORDS, *_LANDMARKS)]
-_NEW_BOOT = re.compile(r'-- (Boot \w+|Reboot) --|== Timeline.* ==$|\{"current": ')
-_REPORT_BEGINS = ("flightrec report: ", '{"notice": ')
+_LANDMARKS = ("linux version", "boot ", "flightrec report", "== ", "```", " part")
+_NEW_BOOT = re.compile(r"-- (Boot \w+|Reboot) --|== Timeline.* ==$")
+_PSTORE_PART = re.compile(r"(<\d>)?(Oops|Panic|Emergency|Shutdown|Unknown)#\d+ Part\d+$")
 _REPORT_ENDS = ("== End of report ==", "```")
 _REPORT_LINE = re.compile(r"kernel +(?P<level>[a-z]+) (?P<text>.*)")
 # These times are steps from the line before, so none can be skipped.
 _RELATIVE_STAMP = re.compile(r"\[[ ]*[+<][ ]*\d+[.,]\d{6}>?\]")
 _SAMPLE_CHARACTERS = 8192
-# The journal indents the later lines of a message, which may be any program's, by its header.
-_CONTINUATION = " " * 20
+_MOST_REMEMBERED = 10_000
 
 
 class Sighting(NamedTuple):
@@ -40,94 +38,161 @@ class Sighting(NamedTuple):
     stamp: str | None
 
 
+class TraceSighting(NamedTuple):
+    """Holds a line of a stack trace, which means something only once the lines are in order."""
+
+    signal: TraceLine
+    boot: int
+    line: int
+    stamp: str | None
+
+
+def all_patterns() -> list[str]:
+    of_drivers = (rule for driver in drivers.known().values() for rule in driver.rules)
+    return [
+        *(rule.pattern for rule in (*drm.DRM_RULES, *drm.SLEEP_RULES, *of_drivers)),
+        *(rule.pattern for rule in programs.RULES),
+        *(pattern for _, pattern in traces.PATTERNS),
+        *crashes.PATTERNS,
+    ]
+
+
+@cache
+def keywords() -> list[str]:
+    """Gives words of which every line that matters has one. Most lines of a log have none."""
+    return patterns.keywords(all_patterns(), (*_LANDMARKS, "error", "+0x"))
+
+
 class LogReader:
-    def __init__(self, file: io.BufferedReader, name: str) -> None:
-        self._file, self._name = file, name
+    def __init__(self, blocks: Iterable[bytes], name: str) -> None:
+        self._blocks, self._name = blocks, name
         self._clock = Clock()
+        self._records = Records()
+        self._crashes = crashes.Crashes()
         self._boot = 0
+        self._records_boot: object = None
         self._in_report = False
         self._host: str | None = None
+        # The length of the lines that a terminal seems to have cut.
+        self._edge: int | None = None
+        # The latest signal that named a driver.
+        self._named: Signal | None = None
+        # The number of the last line that was the rest of an earlier one.
+        self._joined = 0
+        # In pstore's records, the lines so far. An oops is saved again with the panic after it.
+        self._seen: set[str] | None = None
+        self._is_log, self._is_empty = False, True
         self.line_count = 0
 
-    def sightings(self) -> Iterator[Sighting]:
-        """Raises an error if the file turns out to be no log, and then has yielded nothing."""
-        is_log, is_empty = False, True
-        for chunk in chunks_of(self._file, self._name):
-            is_empty = is_empty and chunk.isspace()
-            is_log = is_log or recognition.is_log(chunk, self._name)
-            sample = chunk[:_SAMPLE_CHARACTERS]
-            if not self.line_count:
-                self._learn_host(sample)
-            for passage in passages(chunk, None if _RELATIVE_STAMP.search(sample) else _KEYWORDS):
-                if sighting := self._sighting_in(passage):
-                    is_log = True
-                    yield sighting
+    def sightings(self) -> Iterator[Sighting | TraceSighting]:
+        for chunk in chunks_of(self._records.taken_from(decoded(self._blocks, self._name))):
+            for sighting in self._in_lines(chunk) if chunk.strip() else ():
+                self._is_log = True
+                yield sighting
+            yield from self._in_records()
             self.line_count += chunk.count("\n")
-        if not is_log:
-            raise recognition.no_log(self._name, is_empty)
 
-    def _learn_host(self, sample: str) -> None:
-        for line in sample.split("\n"):
-            self._host = self._host or headers.parse(headers.without_margin(line)).host
+    def check(self) -> None:
+        """Raises an error if what was read was no log."""
+        if not self._is_log and not self._records.is_log:
+            raise recognition.no_log(self._name, self._is_empty and not self._records.has_json)
 
-    def _sighting_in(self, passage: Passage) -> Sighting | None:
+    def _in_lines(self, chunk: str) -> Iterator[Sighting | TraceSighting]:
+        self._is_log = self._is_log or recognition.is_log(chunk, self._name)
+        sample = chunk[:_SAMPLE_CHARACTERS]
+        if self._is_empty:
+            self._is_empty, self._edge = False, edge_of(sample)
+            for line in sample.split("\n"):
+                self._host = self._host or headers.parse(headers.without_margin(line)).host
+        for passage in passages(chunk, None if _RELATIVE_STAMP.search(sample) else keywords()):
+            number = self.line_count + passage.line_index + 1
+            if number > self._joined and (header := self._header(passage)):
+                yield from self._sightings(header, number, passage)
+
+    def _in_records(self) -> Iterator[Sighting | TraceSighting]:
+        for record in self._records.found:
+            if record.boot != self._records_boot:
+                self._records_boot = record.boot
+                self._reboot()
+            if any(map(record.message.lower().__contains__, keywords())):
+                yield from self._sightings(header_of(record), record.line, Passage(0, "", ()))
+        self._records.found.clear()
+
+    def _header(self, passage: Passage) -> Header | None:
+        """Parses a line. In flightrec's own reports, only the kernel's lines count."""
         # A report quotes other texts behind a bar.
         if self._in_report and passage.line.lstrip("> ").startswith("|"):
             return None
         line = headers.without_margin(passage.line)
         self._follow_landmarks(passage.line, line)
-        header = self._header(line)
-        if not header or passage.line.startswith(_CONTINUATION):
-            return None
-        # With a stamp like dmesg's, only the host's name gives a program's line away.
-        is_a_programs = not header.host and header.text.startswith(f"{self._host} ")
-        may_signal = header.may_signal and not (self._host and is_a_programs)
-        if may_signal and header.text.startswith("Linux version "):
-            self._reboot()
-        self._clock.advance(header.stamps)
-        if not may_signal or not (signal := self._signal_in(header.text, passage.rest)):
-            return None
-        stamp = header.stamps[0]["stamp"] if header.stamps else None
-        return Sighting(signal, self._boot, self.line_count + passage.line_index + 1, stamp)
-
-    def _header(self, line: str) -> Header | None:
-        """Parses a line.
-
-        In flightrec's own reports, only what came from the kernel's log counts.
-        """
-        if self._in_report and line.startswith("{"):
-            return _json_header(line)
         header = headers.parse(line)
+        if self._seen is not None and header.stamps:
+            if line in self._seen:
+                return None
+            self._seen = {line} if len(self._seen) > _MOST_REMEMBERED else self._seen
+            self._seen.add(line)
         # People also paste a piece of the timeline alone.
         if header.stamps and (entry := _REPORT_LINE.match(header.text)):
-            return Header(entry["text"], entry["level"] in LEVELS[:DEBUG], header.stamps)
-        return None if self._in_report else header
+            may_signal = entry["level"] in LEVELS[:DEBUG]
+            return Header(entry["text"], may_signal, header.stamps, is_kernels=True)
+        if self._in_report:
+            return None
+        if headers.is_continuation(passage.line):
+            return Header(line, False, [], is_continuation=True)
+        # With a stamp like dmesg's, only the host's name gives a program's line away.
+        if self._host and not header.host and header.text.startswith(f"{self._host} "):
+            return header._replace(may_signal=False)
+        return header
 
-    def _signal_in(self, text: str, rest: str) -> Signal | None:
-        alone = log_lines.signal_in(text, self._clock.now)
-        if not rest or (alone and alone.process):
-            return alone
-        # The next line may as well be prose, so it counts only if it adds something.
-        joined = log_lines.signal_in(f"{text} {rest}", self._clock.now)
-        return joined if joined and (joined.process or not alone) else alone
+    def _sightings(
+        self, header: Header, number: int, passage: Passage
+    ) -> Iterator[Sighting | TraceSighting]:
+        if header.may_signal and header.text.startswith("Linux version ") and self._seen is None:
+            self._reboot()
+        self._clock.advance(header.stamps)
+        now, joined = self._clock.now, " ".join((header.text, *passage.rest))
+        place = self._boot, number, header.stamps[0]["stamp"] if header.stamps else None
+        if header.may_signal:
+            for text in dict.fromkeys((joined, header.text)):
+                if line := traces.line_in(damaged.without_marker(text), now):
+                    yield TraceSighting(line, *place)
+                    return
+            if signal := self._kernels_signal(header.text, number, passage):
+                self._named = signal if signal.driver else self._named
+                yield Sighting(signal, *place)
+                return
+        if not header.is_kernels:
+            is_timed = bool(header.stamps) or header.is_continuation
+            signal = programs.signal_in(joined, now, is_timed=is_timed)
+            if signal := signal or self._crashes.by_program(joined, now):
+                yield Sighting(signal, *place)
+
+    def _kernels_signal(self, text: str, number: int, passage: Passage) -> Signal | None:
+        now, named = self._clock.now, self._named
+        likely = named.driver if named and abs(now - named.time) < QUIET_NS else None
+        is_at_edge = len(passage.line) == self._edge
+        alone = damaged.signal_in(text, now, likely, is_at_edge=is_at_edge)
+        if passage.rest and not (alone and alone.pid and not is_at_edge):
+            whole = " ".join((text, *passage.rest))
+            joined = damaged.signal_in(whole, now, likely, is_at_edge=False)
+            # The next line may as well be prose, so it counts only if it adds something.
+            if joined and (joined.process or not log_lines.signal_in(text, now)):
+                self._joined = number + 1
+                return joined
+        return alone or self._crashes.by_kernel(" ".join((text, *passage.rest)), now)
 
     def _follow_landmarks(self, raw_line: str, line: str) -> None:
-        if line.startswith(_REPORT_BEGINS):
+        if line.startswith("flightrec report: "):
             self._in_report = True
         elif raw_line.lstrip("> ").startswith(_REPORT_ENDS):
             self._in_report = False
         elif _NEW_BOOT.match(line):
             self._reboot()
+        elif _PSTORE_PART.match(line):
+            self._seen = self._seen or set()
+            self._clock.may_go_back = True
 
     def _reboot(self) -> None:
         self._boot += 1
+        self._seen = self._named = None
         self._clock.reboot()
-
-
-def _json_header(line: str) -> Header | None:
-    with suppress(ValueError, RecursionError):
-        match json.JSONDecoder().raw_decode(line)[0]:
-            case {"source": "kernel", "time": float(time), "level": level, "text": str(text)}:
-                stamps = headers.parse(f"[{time:.6f}]").stamps
-                return Header(text, level in LEVELS[:DEBUG], stamps)
-    return None

@@ -20,24 +20,52 @@ _LOG_LINE = re.compile(
                   |\d+-[\d.:]+|[a-z]+\d+|\([a-z]+[\w-]*\d\))(?:\ \w+)?:\x20
       | (?:ACPI|Bluetooth|NVRM|PM|amdgpu|audit|(?:ata|eth|wl)[a-z]*\d[\w.]*):\x20
       | \[drm[]:] | Linux\ version\ \d | Kernel\ panic\ - | Call\ Trace: | --\ No\ entries\ --
-      | flightrec\ report:\  | \{{"notice":\x20
+      | flightrec\ report:\x20 | (?:\S+\ +)?[a-z]+:\ +[a-z]+:\ \[\d{{4}}-
+      # wlroots, Weston, Xorg, Hyprland, gamescope, smithay, KWin, mutter and Mesa.
+      | \d\d:\d\d:\d\d\.\d{{3}}\ \[ | [\d-]{{10}}\ [\d:]{{8}}\ -\ \[
+      | \[\d\d:\d\d:\d\d\.\d{{3}}\]\x20
+      | (?:\[\ *\d+\.\d{{3}}\]\ )?\((?:II|WW|EE)\)\x20
+      | \[(?:LOG|ERR|WARN|gamescope)\]\x20 | [A-Z]{{3,5}}\ (?:from\ \w+\ )?\]:\x20 | wlserver:\ \[
+      | [\dT:.-]{{19,29}}Z\ +[A-Z]{{4,5}}\ \w+(?:::|:\ )
+      | (?:kwin_\w+|\((?:gnome-shell|mutter):\d+\)|(?:lib)?mutter-\w+|MESA(?:-\w+)?|radv):\x20
     )""",
     re.VERBOSE | re.MULTILINE,
 )
-_JOURNAL_FIELDS = re.compile(r'^ *_TRANSPORT=\w+$|"__CURSOR" ?:', re.MULTILINE)
+_JOURNAL_FIELDS = re.compile(r"^ *_TRANSPORT=\w+$", re.MULTILINE)
+# ascii85 can look like anything, but has no spaces. A dump also names its kernel.
+_OF_A_DUMP = re.compile(r"[> \t]*(kernel: )?\S*\s*$", re.MULTILINE)
+_STRIDE = 1 << 16
 _REMEDY = (
-    "Give the output of `dmesg` or `journalctl -k`, a syslog file, a flightrec report, or an "
-    "i915, xe, amdgpu or msm crash dump from its first line."
+    "Give the output of `dmesg` or `journalctl -k`, a syslog file, a compositor's log, a "
+    "flightrec report, or an i915, xe, amdgpu or msm crash dump from its first line."
 )
 
 
 def is_log(chunk: str, name: str) -> bool:
     if _JOURNAL_FIELDS.search(chunk):
         raise FlightrecError(
-            f"{name} is a journal in JSON, export or verbose form",
+            f"{name} is a journal in export or verbose form",
             "Save it again with `journalctl -o short-precise`.",
         )
     return bool(_LOG_LINE.search(chunk))
+
+
+def start_of_log(text: bytes) -> int:
+    """Finds where the log begins that a text ends with, or else gives the text's length.
+
+    It goes backwards, so that a large crash dump with no log after it costs nothing.
+    """
+    start = end = len(text)
+    while end:
+        at = text.find(b"\n", end - _STRIDE, end) + 1 if end > _STRIDE else 0
+        # Latin-1 keeps the offsets.
+        block = text[at:end].decode("latin-1") if at or end <= _STRIDE else ""
+        starts = (line.start() for line in _LOG_LINE.finditer(block))
+        first = next((n for n in starts if not _OF_A_DUMP.match(block, n)), None)
+        if first is None:
+            break
+        start, end = at + first, at
+    return start
 
 
 def no_log(name: str, is_empty: bool) -> FlightrecError:

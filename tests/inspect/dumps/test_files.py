@@ -18,6 +18,9 @@ from hypothesis import strategies as st
 
 from flightrec.errors import FlightrecError
 from flightrec.inspect.dumps import files, inspection, recognition
+from flightrec.inspect.logs import incidents
+from flightrec.inspect.logs.reader import LogReader
+from flightrec.inspect.unpacking import unpacked
 from flightrec.report import dump_summaries
 from flightrec.store.incidents import Store
 from flightrec.units import MIB
@@ -40,9 +43,10 @@ LOG_LINE = b"[  12.345678] amdgpu 0000:2d:00.0: ring sdma0 timeout, signaled seq
 
 
 def incidents_in(data):
-    file = io.BytesIO(data)
-    dumps = files.DumpFile.recognise(file.read(files.HEAD_BYTES), file, "it")
-    found = inspection.Inspection(dumps, inspection.Options())
+    with unpacked(io.BufferedReader(io.BytesIO(data)), "it") as (content, damage):
+        file = files.DumpFile(content, "it", damage)
+        logged = list(incidents.incidents_in(LogReader(file.log(), "it").sightings()))
+        found = inspection.Inspection(file, logged, inspection.Options())
     "".join(found.as_text()).encode()
     return json.loads("".join(found.as_json()))["incidents"]
 
@@ -93,7 +97,7 @@ def test_prose_that_quotes_a_first_line_is_no_dump():
 
 def test_a_dump_is_found_where_two_strides_of_the_search_meet():
     for before in range(recognition._STRIDE - 40, recognition._STRIDE + 2):
-        (found,) = recognition.dumps_in(b"z" * before + b"\n" + DUMPS["amdgpu"], "it")
+        _, found = recognition.parts_of(b"z" * before + b"\n" + DUMPS["amdgpu"], "it")
         assert found == ("amdgpu", 2, DUMPS["amdgpu"])
 
 
@@ -107,6 +111,27 @@ def test_each_dump_and_the_log_beside_them_is_an_incident(flightrec):
     assert [incident["driver"] for incident in dumped] == ["i915", "i915", "xe", "amdgpu", "msm"]
     assert all(incident.keys() == logged.keys() | {"dump"} for incident in dumped)
     assert not any(incident["dump"]["partial"] for incident in dumped)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(("before", "after"), [(0, 1), (1, 0), (30_000, 0), (9, 30_000)])
+@pytest.mark.parametrize("name", DUMPS)
+def test_a_log_before_or_after_a_dump_changes_neither(name, before, after, pack):
+    quiet = b"[  11.000000] usb 1-4: new high-speed USB device\n"
+    head, tail = quiet * before + LOG_LINE * (not after), (quiet * after + LOG_LINE) * bool(after)
+    text = head + DUMPS[name] + tail
+
+    logged, dumped = incidents_in(pack(text))
+
+    assert dumped == incidents_in(DUMPS[name])[0] | {"line": head.count(b"\n") + 1}
+    assert (logged["count"], logged["line"]) == (1, text.partition(LOG_LINE)[0].count(b"\n") + 1)
+
+
+@pytest.mark.parametrize("name", DUMPS)
+def test_a_dump_is_found_where_two_blocks_meet(name):
+    for before in range(files.BLOCK_BYTES - 200, files.BLOCK_BYTES + 2, 10):
+        (found,) = incidents_in(b"z" * before + b"\n" + DUMPS[name])
+        assert (found["line"], found["dump"]["partial"]) == (2, False)
 
 
 @pytest.mark.parametrize("name", DUMPS)

@@ -1,11 +1,8 @@
 """The reader of saved logs: however a log was printed or pasted, it says the same."""
 
-import io
-import json
 import tracemalloc
 from datetime import datetime, timedelta
 from textwrap import wrap
-from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -13,14 +10,14 @@ from hypothesis import strategies as st
 
 from flightrec.detect.log_lines import signal_in
 from flightrec.errors import FlightrecError
-from flightrec.inspect.logs import chunks, incidents
-from flightrec.inspect.logs.reader import LogReader
+from flightrec.inspect.logs import incidents
 from flightrec.model import Entry
 from flightrec.model.signals import Certainty
-from flightrec.report import structured, text
+from flightrec.report import text
 from flightrec.units import SECOND
 
 from ...helpers.kernel_lines import AMD, GLITCHES, HARMLESS, I915, OPENING
+from .reading import read, summary
 
 TIMEOUT = AMD + "ring gfx_0.0.0 timeout, signaled seq=7, emitted seq=9"
 PROCESS = AMD + " Process game pid 70 thread game:cs0 pid 71"
@@ -54,6 +51,7 @@ FORMS = {
     "short-unix": lambda s, d, t: f"{1767225585 + s}.000000 box kernel: ",
     "syslog": lambda s, d, t: f"{t:%b %e %T} box kernel: [{s:12.6f}] ",
     "logread": lambda s, d, t: f"[{t:%b %d %T}] kern kernel: ",
+    "Talos": lambda s, d, t: f"192.0.2.1: kern:     err: [{t:%FT%T}.000000001Z]: ",
     "busybox": lambda s, d, t: f"{t:%b %e %T} box kern.err kernel: ",
 }
 PASTINGS = {
@@ -64,19 +62,12 @@ PASTINGS = {
     "inline code": lambda lines: "".join(f"- `{line}`\n" for line in lines),
     "browser": lambda lines: "\n\n".join(lines).replace(" ", "\xa0"),
     "colour": lambda lines: "".join(f"\x1b[32m{x[:9]}\x1b[0;1m{x[9:]}\x1b[0m\n" for x in lines),
+    "cat -n": lambda lines: "".join(f"{n:6}\t{line}\n" for n, line in enumerate(lines, 9)),
+    "less -N": lambda lines: "".join(f"{n:7} {line}\n" for n, line in enumerate(lines, 9)),
+    "grep -n": lambda lines: "".join(f"{n}{':-'[n % 2]}{x}\n" for n, x in enumerate(lines, 9)),
+    "grep -Hn": lambda lines: "".join(f"a/kern.log:{n}:{x}\n" for n, x in enumerate(lines, 9)),
     "after a crash": lambda lines: "\0" * 99 + "\n".join(lines),
 }
-
-
-def read(log):
-    data = log if isinstance(log, bytes) else log.encode()
-    reader = LogReader(io.BufferedReader(io.BytesIO(data)), "the log")
-    return [found.to_json() for found in incidents.incidents_in(reader.sightings())]
-
-
-def summary(log, *keys):
-    keys = keys or ("signature", "device", "process", "pid", "count", "outcome", "signal")
-    return [tuple(incident[key] for key in keys) for incident in read(log)]
 
 
 def printed(events, form="dmesg"):
@@ -123,10 +114,8 @@ def test_form_and_pasting_change_nothing(events, form, pasting):
 @given(some_events, st.integers(1, 400))
 def test_chunk_boundaries_change_nothing(events, size):
     log = PASTINGS["Notepad"](list(printed(events, "short, French")))
-    expected = read(log)
 
-    with mock.patch.object(chunks, "CHUNK_CHARACTERS", size):
-        assert read(log) == expected
+    assert read(log, size) == read(log)
 
 
 @settings(max_examples=120)
@@ -170,6 +159,7 @@ def test_every_rule_works_through_the_reader():
         "<11>[    5.000000] ",
         "kern  :debug : [    5.000000] ",
         "user  :err   : [    5.000000] ",
+        "192.0.2.1: user: warning: [2026-03-03T09:15:42.1Z]: ",
         "7,1,5000000,-;",
         "11,1,5000000,-;",
     ],
@@ -268,15 +258,6 @@ def test_only_the_kernel_lines_of_a_text_report_count():
     assert summary(report, "process", "count") == [("game", 1)]
     assert summary(text._lines(ENTRIES), "process") == [("game",)]
     assert summary(f"{report}[  900.000000] {HANG}", "process") == [("game",), ("mpv",)]
-
-
-def test_only_the_kernel_lines_of_a_json_report_count():
-    head = json.dumps({"notice": "", "incident": {"signal": HANG}})[:-1]
-    timeline = ",\n".join(json.dumps(structured._entry(entry)) for entry in ENTRIES)
-
-    report = f'{head}, "boots": [\n{{"current": true, "timeline": [\n{timeline}]}}]}}\n'
-
-    assert summary(report, "process", "count") == [("game", 1)]
 
 
 def test_more_incidents_than_are_held_open_stay_in_order(monkeypatch):
