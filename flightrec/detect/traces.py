@@ -68,7 +68,7 @@ PATTERNS = (
     ),
     (
         Part.SOFT_LOCKUP,
-        rf"((NMI )?watchdog: )?BUG: soft lockup - CPU#\d+ stuck( for \S+ \[{_TASK}\])?",
+        rf"((NMI )?watchdog: )?BUG: soft lockup(.* stuck for \S+ \[{_TASK}\])?",
     ),
     (Part.HARD_LOCKUP, r"((NMI )?watchdog: )?(CPU\d+: )?Watchdog detected hard LOCKUP"),
     (Part.RCU_STALL, r"(rcu: )?INFO: rcu_\w+ (self-)?detected (expedited )?stall"),

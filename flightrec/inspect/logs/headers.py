@@ -9,14 +9,14 @@ from ...linux.kernel_log import DEBUG
 _QUOTES = "\"'`\u201c\u201d\u2018\u2019"
 # A number that `cat -n`, `less -N` or grep adds, as opposed to one that begins a date or a time.
 _LINE_NUMBER = (
-    r"(?:\d{1,9}\t|(?<=[ ]{2})\d{1,9}[ ]|\d{1,9}[ ]+(?=\[|<\d|[A-Z][a-z]{2}[ ]+\d\d?[ ])"
+    r"(?:\d{1,9}\t|(?<=[ ]{2})\d{1,9}[ ]|\d{1,9}[ ]+(?=\[[ ]*\d+[.,]|<\d|\[?[A-Z][a-z]{2}[ ])"
     r"|(?:[A-Za-z./][\w./-]{0,80}:)?\d{1,9}[:-]"
     r"(?=[^\d]|\d{4}-\d\d-|\d\d:\d\d:\d\d|\d{10}\.|\d+,\d+,))"
 )
 # Indentation, quote marks, list bullets, line numbers, and the file names that grep adds.
 MARGIN = (
     rf"(?:[ \t>|\ufeff{_QUOTES}]|[-*+\u2022#][ ]){{0,80}}"
-    rf"(?:{_LINE_NUMBER}[ ]{{0,80}}|(?:[-+]|[\w./-]{{1,80}}:)(?=\[))?"
+    rf"(?:{_LINE_NUMBER}[ \t]{{0,80}}|(?:[-+]|[\w./-]{{1,80}}:)(?=\[))?"
 )
 
 _MARGIN = re.compile(MARGIN)

@@ -170,16 +170,15 @@ class LogReader:
     def _kernels_signal(self, text: str, number: int, passage: Passage) -> Signal | None:
         now, named = self._clock.now, self._named
         likely = named.driver if named and abs(now - named.time) < QUIET_NS else None
-        is_at_edge = len(passage.line) == self._edge
-        alone = damaged.signal_in(text, now, likely, is_at_edge=is_at_edge)
-        if passage.rest and not (alone and alone.pid and not is_at_edge):
-            whole = " ".join((text, *passage.rest))
-            joined = damaged.signal_in(whole, now, likely, is_at_edge=False)
+        alone = damaged.signal_in(text, now, likely, is_at_edge=len(passage.line) == self._edge)
+        whole = " ".join((text, *passage.rest))
+        if passage.rest and (joined := damaged.signal_in(whole, now, likely, is_at_edge=False)):
             # The next line may as well be prose, so it counts only if it adds something.
-            if joined and (joined.process or not log_lines.signal_in(text, now)):
+            is_whole = alone == log_lines.signal_in(text, now)
+            if not (alone and is_whole and joined.process in (None, alone.process)):
                 self._joined = number + 1
                 return joined
-        return alone or self._crashes.by_kernel(" ".join((text, *passage.rest)), now)
+        return alone or self._crashes.by_kernel(whole, now)
 
     def _follow_landmarks(self, raw_line: str, line: str) -> None:
         if line.startswith("flightrec report: "):

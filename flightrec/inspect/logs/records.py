@@ -19,7 +19,7 @@ from .headers import Header
 
 LONGEST_RECORD = 4 * MIB
 
-_OPENING = re.compile(r'^[][> \t`,}]{0,12}\{(?=[\s>]*("|\Z))', re.MULTILINE)
+_OPENING = re.compile(r'^(?:[][> \t`,}\x1e]{0,12}|data: )\{(?=[\s>]*("|\Z))', re.MULTILINE)
 _CHARACTERS = r'[^"\\\n]*(?:\\.[^"\\\n]*)*'
 # The letters are those of true, false, null and 1E3.
 _BETWEEN = r"[][\s\d,:.+>Eaeflnrstu-]*"

@@ -66,6 +66,13 @@ def test_wrapped_lines_with_no_stamps(width):
     assert summary(log, "process", "count") == [("Web Content", 1), ("mpv", 1)]
 
 
+@pytest.mark.parametrize("width", range(60, 100, 3))
+def test_a_wrapped_name_is_taken_whole(width):
+    line = journal([XID + "109, pid=70, name=ffmpeg, Ch 00000012, errorString CTX SWITCH TIMEOUT"])
+
+    assert summary("\n".join(wrap(line, width)), "process", "pid") == [("ffmpeg", 70)]
+
+
 def test_a_line_with_no_stamp_does_not_swallow_the_next():
     log = f"{AMD}ring gfx_0.0.0 uses VM inv eng 0 on hub 0\nsway[9]: segfault at 0 ip 1\n"
 

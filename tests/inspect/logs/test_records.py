@@ -17,6 +17,8 @@ LAYOUTS = {
     "compact": lambda value: json.dumps(value, separators=(",", ":")),
     "sorted": lambda value: json.dumps(value, indent=2, sort_keys=True),
     "json-pretty": lambda value: json.dumps(value, indent="\t", separators=(",", " : ")),
+    "json-seq": lambda value: f"\x1e{json.dumps(value)}",
+    "json-sse": lambda value: f"data: {json.dumps(value)}\n",
     "quoted": lambda value: "> " + json.dumps(value, indent=1).replace("\n", "\n> "),
     "fenced": lambda value: f"Look:\n```\n{json.dumps(value)}\n```",
 }
