@@ -12,14 +12,6 @@ from ...model.incident import SUSPEND_FAILED, Kind
 from ...model.outcomes import Outcome, State
 from ...model.signals import Certainty, Weight
 
-# A line that a rule matches has one of these, or of its driver's keywords. `inspect` passes over
-# the other lines of a log, which are most of them.
-KEYWORDS = (
-    *"error fail fatal fault hang hung illegal killed lost lockup notification offending".split(),
-    *"process recover reset respon returns stalled stuck time underrun wedged".split(),
-    *("link train", "pm: "),
-)
-
 # A task's name is at most 15 bytes of anything; an undecodable one shows as four characters.
 PROCESS = r"(?P<process>(?s:.{0,60}))"
 # For lines that go on to other names.
@@ -51,6 +43,8 @@ class Rule:
     unprefixed: bool = False
     # One failure can print this many times, so it says nothing of how often that occurred.
     repeats: bool = False
+    # Linux 6.1, 6.12 and the newest no longer say this, but posted logs do.
+    is_old: bool = False
     # These three are as in Signal.
     is_glitch: bool = False
     certainty: Certainty = Certainty.CERTAIN
@@ -62,6 +56,8 @@ class Rule:
 fault = partial(Rule, kind=Kind.FAULT)
 display = partial(Rule, kind=Kind.DISPLAY)
 glitch = partial(Rule, weight=Weight.CAUSE, kind=Kind.DISPLAY, is_glitch=True)
+# Working machines log it once or twice, and one whose screen is stuck goes on.
+glitch_until_repeated = partial(glitch, tolerated=2)
 # The machine stays awake, and its screen comes back.
 refused_suspend = partial(
     glitch,
