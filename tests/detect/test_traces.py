@@ -58,6 +58,7 @@ FAILURES = {
     "old x86, in an interrupt": ([*OLD, " <IRQ> " + ADDRESS + GPU], "amdgpu/hang/oops-dc_commit"),
     "arm64": ([*ARM64, frame("msm_submit", "msm")], "msm/hang/oops-msm_submit"),
     "built-in DRM": (oops(frame("drm_mode_rmfb"), frame("ksys_ioctl")), "hang/oops-drm_mode_rmfb"),
+    "built-in driver": (oops(frame("nvkm_wait")), "nouveau/hang/oops-nvkm_wait"),
     "DRM under a driver": (oops(frame("ttm_bo_put"), GPU), "amdgpu/hang/oops-ttm_bo_put"),
     "an unknown driver": (oops(frame("go", "acme"), frame("drm_ioctl")), "acme/hang/oops-go"),
     "BUG()": (

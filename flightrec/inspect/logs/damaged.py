@@ -42,6 +42,8 @@ def signal_in(text: str, time: int, likely: str | None, *, is_at_edge: bool) -> 
     """
     kept = without_marker(text)
     is_marked = kept != text
+    # A code that was cut cannot be told from a harmless one.
+    kept = re.sub(r"0x[0-9a-f]*$", "", kept) if is_marked else kept
     prefixes = _prefixes_of(kept)
     if not prefixes.may_signal:
         return None

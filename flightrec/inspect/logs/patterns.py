@@ -26,6 +26,8 @@ _TOKEN = re.compile(
 _LITERAL = re.compile(r"\\\W|[^\\.^$[]")
 _MAY_BE_ABSENT = ("?", "*", "{0", "{,")
 _LOOKS = ("(?=", "(?!", "(?<=", "(?<!")
+# These tell a failure from a harmless line that begins alike, so a cut line must reach them.
+_SIFTS = ("(?!", "[1-9]")
 
 
 class _Piece(NamedTuple):
@@ -128,10 +130,16 @@ def _open_ended(branches: _Branches, before: str) -> tuple[str, str]:
     """Gives the new source, and the least that has been said by its end."""
     sources, endings = [], []
     for branch in branches:
-        source, said, may_end = "", before, False
-        for piece in branch:
-            may_end = may_end or (not piece.literal.isalpha() and _tells(said)) or _tells(before)
-            atom, after = piece.source, said + (piece.literal or " ")
+        source, said, has_told = "", before, _tells(before)
+        decided = max((n for n, p in enumerate(branch) if p.source.startswith(_SIFTS)), default=-1)
+        for index, piece in enumerate(branch):
+            has_told = has_told or (not piece.literal.isalpha() and _tells(said))
+            may_end = has_told and index > decided
+            # What a prefix in brackets says is true of all the driver's lines.
+            atom, after = (
+                piece.source,
+                "" if piece.literal == "]" else said + (piece.literal or " "),
+            )
             if piece.branches:
                 inner, ending = _open_ended(piece.branches, said)
                 atom, after = f"{atom}{inner})", ending if piece.is_needed_group else after

@@ -17,7 +17,7 @@ from . import headers
 from .chunks import LONGEST_LINE
 from .headers import Header
 
-LONGEST_RECORD = 4 * MIB
+LONGEST_RECORD = MIB
 
 _OPENING = re.compile(r'^(?:[][> \t`,}\x1e]{0,12}|data: )\{(?=[\s>]*("|\Z))', re.MULTILINE)
 _CHARACTERS = r'[^"\\\n]*(?:\\.[^"\\\n]*)*'

@@ -16,8 +16,8 @@ from .reading import journal
 @given(data=st.data())
 def test_whatever_a_rule_matches_has_a_keyword(pattern, data):
     ascii_only = st.characters(codec="ascii")
-    # What a rule looks back at is not part of its match.
-    source = re.sub(r"^\(\?<=[^)]*\)", "", pattern)
+    # What a rule looks around at is not part of its match.
+    source = re.sub(r"\(\?<?=(\\.|[^()\\]|\([^()]*\))*\)", "", pattern)
     text = data.draw(st.from_regex(source, fullmatch=True, alphabet=ascii_only))
 
     assert any(word in text.lower() for word in reader.keywords())
