@@ -138,9 +138,3 @@ def signal_of(
         certainty=rule.certainty,
         tolerated=rule.tolerated,
     )
-
-
-def is_of_gpu(text: str) -> bool:
-    prefixes = _PREFIXES.match(text)
-    assert prefixes
-    return bool(prefixes["drm"]) or _driver_in(prefixes) in drivers.known()
