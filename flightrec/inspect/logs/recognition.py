@@ -2,6 +2,7 @@
 
 import re
 
+from .chunks import LONGEST_LINE
 from ...errors import FlightrecError
 from .headers import MARGIN
 
@@ -35,6 +36,7 @@ _JOURNAL_FIELDS = re.compile(r"^ *_TRANSPORT=\w+$", re.MULTILINE)
 # ascii85 can look like anything, but has no spaces. A dump also names its kernel.
 _OF_A_DUMP = re.compile(r"[> \t]*(kernel: )?\S*\s*$", re.MULTILINE)
 _STRIDE = 1 << 16
+_SIGNS_OF_LOG = (b"] ", b"]: ", b"kernel: ", b".0: ", b",-;")
 _REMEDY = (
     "Give the output of `dmesg` or `journalctl -k`, a syslog file, a compositor's log, a "
     "flightrec report, or an i915, xe, amdgpu or msm crash dump from its first line."
@@ -51,21 +53,19 @@ def is_log(chunk: str, name: str) -> bool:
 
 
 def start_of_log(text: bytes) -> int:
-    """Finds where the log begins that a text ends with, or else gives the text's length.
-
-    It goes backwards, so that a large crash dump with no log after it costs nothing.
-    """
-    start = end = len(text)
-    while end:
-        at = text.find(b"\n", end - _STRIDE, end) + 1 if end > _STRIDE else 0
+    """Finds where a log begins after a crash dump, or else gives the text's length."""
+    for at in range(0, len(text), _STRIDE):
+        end = at + _STRIDE + LONGEST_LINE
+        # Most of a dump is passed over here, and ascii85 by its first test alone.
+        if text.find(b" ", at, end) < 0 or all(text.find(s, at, end) < 0 for s in _SIGNS_OF_LOG):
+            continue
+        start = text.find(b"\n", at - 1, end) + 1 if at else 0
         # Latin-1 keeps the offsets.
-        block = text[at:end].decode("latin-1") if at or end <= _STRIDE else ""
-        starts = (line.start() for line in _LOG_LINE.finditer(block))
-        first = next((n for n in starts if not _OF_A_DUMP.match(block, n)), None)
-        if first is None:
-            break
-        start, end = at + first, at
-    return start
+        block = text[start:end].decode("latin-1") if start or not at else ""
+        for line in _LOG_LINE.finditer(block):
+            if line.start() < at + _STRIDE - start and not _OF_A_DUMP.match(block, line.start()):
+                return start + line.start()
+    return len(text)
 
 
 def no_log(name: str, is_empty: bool) -> FlightrecError:

@@ -127,6 +127,12 @@ def test_a_log_before_or_after_a_dump_changes_neither(name, before, after, pack)
     assert (logged["count"], logged["line"]) == (1, text.partition(LOG_LINE)[0].count(b"\n") + 1)
 
 
+def test_a_log_between_a_dump_and_much_other_text_is_read():
+    logged, _ = incidents_in(DUMPS["xe"] + LOG_LINE + b"what some other tool printed\n" * 9000)
+
+    assert logged["signature"] == "amdgpu/hang/sdma-ring-timeout"
+
+
 @pytest.mark.parametrize("name", DUMPS)
 def test_a_dump_is_found_where_two_blocks_meet(name):
     for before in range(files.BLOCK_BYTES - 200, files.BLOCK_BYTES + 2, 10):
