@@ -25,6 +25,8 @@ _IN_HOME = (
 _OF_USER = ("/run/user/{uid}/hypr/*/hyprland.log",)
 # An X server that is set-uid writes these for any user.
 _OF_ROOT = ("/var/log/Xorg.*.log", "/var/log/Xorg.*.log.old")
+# Debian's Xsession logs every variable of the user's.
+_ENVIRONMENT = "dbus-update-activation-environment: setting "
 
 
 def of_servers(subject: Subject) -> Evidence:
@@ -37,7 +39,9 @@ def of_servers(subject: Subject) -> Evidence:
             evidence.sections[f"Threads of {server.name}"] = threads
         try:
             with _rights_of(server.uid) as home:
-                evidence.sections |= {f"End of {p}": t for p, t in _tails(server, home, since)}
+                # Redaction would hide all of a path in a home.
+                for path, text in _tails(server, home, since):
+                    evidence.sections.setdefault(f"End of {os.path.basename(path)}", text)
         except OSError as error:
             evidence.missing.append(f"the log files of {server.name}: {error.strerror}")
     return evidence
@@ -99,4 +103,5 @@ def _tail(path: str, owner: int, since: float) -> str:
     finally:
         os.close(handle)
     # A line that has lost its start could slip past redaction.
-    return "\n".join(lines[bool(start) :][-_MOST_LINES:])
+    whole = [line for line in lines[bool(start) :] if not line.startswith(_ENVIRONMENT)]
+    return "\n".join(whole[-_MOST_LINES:])

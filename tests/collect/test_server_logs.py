@@ -26,7 +26,7 @@ def test_held_and_usual_files_of_this_boot_are_read(tmp_path, tails):
     reports = tmp_path / ".cache/hyprland"
     reports.mkdir(parents=True)
     for path in (tmp_path / "held", *(reports / f"hyprlandCrashReport{n}.txt" for n in (76, 77))):
-        path.write_bytes(b"last \xff words\r\n")
+        path.write_bytes(b"dbus-update-activation-environment: setting A=b\nlast \xff words\r\n")
     (tmp_path / ".xsession-errors").write_text("of another boot")
     os.utime(tmp_path / ".xsession-errors", (999, 999))
 

@@ -149,7 +149,7 @@ def test_sysrq_saves_the_whole_ring_for_a_freeze_that_nothing_noticed(machine):
     assert re.search(r"^ +SysRq was pressed .* before that$", first_screen(report), re.M)
     assert f"sway, pid {pid}: idle" in first_screen(report)
     assert "] routine 19999 " in report
-    for title in ("card0 state", r"End of \S+/.xsession-errors"):
+    for title in ("card0 state", "End of .xsession-errors"):
         assert re.search(f"^== {title} of the incident's boot ==$", report, re.M)
 
 

@@ -174,8 +174,8 @@ def test_log_files_are_read_with_their_users_rights(guest, server):
 
     guest.wait_for_capture()
     report = guest.run("flightrec show; rm -r ~seated/{.local/share/xorg,.xsession-errors,own}")
-    assert re.findall(r"== End of (\S+) ==\n\n\| (.*)", report.replace("/home/<user>", "~")) == [
-        ("~/own", "frame 0"),
-        ("~/.local/share/xorg/Xorg.2.log", "my own line"),
+    assert re.findall(r"== End of (\S+) ==\n\n\| (.*)", report) == [
+        ("own", "frame 0"),
+        ("Xorg.2.log", "my own line"),
     ]
     assert "for root alone" not in report
