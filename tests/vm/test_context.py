@@ -33,9 +33,11 @@ def test_the_report_has_the_context_and_the_journal_and_the_command_are_told(gue
     guest.run(f"kill {game}")
     report = guest.fetch("flightrec show").decode()
     version = guest.run("dpkg-query -Wf '${Version}' mesa-libgallium")
+    # Other tests may have added to the taint.
+    taint = int(guest.run("cat /proc/sys/kernel/tainted"))
     for row in (
         rf"Mesa +{re.escape(version)}, as mapped by \$\(id\)%n: libgallium-",
-        r"Taint +OE \(0x3000\) fr_test\(OE\)",
+        rf"Taint +\w*OE\w* \({taint:#x}\) .*fr_test\(OE\)",
         "Machine +QEMU Standard PC",
         "BIOS +SeaBIOS ",
         r"Options +virtio-gpu modeset=1 \(/run/modprobe.d/a.conf\)",
