@@ -81,7 +81,7 @@ def test_ordinary_use_is_no_incident_and_a_crash_leads_the_report(machine, name)
     for status, seconds in (("off", 12), ("detect", 2)):
         hotplug = "echo uevent HOTPLUG=1 > /dev/fr_test"
         machine.run(f"echo {status} > {CONNECTOR}/status; {hotplug}; sleep {seconds}")
-    machine.suspend()
+    machine.suspend("freezer")
     machine.run(f"sleep 5; test -e /proc/{pid}; loginctl terminate-user seated")
     machine.run(f"while [ -e /proc/{pid} ] || [ -e /run/user/1000 ]; do sleep 1; done")
     assert machine.incidents() == []

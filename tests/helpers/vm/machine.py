@@ -211,14 +211,18 @@ class Machine:
         wait_for(lambda: self._tell_qemu("query-status")["status"] == "shutdown", "the end", 300)
         self.press_reset()
 
-    def suspend(self):
+    def suspend(self, level="core"):
         """All of a suspend but the last step, in place of which the kernel waits 5 s with its
-        timekeeping stopped. printk's clock runs on, as it does in s2idle."""
+        timekeeping stopped. printk's clock runs on, as it does in s2idle.
+
+        virtio-gpu does not resume, so the screen is dead until a reboot. The level "freezer" stops
+        only the processes.
+        """
         before = self.console().count("is awake again")
         # A suspend resets the agent's port, and loses a request that is on its way. So nothing is
         # asked until the console says that the agent is back.
         script = (
-            "sleep 2; echo deep > /sys/power/mem_sleep; echo core > /sys/power/pm_test\n"
+            f"sleep 2; echo deep > /sys/power/mem_sleep; echo {level} > /sys/power/pm_test\n"
             "count=$(cat /sys/power/suspend_stats/success); systemctl suspend\n"
             "until [ $(cat /sys/power/suspend_stats/success) != $count ]; do sleep 0.5; done\n"
             "sleep 2; udevadm settle; systemctl restart qemu-guest-agent\n"
