@@ -19,10 +19,17 @@
 /* Failures less than this far apart are a run, such as one on every frame. */
 #define RUN_GAP_NS 10000000000ULL
 
-#define FOR_EACH_SERVER(server)									\
-	_Pragma("nounroll")									\
-	for (struct server *server = COMMITS->servers; server < COMMITS->servers + SERVER_SLOTS;	\
-	     server++)
+/* The verifier can bound an index, but not a pointer that the compiler steps in its place. */
+static __always_inline struct server *server_at(u64 slot)
+{
+	OPAQUE(slot);
+	return &COMMITS->servers[slot % SERVER_SLOTS];
+}
+
+#define FOR_EACH_SERVER(server)							\
+	_Pragma("nounroll")							\
+	for (u64 slot = 0; slot < SERVER_SLOTS; slot++)				\
+		for (struct server *server = server_at(slot); server; server = NULL)
 
 #define MEMBER(type, address, offset) ({							\
 	type member;										\
