@@ -10,10 +10,12 @@ from contextlib import contextmanager, suppress
 
 from ..model.evidence import Evidence, Subject
 from ..model.servers import DisplayServer
-from ..units import KIB
+from ..units import KIB, SECOND
 from . import compositor, tasks
 
 _MOST_FILES, _MOST_LINES, _MOST_BYTES = 6, 300, 64 * KIB
+# How long a session may log before its server shows anything.
+_START_SECONDS = 60
 # Where a server's lines go without its holding the file, and where it leaves a crash report.
 _IN_HOME = (
     ".cache/hyprland/hyprlandCrashReport{pid}.txt",
@@ -31,8 +33,6 @@ _ENVIRONMENT = "dbus-update-activation-environment: setting "
 
 def of_servers(subject: Subject) -> Evidence:
     evidence = Evidence()
-    # Whatever has not been written to in the boot is another's.
-    since = subject.boot_began or time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
     for server in compositor.servers_of(subject):
         is_stuck = server.state.is_stuck and not subject.boot_began
         if is_stuck and (threads := tasks.threads_of(server.pid)):
@@ -40,11 +40,17 @@ def of_servers(subject: Subject) -> Evidence:
         try:
             with _rights_of(server.uid) as home:
                 # Redaction would hide all of a path in a home.
-                for path, text in _tails(server, home, since):
+                for path, text in _tails(server, home, subject.boot_began or _began(server)):
                     evidence.sections.setdefault(f"End of {os.path.basename(path)}", text)
         except OSError as error:
             evidence.missing.append(f"the log files of {server.name}: {error.strerror}")
     return evidence
+
+
+def _began(server: DisplayServer) -> float:
+    """Gives the wall time before which a log that it does not hold is an earlier session's."""
+    monotonic = max(server.since / SECOND - _START_SECONDS, 0)
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + monotonic
 
 
 @contextmanager
@@ -83,7 +89,9 @@ def _tails(server: DisplayServer, home: str | None, since: float) -> Iterator[tu
     found = 0
     for path, owner in owners.items():
         with suppress(OSError):
-            if found < _MOST_FILES and (text := _tail(path, owner, since)):
+            if found < _MOST_FILES and (
+                text := _tail(path, owner, 0 if path in server.logs else since)
+            ):
                 found += 1
                 yield path, text
 

@@ -109,9 +109,8 @@ def _sighting(table: Servers, known: DisplayServer | None, slots: list[layout.Se
     slot = max(slots, key=lambda slot: (slot.signalled, slot.failures))
     name = slot.name.decode(errors="backslashreplace")
     committed = max(slot.committed for slot in slots) or None
-    server = DisplayServer(
-        name, slot.pid, slot.uid, ServerState.GONE, committed, slot.ended or None
-    )
+    times = min(slot.since for slot in slots), committed, slot.ended or None
+    server = DisplayServer(name, slot.pid, slot.uid, ServerState.GONE, *times)
     if known:
         server = replace(server, program=known.program, logs=known.logs)
     is_dumping = bool(slot.signalled) and processes.status(slot.pid, "CoreDumping") == "1"

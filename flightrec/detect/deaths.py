@@ -29,7 +29,9 @@ def is_quitting(slot: layout.Server, now: int) -> bool:
 
 
 def is_in_handler(slot: layout.Server) -> bool:
-    return bool(slot.signal in _HOPELESS and slot.signalled > slot.committed)
+    # GNOME Shell's JavaScript engine swallows one that another process sends, and all goes on.
+    is_its_own = slot.signal_code > 0 or slot.sender == slot.pid
+    return bool(is_its_own and slot.signal in _HOPELESS and slot.signalled > slot.committed)
 
 
 def crash_of(slot: layout.Server, name: str, *, is_dumping: bool) -> Death | None:

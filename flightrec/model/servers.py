@@ -40,7 +40,7 @@ _TEXTS = {
     ServerState.STOPPED: "stopped by a signal or a debugger",
     ServerState.BLOCKED: "blocked in the kernel",
     ServerState.FLIP_UNREAD: "leaving a finished flip's event unread",
-    ServerState.IN_HANDLER: "not drawing since it caught a fatal signal",
+    ServerState.IN_HANDLER: "held up in its crash handler",
     ServerState.REFUSED: "having its commits refused",
     ServerState.GONE: "no longer running as one",
 }
@@ -52,6 +52,8 @@ class DisplayServer:
     pid: int
     uid: int
     state: ServerState
+    # When it was first seen.
+    since: int = 0
     # When a request of its to change the picture last succeeded, and when it left the role.
     committed: int | None = None
     ended: int | None = None

@@ -32,7 +32,7 @@ KEYS: dict[type, str] = {
         signal_count count? repeats~ glitch?=is_glitch uncertain?=is_uncertain crash~
         kernel mesa? uid stuck_job? pieces missing complete=is_complete capture~""",
     Crash: "process pid cause",
-    DisplayServer: "name pid uid state committed ended dumps_core program logs",
+    DisplayServer: "name pid uid state since committed ended dumps_core program logs",
     Press: "key time servers",
     Piece: """
         name role bytes~=size crc32~ inode~ snapshot~ type~=dump_type identity~ whole~=is_whole""",

@@ -45,3 +45,13 @@ def cause(status, signal=0, ago=1, quit_ago=None, is_dumping=False, **fields):
 )
 def test_the_cause_of_a_crash(facts, expected):
     assert cause(**facts) == expected
+
+
+def test_only_a_fault_or_an_abort_of_its_own_holds_a_server_in_its_handler():
+    def is_held(**fields):
+        return deaths.is_in_handler(
+            Server(**{"pid": 7, "signal": SIGSEGV, "signalled": 5} | fields)
+        )
+
+    assert [is_held(signal_code=1), is_held(sender=7, signal=SIGABRT)] == [True, True]
+    assert [is_held(sender=8), is_held(signal_code=1, committed=6)] == [False, False]

@@ -99,7 +99,8 @@ def test_ordinary_use_is_no_incident_and_a_crash_leads_the_report(machine, name)
     assert "allocated by = [fbcon]" not in sections["card0 state"]
 
     pid = log_in(machine, name)
-    machine.run(f"kill -SEGV {pid}")
+    # GNOME Shell's JavaScript engine swallows the first.
+    machine.run(f"kill -SEGV {pid}; sleep 2\n" * (2 if name == "gnome-shell" else 1))
     machine.wait_for_capture()
     machine.run(
         f"until grep -qs 'Stack trace' {STATE}/incidents/*/backtrace.json; do sleep 2; done", 500

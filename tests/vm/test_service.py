@@ -203,7 +203,9 @@ def test_with_the_daemon_down_root_still_reads_the_store(machine):
 
 
 def test_the_timeline_is_in_order_across_a_suspend_which_is_no_freeze(machine, request):
-    request.addfinalizer(lambda: boot_again(machine, "systemctl stop flightrec; sync; echo b > /proc/sysrq-trigger"))
+    request.addfinalizer(
+        lambda: boot_again(machine, "systemctl stop flightrec; sync; echo b > /proc/sysrq-trigger")
+    )
     machine.kernel_does("say going to sleep")
 
     machine.suspend()
