@@ -2,8 +2,8 @@
 
 import re
 
-from .chunks import LONGEST_LINE
 from ...errors import FlightrecError
+from .chunks import LONGEST_LINE
 from .headers import MARGIN
 
 _LOG_LINE = re.compile(
