@@ -37,22 +37,25 @@ def machine(boot):
     assert "Traceback" not in machine.run("journalctl -u flightrec -o cat")
 
 
-def log_in(machine, name):
-    """Returns the server's pid once it has drawn and come to rest, and its desktop is on record."""
+def until_state(machine, pid, state):
+    """Reads the daemon's own notes, because a report takes this machine ten seconds."""
+    noted = f'"pid": {pid}, "uid": 1000, "state": "{state}"'
+    machine.run(f"until grep -q '{noted}' /run/flightrec/notebook.json; do sleep 1; done", 120)
+
+
+def log_in(machine, name, *, until_saved=False):
     machine.run(f"systemctl start desktop@{name}")
     pid = machine.main_pid(f"desktop@{name}")
-    saved = f"{STATE}/boots/$(cat /proc/sys/kernel/random/boot_id)/desktop.json"
-    machine.run(
-        f"until grep -qs '{name}, pid {pid}' {saved}; do test -e /proc/{pid}; sleep 2; done"
-    )
-    busy = f"cut -d ' ' -f 14,15 /proc/{pid}/stat | tr ' ' +"
-    machine.run(f"until then=$({busy}); sleep 2; (( $({busy}) - ($then) < 20 )); do :; done")
+    until_state(machine, pid, "idle")
+    if until_saved:
+        saved = f"{STATE}/boots/$(cat /proc/sys/kernel/random/boot_id)/desktop.json"
+        machine.run(f"until grep -qs '{name}, pid {pid}' {saved}; do sleep 2; done")
     return pid
 
 
-def state_of(machine, pid):
-    servers = machine.json("dump --since 1s")["boots"][-1]["servers"]
-    return next(server["state"] for server in servers if server["pid"] == pid)
+def until_at_rest(machine, pid):
+    busy = f"cut -d ' ' -f 14,15 /proc/{pid}/stat | tr ' ' +"
+    machine.run(f"until then=$({busy}); sleep 2; (( $({busy}) - ($then) < 20 )); do :; done")
 
 
 def boot_again(machine, restart):
@@ -62,58 +65,64 @@ def boot_again(machine, restart):
 
 
 @pytest.mark.parametrize("name", BLANKING)
-def test_ordinary_use_is_no_incident_and_a_crash_leads_the_report(machine, name):
+def test_ordinary_use_is_no_incident_and_the_next_boot_has_the_desktop(machine, name):
     command, off, on = BLANKING[name]
-    pid = log_in(machine, name)
-    before, after = machine.run(
-        f"pid=$(systemctl show -P MainPID flightrec); {WAKES}; sleep 20; {WAKES}"
-    ).split()
-    assert int(after) - int(before) < 20
+    pid = log_in(machine, name, until_saved=True)
+    until_at_rest(machine, pid)
 
-    machine.run(
-        f"{AS_SEATED} {command} {off}; until grep -q Off {CONNECTOR}/dpms; do sleep 1; done"
-    )
-    machine.run("sleep 12")
-    assert state_of(machine, pid) == "blanked"
-    machine.run(f"{AS_SEATED} {command} {on}; sleep 2; chvt 2; sleep 12")
-    assert state_of(machine, pid) == "switched-away"
-    machine.run("chvt 7; sleep 2")
-    for status, seconds in (("off", 12), ("detect", 2)):
+    machine.run(f"{AS_SEATED} {command} {off}")
+    until_state(machine, pid, "blanked")
+    daemon = "pid=$(systemctl show -P MainPID flightrec)"
+    before, after = map(int, machine.run(f"{daemon}; {WAKES}; sleep 15; {WAKES}").split())
+    machine.run(f"{AS_SEATED} {command} {on}; sleep 2; chvt 2")
+    until_state(machine, pid, "switched-away")
+    machine.run("sleep 10; chvt 7; sleep 2")
+    for status, seconds in (("off", 14), ("detect", 2)):
         hotplug = "echo uevent HOTPLUG=1 > /dev/fr_test"
         machine.run(f"echo {status} > {CONNECTOR}/status; {hotplug}; sleep {seconds}")
     machine.suspend("freezer")
-    machine.run(f"sleep 5; test -e /proc/{pid}; loginctl terminate-user seated")
-    machine.run(f"while [ -e /proc/{pid} ] || [ -e /run/user/1000 ]; do sleep 1; done")
-    assert machine.incidents() == []
-
-    pid = log_in(machine, name)
+    machine.run(f"test -e /proc/{pid}")
     boot_again(machine, machine.power_off_and_on)
-    assert machine.incidents() == []
+
     report = machine.run("flightrec dump")
+    assert machine.incidents() == []
+    assert after - before < 15
     assert report.startswith("flightrec report: an earlier boot, ended by the power button")
     assert f"when it was pressed, {name}, pid {pid}: " in first_screen(report)
-    (last,) = machine.json("dump --boot -1")["boots"]
-    sections = {section["title"]: section["text"] for section in last["sections"]}
-    assert {"label": "Compositor", "text": f"{name}, pid {pid}"} in last["details"]
-    assert {"card0 state", "card0-Virtual-1 EDID"} <= sections.keys()
-    assert "allocated by = [fbcon]" not in sections["card0 state"]
+    last_boot = report.partition("== System of this boot ==")[0]
+    assert f"\nCompositor {name}, pid {pid}\n" in last_boot
+    assert "== card0-Virtual-1 modes of the boot before this ==" in last_boot
+    assert re.search(r"allocated by = (?!\[fbcon)", last_boot)
+    assert re.search(own_line(name, pid), last_boot)
 
+
+def own_line(name, pid):
+    in_files = {"sway": r"\| .*\[sway/", "Xorg": r"\| .*modeset\(0\)"}
+    return in_files.get(name, f"journal +{pid} ")
+
+
+@pytest.mark.parametrize("name", BLANKING)
+def test_a_logout_is_no_incident_and_a_crash_leads_the_report(machine, name):
     pid = log_in(machine, name)
-    # GNOME Shell's JavaScript engine swallows the first.
-    machine.run(f"kill -SEGV {pid}; sleep 2\n" * (2 if name == "gnome-shell" else 1))
+    machine.run("loginctl terminate-user seated")
+    machine.run(f"while [ -e /proc/{pid} ] || [ -e /run/user/1000 ]; do sleep 1; done")
+    pid = log_in(machine, name)
+    assert machine.incidents() == []
+
+    machine.run(f"kill -SEGV {pid}")
+    if name == "gnome-shell":
+        # Its JavaScript engine swallows the first.
+        machine.run(f"sleep 3; grep -q 'CoreDumping:.1' /proc/{pid}/status || kill -SEGV {pid}")
+
     machine.wait_for_capture()
-    machine.run(
-        f"until grep -qs 'Stack trace' {STATE}/incidents/*/backtrace.json; do sleep 2; done", 500
-    )
+    backtrace = f"{STATE}/incidents/*/backtrace.json"
+    machine.run(f"until grep -qs 'Stack trace' {backtrace}; do sleep 2; done", 400)
     report = machine.run("flightrec dump")
     assert [incident["signature"] for incident in machine.incidents()] == [f"crash/{name}-sigsegv"]
     assert report.startswith(f"flightrec report: crash of {name} (SIGSEGV)\n")
     assert re.search(r"^Version +[\w-]+ \d\S+, /usr/\S+\nBacktrace +\S", first_screen(report), re.M)
     assert not re.search("testbox|/home/seated", report)
-    own_line = {"sway": r"\| .*\[sway/", "Xorg": r"\| .*Caught signal 11"}.get(
-        name, f"journal +{pid} "
-    )
-    assert re.search(own_line, report)
+    assert re.search(own_line(name, pid), report)
 
 
 @pytest.mark.parametrize("ending", ["power_off_and_on", "press_reset"])
@@ -135,7 +144,7 @@ def test_a_stopped_server_leads_the_report_in_the_next_boot(machine, ending):
 
 
 def test_sysrq_saves_the_whole_ring_for_a_freeze_that_nothing_noticed(machine):
-    pid = log_in(machine, "sway")
+    pid = log_in(machine, "sway", until_saved=True)
     machine.kernel_does("routine 20000")
     machine.run(
         f"echo s > /proc/sysrq-trigger; cd {STATE}/boots/$(cat /proc/sys/kernel/random/boot_id)\n"
@@ -150,7 +159,7 @@ def test_sysrq_saves_the_whole_ring_for_a_freeze_that_nothing_noticed(machine):
     assert re.search(r"^ +SysRq was pressed .* before that$", first_screen(report), re.M)
     assert f"sway, pid {pid}: idle" in first_screen(report)
     assert "] routine 19999 " in report
-    for title in ("card0 state", "End of .xsession-errors"):
+    for title in ("card0 state", "card0-Virtual-1 EDID", "End of .xsession-errors"):
         assert re.search(f"^== {title} of the incident's boot ==$", report, re.M)
 
 
