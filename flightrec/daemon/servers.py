@@ -79,6 +79,8 @@ class DisplayServers:
 
     async def adopt_masters(self) -> None:
         """Finds the masters that make no requests: an idle one, or NVIDIA's X server."""
+        if not self.table or any(s.server.state != ServerState.SWITCHED_AWAY for s in self.look()):
+            return
         with trio.move_on_after(_PROCESS_SECONDS):
             survey = await trio.to_thread.run_sync(drm_files.survey, abandon_on_cancel=True)
             descriptors: dict[int, list[int]] = defaultdict(list)

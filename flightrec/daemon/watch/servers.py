@@ -31,7 +31,8 @@ STUCK_NS = {
 BUSY_NS = 30 * SECOND
 _SURVEY_SECONDS = 60
 # A core dump begins without a sign, some time after its signal.
-_DUMP_POLL_SECONDS, _DUMP_POLL_NS = 0.25, 5 * SECOND
+_DUMP_BEGINS_NS = 3 * SECOND
+_PAUSE_SECONDS = 0.1
 
 
 class _Suspicion(NamedTuple):
@@ -55,27 +56,26 @@ class ServerWatch(Source):
         survey_at = trio.current_time()
         while True:
             ebpf.servers.silence_doorbell()
-            seen = self._servers.look()
             if trio.current_time() >= survey_at:
                 survey_at = trio.current_time() + _SURVEY_SECONDS
-                if self._servers.table and all(
-                    s.server.state == ServerState.SWITCHED_AWAY for s in seen
-                ):
-                    await self._servers.adopt_masters()
-                    seen = self._servers.look()
+                await self._servers.adopt_masters()
                 # A server opens more logs as it starts.
                 self._noted.clear()
-            marks = {(sighting.server.pid, sighting.slot.signalled) for sighting in seen}
-            for pid, _ in marks - self._noted:
-                await self._servers.note_files(pid)
-            self._noted = marks
+            await self._note_files()
             self._follow(self._servers.look())
-            now = time.monotonic_ns()
-            is_dying = any(now - signalled < _DUMP_POLL_NS for _, signalled in marks if signalled)
-            with trio.move_on_at(
-                trio.current_time() + _DUMP_POLL_SECONDS if is_dying else survey_at
-            ):
-                await trio.lowlevel.wait_readable(ebpf.servers.doorbell)
+            # This also bounds what a flood of signals to a server can cost.
+            await trio.sleep(_PAUSE_SECONDS)
+            signalled = max((when for _, when in self._noted), default=0)
+            if not signalled or time.monotonic_ns() - signalled > _DUMP_BEGINS_NS:
+                with trio.move_on_at(survey_at):
+                    await trio.lowlevel.wait_readable(ebpf.servers.doorbell)
+
+    async def _note_files(self) -> None:
+        """Notes the files of each server that is new, or that has had a fatal signal."""
+        marks = {(server.pid, slot.signalled) for server, slot, _ in self._servers.look()}
+        for pid, _ in marks - self._noted:
+            await self._servers.note_files(pid)
+        self._noted = marks
 
     async def drain(self) -> None:
         self._follow(self._servers.look())
