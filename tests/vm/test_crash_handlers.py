@@ -29,7 +29,7 @@ def test_a_c_program_triggers_from_its_sigsegv_handler(guest):
     steps = [
         "said before the crash",
         "about to crash",
-        "caught a fatal signal",
+        "caught SIGSEGV",
         "said after the crash",
     ]
     assert [s for text in texts(guest.json("show")) for s in steps if text.endswith(s)] == steps
@@ -95,7 +95,8 @@ def test_the_handler_and_the_unit_of_a_program_that_is_no_master_make_one_incide
 
     guest.run(
         "systemd-run --unit nested --collect "
-        "-p OnFailure=flightrec-failure@nested.service.service /opt/rig/crasher"
+        "-p OnFailure=flightrec-failure@nested.service.service "
+        "sh -c 'echo my last line; sleep 1; exec /opt/rig/crasher'"
     )
 
     guest.wait_for_capture()

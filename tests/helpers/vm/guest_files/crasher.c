@@ -1,14 +1,19 @@
 /* Leaves a mark, then crashes and triggers from the handler, as a compositor would. */
-#include <stdio.h>
+#include <flightrec.h>
+#include <signal.h>
 
-#include "crash_handler.h"
+static void on_crash(int number)
+{
+	flightrec_trigger("caught SIGSEGV");
+	/* The faulting instruction runs again, and this time it kills. */
+	signal(number, SIG_DFL);
+}
 
 int main(void)
 {
 	volatile int *volatile nowhere = NULL;
 
-	catch_crashes();
+	signal(SIGSEGV, on_crash);
 	flightrec_mark("about to crash");
-	fputs("my last line\n", stderr);
 	return *nowhere;
 }
