@@ -82,7 +82,10 @@ def test_systemd_accepts_the_failure_unit(root, manager):
 
     assert result.returncode == 0, result.stderr
     assert "flightrec" not in result.stderr
-    assert f'ExecStart=-"{sys.executable}" -P -m flightrec trigger --wait -- ' in unit.read_text()
+    assert (
+        f'ExecStart=-"{sys.executable}" -P -m flightrec trigger --wait --unit=%i -- '
+        in unit.read_text()
+    )
 
 
 @pytest.mark.parametrize("header", ["flightrec.h", "flightrec_intel.h"])
