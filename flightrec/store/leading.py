@@ -95,4 +95,5 @@ def _span_of(manifest: Manifest) -> int:
 
 def _lasts_until(manifest: Manifest, time: int, last_frame: int | None, span: int) -> bool:
     latest = manifest.latest_signal_time
-    return time - latest < span and (last_frame or 0) < latest + _LAST_FRAMES_NS
+    has_drawn = last_frame is not None and last_frame >= latest + _LAST_FRAMES_NS
+    return time - latest < span and not has_drawn
