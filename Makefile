@@ -15,7 +15,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 NEED := scripts/need-packages
 
 .PHONY: help install install-extras uninstall uninstall-extras
-.PHONY: demo check check-tools images lint lock test test-all test-arm64 bench rig clean
+.PHONY: demo samples check check-tools images lint lock test test-all test-arm64 bench rig clean
 
 help:
 	@echo 'sudo make install    install and start the service (undo: sudo make uninstall)'
@@ -106,6 +106,10 @@ test-arm64: rig
 
 demo: rig
 	@$(BIN)/python -m tests.helpers.vm.demo
+
+# Rewrites the reports in docs/samples.
+samples: rig
+	$(BIN)/python -m tests.helpers.vm.samples
 
 bench: rig check-tools
 	@$(BIN)/python -m bench

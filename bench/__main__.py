@@ -9,7 +9,8 @@ import flightrec
 
 from .figures import Figures
 
-NAMES = "client_start capture saved_logs message_cost activity history footprint intel dumps"
+NAMES = """client_start capture saved_logs message_cost activity history report_size footprint
+    intel dumps"""
 
 # Compile as installing does, or under PYTHONDONTWRITEBYTECODE every timed command would.
 compileall.compile_dir(Path(flightrec.__file__).parent, quiet=1)

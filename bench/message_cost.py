@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 
+from flightrec.ebpf.layout import Stage
 from tests.helpers.vm.guest import Guest
 
 STORM = "/opt/rig/storm 400 5"
@@ -38,7 +39,7 @@ def added_to_an_ioctl(guest):
     guest.run("flightrec mask core")
     # The first 800 go to the rare ring, which costs a little more.
     costs["recorded"] = int(guest.run(f"{STORM} > /dev/null; {STORM}")) - alone
-    assert int(guest.run("flightrec dump | grep -c DRM_IOCTL_GET_CAP")) >= 2000
+    assert int(guest.run("flightrec dump --all | grep -c DRM_IOCTL_GET_CAP")) >= 2000
     guest.run("flightrec mask default")
     return costs
 
@@ -75,6 +76,18 @@ def added_to_a_frame(guest, off):
     return calls / frames, (calls * (off - masked_time) + time) / frames, for_commits
 
 
+def added_by_requests(guest):
+    """Compare a Weston frame's return probes with and without the stage that notes its request."""
+
+    def of_a_commit():
+        _, spent, commits = program_runs(guest, "sleep 1", "fr_leave_commit")
+        return spent / commits
+
+    with_requests = of_a_commit()
+    guest.run(f"bpftool map delete name fr_stages key {Stage.REQUEST:d} 0 0 0")
+    return with_requests - of_a_commit()
+
+
 def show_instructions(figures, costs):
     drm_debug, recorded, off = costs["drm.debug"], costs.pop("recorded"), costs.pop("off")
     for peer, cost in costs.items():
@@ -105,6 +118,9 @@ def run(figures):
         value = f"{instructions:,.0f}, in {calls:.0f} calls"
         figures.show("a Weston frame, at the default mask", value)
         figures.show("and to follow its commit", f"{for_commits:,.0f}")
+        cost = added_by_requests(guest)
+        value = f"{cost:,.0f} ({cost / (instructions + for_commits):.3f} of the frame's)"
+        figures.show("of which to note its request", value)
 
     figures.heading("The same in guest wall time. Noisy, and the emulator's and no CPU's")
     with closing(Guest("6.12")) as guest:

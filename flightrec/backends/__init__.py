@@ -23,6 +23,7 @@ class Health:
     sees_guarded_messages: bool = False
     sees_no_strings: bool = False
     sees_commits: bool = False
+    sees_requests: bool = False
     remarks: list[str] = field(default_factory=list)
     # From when every message is held, and from when the rare ones are.
     complete_since: int | None = None
@@ -64,14 +65,11 @@ class Recording(Protocol):
 
     # Records that a writer changed while they were copied.
     torn: int
-    routine_count: int
     # When something is missing from, and what.
     gaps: list[tuple[int, str]]
 
-    def entries(self, routine_limit: int | None) -> Iterator[Entry]:
-        """Yields every rare message and the last `routine_limit` routine ones, oldest first."""
-
-    def routine_time(self, index: int) -> int: ...
+    def entries(self) -> Iterator[Entry]:
+        """Yields the messages, oldest first."""
 
 
 @runtime_checkable
@@ -85,4 +83,4 @@ class LogRecording(Recording, Protocol):
     # The sequence numbers for which it stands in.
     log_spans: list[range]
 
-    def log_lines(self, routine_limit: int | None) -> Iterator[LogLine]: ...
+    def log_lines(self) -> Iterator[LogLine]: ...

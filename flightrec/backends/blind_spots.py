@@ -13,7 +13,7 @@ DYNAMIC_DEBUG = Path("/proc/dynamic_debug/control")
 
 _REMEDY = "`sudo flightrec mask full --for 10m` shows them"
 _COMMITS = "silent freezes, failed commits and display servers' crashes, which need the eBPF probes"
-_GUARDED_IN_CORE = "atomic state dumps, MST sideband dumps and rate-limited messages"
+_GUARDED_IN_CORE = "MST sideband dumps and rate-limited messages"
 
 
 def loaded_drivers() -> list[str]:
@@ -44,7 +44,11 @@ def describe(health: Health, *, is_full: bool) -> list[str]:
         closable.append("all debug strings")
     else:
         if not health.sees_guarded_messages:
-            closable += [_GUARDED_IN_CORE, *filter(None, (d.guarded_messages for d in loaded))]
+            states = "" if health.sees_requests else "atomic state dumps, "
+            closable += [
+                states + _GUARDED_IN_CORE,
+                *filter(None, (d.guarded_messages for d in loaded)),
+            ]
         if not is_full or not DYNAMIC_DEBUG.exists():
             closable += filter(None, (driver.pr_debug_messages for driver in loaded))
     if closable and not is_full:

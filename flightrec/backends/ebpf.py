@@ -15,6 +15,7 @@ from ..ebpf.commits import Commits
 from ..ebpf.descriptors import Descriptors, FdStore
 from ..ebpf.layout import MAX_RECORD_BYTES, Map
 from ..ebpf.reading import failures, gfp, ring
+from ..ebpf.requests import Requests
 from ..ebpf.servers import DOORBELL, Servers
 from ..errors import FlightrecError
 from ..linux import gpus, kernel_config
@@ -81,6 +82,7 @@ class EbpfBackend:
         self._sites = memoryview(memory)[layout.State.sites.offset :]
         self.commits = Commits(self._fds)
         self.servers = Servers(self._fds, self.commits)
+        self.requests = Requests(self.commits)
         state.secret = state.secret or int.from_bytes(os.urandom(8))
         split = self._rare_bytes + MAX_RECORD_BYTES
         end = split + self._routine_bytes + MAX_RECORD_BYTES
@@ -100,6 +102,7 @@ class EbpfBackend:
     def refresh(self) -> None:
         # A new device can have an old one's address, and a device can change drivers.
         self._state.generation = int.from_bytes(os.urandom(8))
+        self.requests.forget_names()
         # A kprobe dies with its module and cannot wait for the next.
         drm_inode = module_inode("drm")
         if drm_inode == self._state.drm_inode:
@@ -143,6 +146,7 @@ class EbpfBackend:
             return health
         try:
             health.sees_commits = self._probes.sees_commits
+            health.sees_requests = self._probes.sees_requests and self.commits.knows_drm
             if health.sees_commits and not self.sees_servers:
                 health.blind_spots.append(_NO_SERVERS)
             health.missed = self._probes.missed_calls()
@@ -163,7 +167,8 @@ class EbpfBackend:
 
     def rare_progress(self) -> int:
         """Grows whenever a checkpoint would hold something new."""
-        return int(self._state.rare_head + sum(bank.kept for bank in self.commits.shared.banks))
+        shared = self.commits.shared
+        return int(self._state.rare_head + sum(b.kept for b in shared.banks) + sum(shared.shelved))
 
     def checkpoint(self, out: BinaryIO, after: Sequence[RingIndex]) -> EbpfIndex:
         """Takes a snapshot without the routine messages."""
@@ -182,6 +187,7 @@ class EbpfBackend:
         failed = failures.copy(
             self.commits.shared, self._routine_bytes, out, range(since + 1, now + 1)
         )
+        banks = self.commits.shared.banks
         # Sites come last, so that they include every site that a copied record names.
         sites = self._sites[: self._state.site_bytes + layout.SITE_ALIGNMENT]
         sites_at = out.tell()
@@ -192,6 +198,7 @@ class EbpfBackend:
             "secret": self._state.secret,
             "rings": rings,
             "failed_commits": failed,
+            "failure_totals": (banks[0].total, banks[1].total),
             "sites": {"at": sites_at, "bytes": len(sites)},
             "gfp_names": self._gfp_names,
         }

@@ -13,8 +13,8 @@ from ..errors import FlightrecError
 from ..text import printable
 from .support import subcommands
 
-_COMMANDS = """status dump list_ show export rm top inspect intel mark trigger mask checkpoint
-    notify daemon service generate"""
+_COMMANDS = """status dump list_ history show export rm top inspect intel mark trigger mask
+    checkpoint notify daemon service generate"""
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from ..errors import FlightrecError, explaining
 from .support import reading
+from .support.progress import Progress
 
 if TYPE_CHECKING:
     from ..report.json_keys import TracedReport
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--perfetto", action="store_true", help="write a trace for ui.perfetto.dev")
     parser.add_argument("--now", action="store_true", help="trace the present, not an incident")
-    reading.add_flags(parser, "id", "--no-redact")
+    reading.add_flags(parser, "id", "--all", "--no-redact")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -66,7 +67,9 @@ def _trace(arguments: argparse.Namespace, out: BinaryIO) -> None:
     """Makes the trace here from the JSON report, so that it holds only what this user may read."""
     from ..report.perfetto.conversion import write_trace
 
-    write_trace(_report_to_trace(arguments), out)
+    report = _report_to_trace(arguments)
+    with Progress("Writing the trace", out) as progress:
+        write_trace(report, progress.as_file)
 
 
 def _report_to_trace(arguments: argparse.Namespace) -> "TracedReport":

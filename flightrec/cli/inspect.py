@@ -10,6 +10,7 @@ from ..errors import FlightrecError
 from ..text import printable
 from ..units import counted
 from .support.input_file import input_name, open_input
+from .support.progress import Progress
 
 if TYPE_CHECKING:
     from ..inspect.dumps.files import DumpFile
@@ -38,6 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     name = input_name(arguments.file)
     with (
         open_input(arguments.file, _PIPE_IT, device_is_not="a saved log") as given,
+        Progress("Reading", sys.stdout.buffer, given) as progress,
         unpacked(given, name) as (content, damage),
     ):
         file = DumpFile(content, name, damage)
@@ -46,11 +48,11 @@ def run(arguments: argparse.Namespace) -> None:
         # The first incident comes once all the file has been read.
         logged = chain(list(islice(found, 1)), found)
         if file.may_have_dumps:
-            texts = _of_dumps(file, logged, arguments)
+            texts = _of_dumps(file, logged, arguments, progress)
         else:
             reader.check()
             texts = _of_log(reader, logged, name, arguments)
-        sys.stdout.buffer.writelines(map(str.encode, texts))
+        progress.writelines(map(str.encode, texts))
     if damage:
         sys.stdout.flush()
         warning = f"{name} is damaged, so only its beginning was read: {damage}"
@@ -58,7 +60,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _of_dumps(
-    dumps: "DumpFile", logged: Iterable["Finding"], arguments: argparse.Namespace
+    dumps: "DumpFile",
+    logged: Iterable["Finding"],
+    arguments: argparse.Namespace,
+    progress: Progress,
 ) -> Iterator[str]:
     from pathlib import Path
 
@@ -67,6 +72,7 @@ def _of_dumps(
     genxml, directory = (Path(p) if p else None for p in (arguments.genxml, arguments.extract))
     inspection = Inspection(dumps, logged, Options(genxml, directory, arguments.state))
     if directory:
+        progress.end()
         written = f"{counted(inspection.extracted, 'buffer')} written to {directory}"
         print(printable(written), file=sys.stderr)
     return inspection.as_json() if arguments.json else inspection.as_text()

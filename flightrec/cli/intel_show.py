@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from .support.input_file import input_name, open_input
+from .support.progress import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,9 +44,12 @@ def run(arguments: argparse.Namespace) -> None:
     selection = Selection(arguments.calls, arguments.frames, state)
     name = input_name(arguments.file)
     remedy = "Name the file that `flightrec intel log -o FILE` wrote."
-    with open_input(arguments.file, remedy, device_is_not="a batch log") as file:
+    with (
+        open_input(arguments.file, remedy, device_is_not="a batch log") as file,
+        Progress("Decoding", sys.stdout.buffer, file) as progress,
+    ):
         items = Attribution(BlockReader(file, name), selection, Decoders(arguments.genxml))
-        sys.stdout.buffer.writelines(map(str.encode, renderers[arguments.format](items)))
+        progress.writelines(map(str.encode, renderers[arguments.format](items)))
 
 
 def _range(text: str) -> range:

@@ -16,6 +16,7 @@ from ..drivers.common.driver import DebugFile, Needs
 from ..linux import gpus
 from ..linux.files import attribute
 from ..model.evidence import Subject
+from ..model.incident import Kind
 from ..model.system import Gpu
 from . import monitors
 from .reads import Read
@@ -41,7 +42,17 @@ def of_display(subject: Subject) -> tuple[list[Read], list[str]]:
     return [*monitors.reads(), *(read for read in allowed if read.path.name in names)], []
 
 
-def reads(*, resetting: Collection[str] = ()) -> tuple[list[Read], list[str]]:
+def has_live_files(subject: Subject) -> bool:
+    files = (file for gpu in gpus.all_gpus() for file in drivers.named(gpu.driver).debugfs)
+    return subject.kind in (Kind.DISPLAY, Kind.REQUESTED) and any(f.form == "live" for f in files)
+
+
+def live_files(subject: Subject) -> tuple[list[Read], list[str]]:
+    allowed, passed_over = reads(resetting=subject.unsafe_devices, live=True)
+    return [read for read in allowed if read.form == "live"], passed_over
+
+
+def reads(*, resetting: Collection[str] = (), live: bool = False) -> tuple[list[Read], list[str]]:
     """Gives the files that may be read now, and a sentence on each group that is passed over.
 
     `resetting` are the devices that may be in a reset or dead. A GPU can fall asleep at any time,
@@ -58,6 +69,7 @@ def reads(*, resetting: Collection[str] = ()) -> tuple[list[Read], list[str]]:
         device = gpus.device_of(card)
         directory = dri / card.removeprefix("card")
         files = (*_OF_ANY_DRIVER, *drivers.named(gpu.driver).debugfs)
+        files = tuple(file for file in files if (file.form == "live") == live)
         for entry in (entry for entry in files if not os.path.isfile(directory / entry.name)):
             paths = filter(os.path.isfile, (device / name for name in entry.in_sysfs))
             allowed += (Read(f"{card} {entry.title}", path) for path in paths)
@@ -117,10 +129,16 @@ def _obstacles(gpu: Gpu, device: Path, may_be_resetting: bool) -> dict[Needs, st
         obstacles[Needs.INTEGRATED] = "not known to be safe to read on a discrete GPU"
     if _kernel_version() > (6, 12):
         obstacles[Needs.LINUX_6_12_OR_OLDER] = "not known to be safe to read on this kernel"
+    directory, versions = drivers.named(gpu.driver).steady_displays
+    version = (attribute(device / directory / part) for part in ("major", "minor"))
+    if ".".join(filter(None, version)) not in versions:
+        obstacles[Needs.STEADY_DISPLAY] = "not known to be safe to read on this display hardware"
     if why := gpus.why_not_awake(device):
         obstacles[Needs.AWAKE] = obstacles[Needs.KEPT_AWAKE] = why
     elif attribute(device / "power/control") != "on":
         obstacles[Needs.KEPT_AWAKE] = "the GPU could fall asleep during the read"
+    if not gpus.has_lit_screen(gpu.card or ""):
+        obstacles[Needs.LIT_SCREEN] = "no screen is lit, so the GPU could fall asleep"
     if may_be_resetting:
         obstacles[Needs.NO_RESET] = "the GPU may be resetting"
     return obstacles

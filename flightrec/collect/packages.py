@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from .. import children
@@ -22,9 +23,18 @@ _PACKAGE = re.compile(r"^(\S+) (?:\d+:)?(\d\S*)(?: installed)?$", re.MULTILINE)
 
 
 def of_mesa() -> dict[str, list[str]]:
+    return _installed(_QUERIES)
+
+
+def named(names: Iterable[str]) -> dict[str, list[str]]:
+    listed = " ".join(dict.fromkeys(names))
+    return _installed((command, listed) for command in (_DPKG, _RPM, _PACMAN))
+
+
+def _installed(queries: Iterable[tuple[tuple[str, ...], str]]) -> dict[str, list[str]]:
     """Gives the packages that have each version, from the first package manager that has any."""
     by_version: dict[str, list[str]] = {}
-    for command, names in _QUERIES:
+    for command, names in queries:
         with suppress(OSError):
             # It fails if any name is not installed, and still lists the others.
             answer = children.run([*command, *names.split()], _PATIENCE_SECONDS)

@@ -11,4 +11,5 @@ class Read:
     title: str
     path: Path
     # "binary" is kept for `export` as a file, "words" fills lines, and "edid" is shown in hex.
-    form: Literal["text", "words", "binary", "edid"] = "text"
+    # "live" is text that must be taken in one read.
+    form: Literal["text", "words", "binary", "edid", "live"] = "text"

@@ -4,9 +4,10 @@ import os
 import platform
 from pathlib import Path
 
+from .. import drivers
 from ..linux import gpus
 from ..linux.files import attribute, matching
-from ..model.system import System
+from ..model.system import Board, Gpu, System
 from . import identifiers, module_options
 
 # By bit; see Documentation/admin-guide/tainted-kernels.rst.
@@ -27,6 +28,7 @@ def describe() -> System:
         command_line=attribute(Path("/proc/cmdline")),
         drm_debug=attribute(gpus.DEBUG_PARAMETER),
         gpus=gpus.all_gpus(),
+        boards=[board for gpu in gpus.all_gpus() if (board := _board(gpu))],
         # Reading `status` gives what was last detected, and probes nothing.
         connectors={
             status.parent.name: _connector(status.parent)
@@ -38,6 +40,17 @@ def describe() -> System:
 def identity() -> System:
     """Describes only what redaction must hide of this machine."""
     return System(host_name=os.uname().nodename, identifiers=identifiers.known())
+
+
+def _board(gpu: Gpu) -> Board | None:
+    """Reads what the kernel noted when it found the card."""
+    device, vbios = gpus.device_of(gpu.card or ""), drivers.named(gpu.driver).vbios
+    vendor, model, revision = (
+        (attribute(device / name) or "").removeprefix("0x")
+        for name in ("subsystem_vendor", "subsystem_device", "revision")
+    )
+    version = attribute(device / vbios) if vbios else None
+    return Board(gpu.device, f"{vendor}:{model}", revision or None, version) if vendor else None
 
 
 def _connector(path: Path) -> str | None:

@@ -5,7 +5,18 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ..model.evidence import Evidence, Subject
-from . import compositor, crashes, debugfs, fdinfo, mesa, previous_boot, server_logs, tasks
+from . import (
+    compositor,
+    crashes,
+    debugfs,
+    fdinfo,
+    hardware,
+    mesa,
+    previous_boot,
+    server_logs,
+    software,
+    tasks,
+)
 from .reads import Read
 
 USUAL_PAUSES = (5, 20, 60)
@@ -24,6 +35,8 @@ class When(Enum):
     AFTER_RESET = auto()
     # After every aftermath. What it finds is added to what it found before.
     EACH_AFTERMATH = auto()
+    # After the first aftermath at which every GPU is known to work. It is never tried again.
+    ONCE_RECOVERED = auto()
 
 
 class Files(NamedTuple):
@@ -47,6 +60,8 @@ class Collector(NamedTuple):
     applies: Callable[[Subject], bool] = lambda _: True
     # The seconds before each further try, while what it is after is too slow to come.
     pauses: tuple[int, ...] = USUAL_PAUSES
+    # Whether what it finds holds until another display server starts.
+    is_lasting: bool = False
 
 
 def _may_have_server(subject: Subject) -> bool:
@@ -70,6 +85,10 @@ CLIENTS = Collector("clients.json", "the clients' fdinfo", fdinfo.clients, 15,
                     When.AFTER_RESET, asks_drivers=True)
 COMPOSITOR = Collector("user-space.json", "the compositor's details and journal lines",
                        compositor.describe, 15, When.EACH_AFTERMATH)
+SOFTWARE = Collector("software.json", "the compositor's and the firmware's versions",
+                     software.describe, 30, When.EACH_AFTERMATH, is_lasting=True)
+COUNTERS = Collector("counters.json", "the PCIe links and VRAM", hardware.counters, 15,
+                     When.AT_ONCE, asks_drivers=True, applies=hardware.has_counters)
 COLLECTORS = (
     Collector("process.json", "Mesa's version", mesa.of_subject, 15, When.PROCESS_NAMED),
     SERVER_LOGS,
@@ -79,11 +98,17 @@ COLLECTORS = (
     Collector("backtrace.json", "the backtrace", crashes.backtraces, 15, When.SERVER,
               applies=_has_core_dump, pauses=(3, 5, 10, 10, 15, 20, 30, 30, 60, 60, 60)),
     Collector("tasks.json", "blocked tasks", tasks.blocked, 15, When.AT_ONCE),
+    COUNTERS,
     DEVICES,
     CLIENTS,
     COMPOSITOR,
+    SOFTWARE,
+    Collector("sensors.json", "the sensors", hardware.sensors, 15, When.ONCE_RECOVERED,
+              asks_drivers=True, applies=hardware.has_sensors, pauses=()),
+    Collector("registers.json", "the display's registers", Files(debugfs.live_files), 2,
+              When.ONCE_RECOVERED, asks_drivers=True, applies=debugfs.has_live_files, pauses=()),
 )
-OF_THE_PRESENT = (DEVICES, CLIENTS, COMPOSITOR, SERVER_LOGS)
+OF_THE_PRESENT = (DEVICES, CLIENTS, COMPOSITOR, SOFTWARE, COUNTERS, SERVER_LOGS)
 # For the boot's record.
 DISPLAY = Collector("desktop.json", "the monitors and KMS state", Files(debugfs.of_display), 2,
                     asks_drivers=True)

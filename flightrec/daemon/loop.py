@@ -23,6 +23,7 @@ from .capture.incidents import Incidents
 from .capture.kernel_dumps import KernelDumps
 from .capture.recoveries import Recoveries
 from .capture.storage import Storage
+from .capture.usage import Usage
 from .control import server
 from .control.commands import Commands
 from .recorder import Recorder
@@ -52,6 +53,7 @@ async def serve(
     storage = Storage(config, recorder.problems, path.parent)
     checkpoints = Checkpoints(recorder, storage, checkpoints=config.checkpoints)
     await checkpoints.begin()
+    usage = await trio.to_thread.run_sync(Usage, storage.store.boot_record(recorder.boot_id))
 
     with (
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as stop_signals,
@@ -61,11 +63,11 @@ async def serve(
             dumps = KernelDumps(nursery, release=config.release_dumps)
             announcer = Announcer(config.on_incident, manager.runtime_directory, nursery)
             recoveries = Recoveries()
-            collectors = Collectors(recoveries.is_unsafe)
+            collectors = Collectors(recoveries.is_unsafe, usage.learn)
             context = Context(recorder, storage, dumps, collectors, announcer, recoveries)
             incidents = Incidents(context, nursery)
             await incidents.resume()
-            commands = Commands(recorder, incidents, checkpoints, nursery)
+            commands = Commands(recorder, incidents, checkpoints, usage, nursery)
             desktop = Desktop(context, checkpoints, nursery)
             watch = Watch(recorder, incidents, kernel_log, uevents, desktop)
             watch.load_sources()
@@ -75,7 +77,9 @@ async def serve(
             nursery.start_soon(checkpoints.keep_boot_log)
             nursery.start_soon(unclean_boots.settle, context)
             nursery.start_soon(server.serve, listener, commands.handle)
-            nursery.start_soon(_tick, manager, recorder, checkpoints, desktop, watch, nursery)
+            nursery.start_soon(
+                _tick, manager, recorder, checkpoints, desktop, usage, watch, nursery
+            )
             _announce(manager, recorder)
             with trio.CancelScope() as serving:
                 if manager.runtime_directory:
@@ -90,6 +94,7 @@ async def serve(
             nursery.cancel_scope.cancel()
         await checkpoints.end()
         await desktop.end()
+        await usage.save()
     return serving.cancelled_caught
 
 
@@ -125,6 +130,7 @@ async def _tick(
     recorder: Recorder,
     checkpoints: Checkpoints,
     desktop: Desktop,
+    usage: Usage,
     watch: Watch,
     nursery: trio.Nursery,
 ) -> None:
@@ -135,11 +141,15 @@ async def _tick(
         manager.notify("WATCHDOG=1")
         soonest = min(source.tick(overslept) for source in watch.sources)
         desktop.tick()
+        recorder.requests()
         recorder.note_sleep()
         recorder.note_new_problems()
         recorder.state.save()
         if checkpoints.is_due():
             nursery.start_soon(checkpoints.checkpoint)
+        usage.count()
+        if checkpoints.is_on and usage.is_due():
+            nursery.start_soon(usage.save)
         pause = min(longest, soonest)
         # This clock goes on during sleep.
         wake_at = time.clock_gettime(time.CLOCK_BOOTTIME) + pause

@@ -18,6 +18,7 @@ from ..errors import FlightrecError
 from ..linux import clock, gpus, processes
 from ..linux.clock import LogClock
 from ..mask import ALL, FULL, FULL_SECONDS, categories_in, describe_mask
+from ..model.requests import Request
 from ..model.snapshot import ActivityIndex, SnapshotInfo
 from ..model.status import GpuStatus, History, Losses, PassedOver, Problem, Status
 from ..store import snapshots
@@ -58,7 +59,7 @@ class Recorder:
         self._lasting_mask = config.mask
         self._revert: trio.CancelScope | None = None
         self._reverts_at = 0.0
-        self._slept = clock.slept() / SECOND
+        self._slept, self._awake_at = clock.slept() / SECOND, time.monotonic_ns()
 
     def refresh(self) -> None:
         """Catches up with modules and devices that came or went. May block."""
@@ -156,12 +157,17 @@ class Recorder:
         servers = [(server.pid, server.has_failed) for server in state.servers]
         return state.notes[-1:], state.log_sequence, servers, ebpf and ebpf.rare_progress()
 
+    def requests(self) -> list[Request]:
+        """Gives the mode sets and failed commits. Call it often, as a connector's name can go."""
+        return self.backends.ebpf.requests.current() if self.backends.ebpf else []
+
     def note_sleep(self) -> None:
         slept = clock.slept() / SECOND
         if slept - self._slept > 0.5:
             length = format_seconds(slept - self._slept)
             self.state.remark(f"the machine has slept for {length}, which this clock leaves out")
-        self._slept = slept
+            self.state.fell_asleep = self._awake_at
+        self._slept, self._awake_at = slept, time.monotonic_ns()
 
     async def snapshot(
         self,
@@ -203,6 +209,9 @@ class Recorder:
             log=(log_at, file.tell()),
             activity=activity,
             servers=servers,
+            requests=[request for request in self.requests() if request.time > notes_since],
+            fell_asleep=self.state.fell_asleep,
+            hotplug=self.state.hotplug,
         )
         snapshots.finish(file, info)
         return info

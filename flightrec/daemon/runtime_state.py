@@ -47,8 +47,9 @@ class RuntimeState:
     # By pid, the keys of the captures of those that are stuck, and of those that are dying.
     stuck_servers: dict[str, str] = field(default_factory=dict)
     crashed_servers: dict[str, str] = field(default_factory=dict)
-    # How often a monitor has come or gone.
-    hotplugs: int = 0
+    # When a monitor last came or went, and the last moment that is known to precede a sleep.
+    hotplug: int | None = None
+    fell_asleep: int | None = None
     # Whether the daemon has restarted in order to see a store that was made writable.
     has_restarted_for_store: bool = False
 

@@ -177,6 +177,23 @@ DRIVER = Driver(
             Needs.KEPT_AWAKE | Needs.NO_RESET | Needs.LINUX_6_12_OR_OLDER,
             "binary",
         ),
+        # It also clears each pipe's sticky underflow bit, once it has printed that.
+        DebugFile(
+            "DTN log",
+            "amdgpu_dm_dtn_log",
+            Needs.AWAKE | Needs.NO_RESET | Needs.LIT_SCREEN | Needs.STEADY_DISPLAY,
+            "live",
+        ),
+    ),
+    vbios="vbios_version",
+    firmware_versions="fw_version/*",
+    vram=("mem_info_vram_used", "mem_info_vram_total"),
+    has_safe_sensors=True,
+    # From DCN 3.5, the log reads registers without leaving the display's idle power states.
+    steady_displays=("ip_discovery/die/0/DMU/0", ("1.0", "2.0", "2.1", "3.0", "3.1", "3.2")),
+    firmware_packages=(
+        *("firmware-amd-graphics", "amd-gpu-firmware", "linux-firmware-amdgpu"),
+        *("linux-firmware-amd-graphics", "kernel-firmware-amdgpu"),
     ),
     fdinfo=Fdinfo.HARMLESS,
     pr_debug_messages="amdgpu's pr_debug messages, among them link training, bandwidth and SMU",

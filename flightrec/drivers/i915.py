@@ -125,5 +125,7 @@ DRIVER = Driver(
         b"Time: ": rb"(?:GPU HANG: %b\1)?(?:Kernel: %b\1)?(?:Driver: %b\1)?Time: \d+ s \d+ us"
         % (_LINE, _LINE, _LINE),
     },
+    has_safe_sensors=True,
+    firmware_packages=intel.FIRMWARE_PACKAGES,
     tracker=freedesktop("drm/i915/kernel"),
 )

@@ -103,5 +103,9 @@ DRIVER = Driver(
     fdinfo=Fdinfo.EMPTY,
     guarded_messages="nearly all of nouveau's DRM messages",
     unreachable_messages="nouveau's hardware layer, which needs nouveau.debug=debug at boot",
+    firmware_packages=(
+        *("firmware-nvidia-graphics", "firmware-misc-nonfree", "nvidia-gpu-firmware"),
+        *("linux-firmware-nvidia", "kernel-firmware-nvidia"),
+    ),
     tracker=freedesktop("drm/nouveau"),
 )

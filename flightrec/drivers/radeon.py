@@ -30,5 +30,6 @@ DRIVER = Driver(
     rules=_RULES,
     functions=("radeon_",),
     fdinfo=Fdinfo.EMPTY,
+    firmware_packages=("firmware-amd-graphics", "amd-gpu-firmware", "linux-firmware-radeon"),
     tracker=freedesktop("drm/amd"),
 )

@@ -63,5 +63,7 @@ DRIVER = Driver(
     guarded_messages=f"xe's {intel.GUARDED_MESSAGES}",
     tracepoints=("xe/xe_sched_job_*", "xe/xe_exec_queue_reset", intel.UNDERRUN_TRACEPOINTS),
     dump_openings={b"Xe Device Coredump": rb"\*{4} Xe Device Coredump \*{4}"},
+    has_safe_sensors=True,
+    firmware_packages=intel.FIRMWARE_PACKAGES,
     tracker=freedesktop("drm/xe/kernel"),
 )

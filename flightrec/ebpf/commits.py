@@ -11,7 +11,7 @@ from ..model import Entry
 from . import layout, loader
 from .descriptors import Descriptors
 
-# The members that stuck.py and servers.py read. Linux 7.3 renamed the first structure.
+# The members that stuck.py, servers.py and names.py read. Linux 7.3 renamed the first structure.
 _MEMBERS = {
     "drm_atomic_state": ("planes", "crtcs"),
     "__drm_planes_state": ("ptr", "new_state"),
@@ -25,10 +25,16 @@ _MEMBERS = {
     "files_struct": ("fdt",),
     "fdtable": ("fd",),
     "file": ("private_data",),
-    "drm_mode_config": ("num_total_plane", "num_crtc"),
-    "drm_crtc": ("name",),
+    "drm_mode_config": ("num_total_plane", "num_crtc", "object_idr"),
+    "idr": ("idr_base",),
+    "xarray": ("xa_head",),
+    "xa_node": ("shift", "slots"),
+    "drm_property": ("base", "flags", "name", "values", "enum_list"),
+    "drm_property_enum": ("value", "head", "name"),
+    "drm_connector": ("base", "name"),
+    "drm_crtc": ("base", "name"),
     "drm_crtc_commit": ("flip_done", "hw_done"),
-    "drm_plane": ("name",),
+    "drm_plane": ("base", "name"),
     "drm_plane_state": ("fence",),
     "dma_fence": ("ops", "context", "seqno", "flags"),
     "dma_fence_ops": ("get_driver_name",),

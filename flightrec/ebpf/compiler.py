@@ -16,7 +16,8 @@ from . import bcc_child, layout, tables
 SOURCES = Path(__file__).with_name("bpf")
 PROGRAMS = (
     *("on_message", "learn", "append", "on_module_load"),
-    *("enter_commit", "leave_commit", "look", "on_signal", "on_oom_kill", "on_task_end"),
+    *("enter_commit", "leave_commit", "request", "keep_request"),
+    *("look", "on_signal", "on_oom_kill", "on_task_end"),
     *("on_buffer", "on_frame", "on_job", "on_fence", "maintenance", "find_symbol"),
 )
 ARCHITECTURES = ("x86_64", "aarch64")

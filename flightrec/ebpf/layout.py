@@ -27,6 +27,14 @@ SERVER_SLOTS = 16
 HANDLER_NS = 30_000_000_000
 FAILURE_SLOTS = 8
 LEAD_UP_BYTES = 16384
+MOST_OBJECTS, MOST_PROPERTIES, MOST_DETAILS = 64, 256, 24
+SHELVES, REQUEST_SLOTS = 4, 12
+VALUE_PAIRS = 2048
+DRAFT_BYTES = 8192
+# The start of struct drm_mode_modeinfo, up to its flags.
+MODE_BYTES = 32
+FIRST_LEGACY_PROPERTY = 0xFFFFFF00
+IDR_LEVELS = 4
 WINDOW_BYTES = 128
 # In place of a size, this asks for the address of the caller's own task.
 OWN_TASK = WINDOW_BYTES + 1
@@ -52,13 +60,16 @@ class Map(IntEnum):
     COMMITS = 6
     TABLES = 7
     DOORBELL = 8
+    DRAFT = 9
 
 
 class Stage(IntEnum):
-    """A stage is a program that on_message continues in, by a tail call."""
+    """A stage is a program that another continues in, by a tail call."""
 
     LEARN = 0
     APPEND = 1
+    REQUEST = 2
+    KEEP_REQUEST = 3
 
 
 class Entry(IntEnum):
@@ -79,9 +90,30 @@ class Call(IntEnum):
     BLOCKING = 1
     NONBLOCKING = 2
     CLEAR = 3
-    # A mode set or a flip through the ioctls that are older than atomic commits.
-    LEGACY = 4
     CLOSE = 5
+    # The ioctls that are older than atomic commits. Snapshots store these two numbers.
+    SET_CRTC = 6
+    PAGE_FLIP = 7
+
+
+class Shelf(IntEnum):
+    """A shelf holds the latest requests of one sort, so that no sort pushes out another."""
+
+    MODE_SETS = 0
+    FAILURES = 1
+    BUSY = 2
+    TESTS = 3
+
+
+class Legacy(IntEnum):
+    """These say where among a request's values the arguments of the older ioctls begin."""
+
+    FB = 0
+    X = 1
+    Y = 2
+    CONNECTORS = 3
+    MODE = 5
+    COUNT = 9
 
 
 class Kind(IntEnum):
@@ -148,6 +180,25 @@ OFFSETS = {
     "task_signal": ("task_struct", "signal"),
     "task_exit_code": ("task_struct", "exit_code"),
     "signal_live": ("signal_struct", "live"),
+    "device_config": ("drm_device", "mode_config"),
+    "config_objects": ("drm_mode_config", "object_idr"),
+    "config_fb_id": ("drm_mode_config", "prop_fb_id"),
+    "config_mode_id": ("drm_mode_config", "prop_mode_id"),
+    "config_active": ("drm_mode_config", "prop_active"),
+    "config_crtc_id": ("drm_mode_config", "prop_crtc_id"),
+    "idr_base": ("idr", "idr_base"),
+    "xarray_head": ("xarray", "xa_head"),
+    "node_shift": ("xa_node", "shift"),
+    "node_slots": ("xa_node", "slots"),
+    "property_base": ("drm_property", "base"),
+    "blob_data": ("drm_property_blob", "data"),
+    "fb_base": ("drm_framebuffer", "base"),
+    "fb_format": ("drm_framebuffer", "format"),
+    "fb_modifier": ("drm_framebuffer", "modifier"),
+    "fb_width": ("drm_framebuffer", "width"),
+    "fb_height": ("drm_framebuffer", "height"),
+    "fb_pitches": ("drm_framebuffer", "pitches"),
+    "format_code": ("drm_format_info", "format"),
 }
 
 
@@ -198,7 +249,8 @@ class Failure(ctypes.Structure):
         ("head", c_uint64),
         ("pid", c_uint32),
         ("error", c_uint32),
-        ("later", c_uint64),
+        ("later", c_uint32),
+        ("call", c_uint32),
         ("name", c_char * 16),
         ("lead_up", c_uint8 * (LEAD_UP_BYTES + MAX_RECORD_BYTES)),
     )
@@ -209,6 +261,7 @@ class Bank(ctypes.Structure):
         ("kept", c_uint64),
         ("kept_of_run", c_uint64),
         ("latest", c_uint64),
+        ("total", c_uint64),
         ("failures", Failure * FAILURE_SLOTS),
     )
 
@@ -227,11 +280,50 @@ class Server(ctypes.Structure):
     )
 
 
+class Ioctl(ctypes.Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in "device data file failed".split()),
+        *((name, c_uint32) for name in "thread call is_test error".split()),
+        ("streak", c_uint64),
+    )
+
+
+class Detail(ctypes.Structure):
+    _fields_ = (
+        ("id", c_uint32),
+        ("type", c_uint32),
+        ("modifier", c_uint64),
+        *((name, c_uint32) for name in "format width height pitch".split()),
+        ("mode", c_uint8 * MODE_BYTES),
+    )
+
+
+class Request(ctypes.Structure):
+    _fields_ = (
+        ("time", c_uint64),
+        ("device", c_uint64),
+        *((name, c_uint32) for name in "pid error call flags".split()),
+        *((name, c_uint32) for name in "object_count property_count detail_count".split()),
+        ("is_partial", c_uint32),
+        ("name", c_char * 16),
+        ("objects", c_uint32 * MOST_OBJECTS),
+        ("counts", c_uint32 * MOST_OBJECTS),
+        ("properties", c_uint32 * MOST_PROPERTIES),
+        ("values", c_uint64 * MOST_PROPERTIES),
+        ("before", c_uint64 * MOST_PROPERTIES),
+        ("has_before", c_uint8 * MOST_PROPERTIES),
+        ("details", Detail * MOST_DETAILS),
+    )
+
+
 class Commits(ctypes.Structure):
     _fields_ = (
         ("pending", Pending * PENDING_SLOTS),
         ("servers", Server * SERVER_SLOTS),
-        ("real_ioctls", c_uint32 * THREAD_SLOTS),
+        ("ioctls", Ioctl * THREAD_SLOTS),
+        ("shelved", c_uint64 * SHELVES),
+        ("requests", Request * REQUEST_SLOTS * SHELVES),
+        ("values", c_uint64 * (4 * VALUE_PAIRS)),
         ("window", c_uint8 * WINDOW_BYTES),
         ("offsets", c_char * OFFSETS_BYTES),
         ("banks", Bank * 2),

@@ -9,7 +9,16 @@ from pathlib import Path
 from ..linux import btf
 from . import commits, layout, loader, planner
 from .descriptors import Descriptors
-from .layout import CAST_FUNCTION, SCRATCH_BYTES, WORDS_STRUCTURE, Call, Entry, Map, Stage
+from .layout import (
+    CAST_FUNCTION,
+    DRAFT_BYTES,
+    SCRATCH_BYTES,
+    WORDS_STRUCTURE,
+    Call,
+    Entry,
+    Map,
+    Stage,
+)
 from .servers import DOORBELL
 
 # No kernel has all of these. None of them calls another, so no message is seen twice.
@@ -35,10 +44,10 @@ _COMMIT_PROBES = (
 )
 _SERVER_PROBES = (
     ("close", "drm_master_release", Call.CLOSE, False),
-    ("mode_set_return", "drm_mode_setcrtc", Call.LEGACY, True),
-    ("flip_return", "drm_mode_page_flip_ioctl", Call.LEGACY, True),
-    ("mode_set", "drm_mode_setcrtc", Call.LEGACY, False),
-    ("flip", "drm_mode_page_flip_ioctl", Call.LEGACY, False),
+    ("mode_set_return", "drm_mode_setcrtc", Call.SET_CRTC, True),
+    ("flip_return", "drm_mode_page_flip_ioctl", Call.PAGE_FLIP, True),
+    ("mode_set", "drm_mode_setcrtc", Call.SET_CRTC, False),
+    ("flip", "drm_mode_page_flip_ioctl", Call.PAGE_FLIP, False),
 )
 # Each program, by its tracepoint.
 _SERVER_TRACEPOINTS = {
@@ -48,7 +57,7 @@ _SERVER_TRACEPOINTS = {
 }
 _COMMIT_LINKS = {name for name, *_ in _COMMIT_PROBES}
 _SERVER_LINKS = {*(name for name, *_ in _SERVER_PROBES), *_SERVER_TRACEPOINTS}
-_PROGRAM, _STAGES = "program", "stages"
+_PROGRAM, _STAGES, _REQUESTS = "program", "stages", "requests"
 # Linux 6.1's struct drm_printer has its prefix after three pointers.
 _PLAIN_PRINTER_PREFIX = 24
 
@@ -75,6 +84,10 @@ class Probes:
     @property
     def sees_servers(self) -> bool:
         return self.sees_commits and all(name in self._fds for name in _SERVER_LINKS)
+
+    @property
+    def sees_requests(self) -> bool:
+        return self.sees_commits and _REQUESTS in self._fds
 
     def attach(
         self, programs: Mapping[str, bytes], found: btf.Found, rare_bytes: int, routine_bytes: int
@@ -109,6 +122,10 @@ class Probes:
                 _closed_by(stack, loader.load(loader.KPROBE, f"fr_{name}", programs[name], maps))
                 for name in ("enter_commit", "leave_commit")
             )
+            try:
+                self._load_requests(programs, stack, maps)
+            except (OSError, loader.RejectedError) as error:
+                log.warning("cannot record what commits ask for: %s", error)
             # A server's end cannot be read without BTF.
             for tracepoint, name in _SERVER_TRACEPOINTS.items() if settings.task_comm else ():
                 program = loader.load(loader.RAW_TRACEPOINT, f"fr_{name}", programs[name], maps)
@@ -122,6 +139,13 @@ class Probes:
                         link = loader.attach_kprobe(program, function, call, at_return=at_return)
                         self._fds.add(name, link)
 
+    def _load_requests(
+        self, programs: Mapping[str, bytes], stack: ExitStack, maps: dict[Map, int]
+    ) -> None:
+        maps = maps | {Map.DRAFT: _closed_by(stack, loader.per_cpu_memory(Map.DRAFT, DRAFT_BYTES))}
+        _closed_by(stack, _load_stage(programs, Stage.KEEP_REQUEST, maps))
+        self._fds.add(_REQUESTS, _load_stage(programs, Stage.REQUEST, maps))
+
     def _maps(self, stack: ExitStack, settings: layout.Settings) -> dict[Map, int]:
         return {
             Map.SETTINGS: _closed_by(stack, loader.constants(Map.SETTINGS, bytes(settings))),
@@ -129,23 +153,18 @@ class Probes:
             Map.RINGS: self._fds["rings"],
             Map.COMMITS: self._fds["commits"],
             Map.DOORBELL: self._fds[DOORBELL],
+            Map.STAGES: self._fds[_STAGES],
         }
 
     def _load(self, programs: Mapping[str, bytes], settings: layout.Settings, cast: int) -> None:
         self._fds.add(_STAGES, loader.program_table(Map.STAGES, len(Stage)))
         with ExitStack() as stack:
-            maps = self._maps(stack, settings) | {
-                Map.SCRATCH: _closed_by(stack, loader.per_cpu_memory(Map.SCRATCH, SCRATCH_BYTES)),
-                Map.STAGES: self._fds[_STAGES],
-            }
-
-            def load(name: str) -> int:
-                return loader.load(loader.KPROBE, f"fr_{name}", programs[name], maps, cast)
-
-            for stage in Stage:
-                program = _closed_by(stack, load(stage.name.lower()))
-                loader.set_program(maps[Map.STAGES], stage, program)
-            self._fds.add(_PROGRAM, load("on_message"))
+            scratch = _closed_by(stack, loader.per_cpu_memory(Map.SCRATCH, SCRATCH_BYTES))
+            maps = self._maps(stack, settings) | {Map.SCRATCH: scratch}
+            for stage in (Stage.LEARN, Stage.APPEND):
+                _closed_by(stack, _load_stage(programs, stage, maps, cast))
+            code = programs["on_message"]
+            self._fds.add(_PROGRAM, loader.load(loader.KPROBE, "fr_on_message", code, maps, cast))
 
     def detach(self) -> None:
         for name in (
@@ -153,6 +172,7 @@ class Probes:
             *_COMMIT_LINKS,
             *_SERVER_LINKS,
             commits.LOOK,
+            _REQUESTS,
             _PROGRAM,
             _STAGES,
         ):
@@ -161,6 +181,15 @@ class Probes:
     def missed_calls(self) -> int | None:
         links = [self._fds[function] for function in self.attached]
         return loader.missed_calls(self._fds[_PROGRAM], links) if links else None
+
+
+def _load_stage(
+    programs: Mapping[str, bytes], stage: Stage, maps: Mapping[Map, int], cast: int = 0
+) -> int:
+    name = stage.name.lower()
+    program = loader.load(loader.KPROBE, f"fr_{name}", programs[name], maps, cast)
+    loader.set_program(maps[Map.STAGES], stage, program)
+    return program
 
 
 def _closed_by(stack: ExitStack, fd: int) -> int:

@@ -55,6 +55,17 @@ def device_of(node: str) -> Path:
     return Path(os.path.realpath(SYSFS / "class/drm" / node)).parent.parent
 
 
+def has_lit_screen(card: str = "card*") -> bool:
+    """A driver that has no connectors, as NVIDIA's can, is taken to light one."""
+    connectors = [it.parent for it in matching(SYSFS, f"class/drm/{card}-*/dpms")]
+    if not connectors:
+        return card == "card*" and bool(cards())
+    return any(
+        attribute(it / "enabled") == "enabled" and attribute(it / "dpms") == "On"
+        for it in connectors
+    )
+
+
 def why_not_awake(device: Path) -> str | None:
     status = attribute(device / "power/runtime_status")
     if status in ("suspended", "suspending", "resuming"):

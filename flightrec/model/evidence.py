@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from . import Entry, Row
+from .incident import Kind
 from .servers import DisplayServer
+from .usage import Software
 
 # The label under which `details` has the monitors' models. It is stored, so it cannot change.
 MONITORS = "Monitors"
@@ -39,6 +41,8 @@ class Subject:
     # None if they are not watched.
     servers: list[DisplayServer] | None = None
     unit: Unit | None = None
+    # The incident's, if there is one.
+    kind: Kind | None = None
 
 
 class EngineUse(TypedDict):
@@ -77,6 +81,9 @@ class Evidence:
     # Binary files in base64, by name. Only `export` gives them.
     files: dict[str, str] = field(default_factory=dict)
     mesa: str | None = None
+    # These two are for the boot's record of its usage. `monitors` has their models.
+    software: Software | None = None
+    monitors: list[str] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     # Kernel log lines that the journal kept: printk's stamp, the level and the text.
     late_log: list[tuple[int, int, str]] = field(default_factory=list)
@@ -95,6 +102,8 @@ class Evidence:
         self.sections |= other.sections
         self.files |= other.files
         self.mesa = self.mesa or other.mesa
+        self.software = other.software or self.software
+        self.monitors = other.monitors or self.monitors
         known = set(self.entries)
         self.entries += (entry for entry in other.entries if entry not in known)
         self.clients = other.clients or self.clients

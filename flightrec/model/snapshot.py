@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from . import Entry
 from .evidence import Evidence
+from .requests import Request
 from .servers import DisplayServer
 from .status import Status
 
@@ -37,6 +38,7 @@ class FailedCommit(RingCopy):
     name: str
     error: int
     later: int
+    call: NotRequired[int]
 
 
 class EbpfIndex(TypedDict):
@@ -45,6 +47,8 @@ class EbpfIndex(TypedDict):
     secret: int
     rings: dict[str, RingCopy]
     failed_commits: NotRequired[list[FailedCommit]]
+    # How many have failed in all: without EBUSY, and with it.
+    failure_totals: NotRequired[tuple[int, int]]
     sites: Extent
     gfp_names: list[tuple[int, str]]
     rare_only: NotRequired[bool]
@@ -108,5 +112,10 @@ class SnapshotInfo:
     log: tuple[int, int] = (0, 0)
     # None if they were not watched.
     servers: list[DisplayServer] | None = None
+    # Mode sets, and commits that failed.
+    requests: list[Request] = field(default_factory=list)
+    # The last moment before the latest sleep, and the latest hotplug.
+    fell_asleep: int | None = None
+    hotplug: int | None = None
     # Only in a snapshot of the present. An incident keeps its evidence in files.
     evidence: Evidence | None = None

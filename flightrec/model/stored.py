@@ -15,9 +15,11 @@ from . import Json
 from .evidence import Evidence
 from .incident import Crash, Manifest, Piece
 from .outcomes import State
+from .requests import Property, Request
 from .servers import DisplayServer, Press
 from .snapshot import SnapshotInfo
-from .system import Gpu, Identifiers, System
+from .system import Board, Gpu, Identifiers, System
+from .usage import Software, Spell
 
 INCIDENT_VERSION = SNAPSHOT_VERSION = 1
 # The formats within a snapshot, each with its version.
@@ -38,15 +40,20 @@ KEYS: dict[type, str] = {
         name role bytes~=size crc32~ inode~ snapshot~ type~=dump_type identity~ whole~=is_whole""",
     System: """
         kernel taint~ machine~ bios~ module_options~ distribution host_name~ private~=identifiers
-        command_line drm_debug gpus connectors""",
+        command_line drm_debug gpus connectors boards~""",
+    Board: "device subsystem revision vbios",
     Gpu: "device driver card? pci_id?",
     Identifiers: "hosts? domains? shares? devices? ssids? users? homes? serials? uuids?",
     Evidence: """
         verdict=waits_on details sections files mesa entries late_log missing clients?
-        overdue~=is_overdue shut_down~=has_shut_down headlines~""",
+        overdue~=is_overdue shut_down~=has_shut_down headlines~ software~ monitors~""",
+    Software: "kernel kernel_build driver mesa firmware compositor options bios",
+    Spell: "software since seconds monitors",
     SnapshotInfo: """
         boot_id time wall_time status notes log_clock log_clock_is_exact rings log?
-        evidence~ activity~ servers~""",
+        evidence~ activity~ servers~ requests~ fell_asleep~ hotplug~""",
+    Request: "time pid process card ioctl flags error properties partial=is_partial",
+    Property: "object name value text before",
 }
 
 

@@ -13,6 +13,16 @@ class Gpu:
 
 
 @dataclass(frozen=True)
+class Board:
+    """Tells a graphics card or laptop from others that have the same GPU."""
+
+    device: str
+    subsystem: str
+    revision: str | None
+    vbios: str | None
+
+
+@dataclass(frozen=True)
 class Identifiers:
     """Holds the values that identify a machine or its people, which reports hide."""
 
@@ -41,6 +51,7 @@ class System:
     machine: str | None = ""
     bios: str | None = ""
     module_options: list[str] | None = None
+    boards: list[Board] = field(default_factory=list)
     # These two are only for redaction, and no report shows them.
     host_name: str = ""
     identifiers: Identifiers = field(default_factory=Identifiers)

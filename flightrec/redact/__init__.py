@@ -6,9 +6,9 @@ from itertools import islice
 from typing import TypeVar
 
 from ..model import Entry
-from .redactor import Redactor
+from .redactor import Redactor, subsystem_of
 
-__all__ = ["Redact", "Redactor", "batches", "redacted_batches", "unredacted"]
+__all__ = ["Redact", "Redactor", "batches", "is_left_out", "redacted_batches", "unredacted"]
 
 Redact = Callable[[str], str]
 
@@ -18,6 +18,10 @@ _Item = TypeVar("_Item")
 
 def unredacted(text: str) -> str:
     return text
+
+
+def is_left_out(entry: Entry, redact: Redact) -> bool:
+    return isinstance(redact, Redactor) and bool(subsystem_of(entry))
 
 
 def redacted_batches(

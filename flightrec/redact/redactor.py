@@ -34,6 +34,11 @@ _FILE_SERVER = re.compile(r"(?:nfs: server |CIFS: .{0,32}(?://|\\\\))([a-zA-Z][\
 _LOGS = ("kernel", "user", "journal")
 
 
+def subsystem_of(entry: Entry) -> str | None:
+    """Names the subsystem of a log line that has nothing to do with graphics."""
+    return subsystems.of(entry.text) if entry.source in _LOGS else None
+
+
 class Redactor:
     """Gives the same value the same placeholder throughout."""
 
@@ -95,10 +100,10 @@ class Redactor:
             redacted = []
             for entry in batch:
                 time, source, text, pid, detail = entry
-                if source in _LOGS and (subsystem := subsystems.of(text)):
+                if source in _LOGS and (subsystem := subsystem_of(entry)):
                     left_out[subsystem] += 1
                     continue
-                if source == "gap":
+                if source in ("gap", "fold"):
                     for followed in payloads.values():
                         followed.note_gap()
                 elif may_have_payload(text):

@@ -14,18 +14,44 @@ from .status import dropped_text
 _MOST_JOBS_OF_A_RING, _MOST_BUFFERS_OF_AN_OWNER = 20, 8
 
 
-def lines(view: View, *, everything: bool) -> Iterator[str]:
-    for note in (*view["gaps"], *view["limits"], dropped_text(view["dropped"])):
-        if note:
-            yield from textwrap.wrap(f"Note: {printable(note)}.", 98, subsequent_indent=" " * 6)
-    yield f"As of {view['time']:.6f} s after boot."
-    if view["since"]:
+def lines(view: View, *, everything: bool, since: View | None = None) -> Iterator[str]:
+    """Words a view, or only those of its parts that have changed `since` an earlier one."""
+    parts = _parts(view, everything)
+    if since:
+        then = {title: identity for title, (identity, _) in _parts(since, everything).items()}
+        parts = {title: part for title, part in parts.items() if part[0] != then.get(title)}
+    notes = [note for note in _notes(view) if not since or note not in _notes(since)]
+    if not parts and not notes:
+        return
+    for note in notes:
+        yield from textwrap.wrap(f"Note: {printable(note)}.", 98, subsequent_indent=" " * 6)
+    yield f"As of {view['time']:.6f} s after boot{', where it has changed' if since else ''}."
+    if view["since"] and not since:
         yield f"Owners have been recorded since {view['since']:.0f} s after boot."
-        yield from _block("Unfinished jobs", _queues(view, everything))
-        yield from _block("Last completed jobs", _completed(view))
-        yield from _block("Frames", _crtcs(view))
-        yield from _block("Buffers, by creator", _owners(view, everything))
-    yield from _block("Clients, as their drivers count (fdinfo)", _clients(view["clients"]))
+    for title, (_, content) in parts.items():
+        yield from _block(title, content)
+
+
+def _notes(view: View) -> list[str]:
+    return list(filter(None, (*view["gaps"], *view["limits"], dropped_text(view["dropped"]))))
+
+
+def _parts(view: View, everything: bool) -> dict[str, tuple[object, Iterable[str]]]:
+    """Gives each part's lines, after what tells it from another apart from the passing of time."""
+    clients = [(c["pid"], c["client_id"], c["memory"]) for c in view["clients"]]
+    parts: dict[str, tuple[object, Iterable[str]]] = {}
+    if view["since"]:
+        unfinished = [_fence(job) for queue in view["queues"] for job in queue["jobs"]]
+        owners = [(owner["pid"], owner["bytes"]) for owner in view["owners"]]
+        parts = {
+            "Unfinished jobs": (unfinished, _queues(view, everything)),
+            "Last completed jobs": (list(map(_fence, view["completed"])), _completed(view)),
+            "Frames": ([crtc["last_flip"] for crtc in view["crtcs"]], _crtcs(view)),
+            "Buffers, by creator": (owners, _owners(view, everything)),
+        }
+    return parts | {
+        "Clients, as their drivers count (fdinfo)": (clients, _clients(view["clients"]))
+    }
 
 
 def stuck_job_text(job: TimedJob) -> str:

@@ -1,4 +1,4 @@
-"""Answers list, show, dump and export: in the daemon's child, or in the command if it is down."""
+"""Answers the commands that read the store: in the daemon's child, or by themselves without it."""
 
 import json
 import time
@@ -8,17 +8,17 @@ from typing import BinaryIO
 from ..collect import system
 from ..errors import FlightrecError
 from ..linux import clock
+from ..model.incident import Kind
 from ..redact import Redact, Redactor, unredacted
-from ..store import leading
+from ..store import leading, usage
 from ..store.incidents import RECENT, Incident, Store
 from ..text import aligned
 from ..units import counted, format_seconds
-from . import archive, structured, summary, text
+from . import archive, history, structured, summary, text
 from .assemble import Present, assemble
 from .query import Query
 from .redaction import redacted, redactor_for
 
-ROUTINE_LIMIT = 10_000
 SOON_AFTER_BOOT_SECONDS = 3600
 
 
@@ -29,20 +29,22 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
         shown = (i for i in incidents if query.earliest is None or i.began >= query.earliest)
         _write(out, _listing(shown, query))
         return [*map(str, errors), *store.damage()]
+    if query.command == "history":
+        out.write(_history(query, store).encode())
+        return list(store.damage())
 
-    everything = query.all or query.json or query.command == "export"
-    routine_limit = None if everything else ROUTINE_LIMIT
     if query.boot:
-        present = Present.at_shutdown(store, _boot_id(query.boot, store), routine_limit)
+        present = Present.at_shutdown(store, _boot_id(query.boot, store))
     is_dump = query.command == "dump" and not query.now
-    ending = _recent_ending(store, routine_limit) if is_dump and query.boot is None else None
+    ending = _recent_ending(store) if is_dump and query.boot is None else None
     incident = None if query.now else _choose(query, store, present, ending)
     others = _candidates(query, store) if is_dump else []
     report = assemble(
         incident,
         list(filter(None, (ending, present))),
         earliest=query.earliest,
-        routine_limit=routine_limit,
+        is_complete=query.all or query.json,
+        recurrence=_recurrence(store, incident) if incident else (),
         others=[other for other in reversed(others) if not incident or other.id != incident.id],
         remarks=list(_remarks(query, store, incident, present, ending)),
     )
@@ -50,7 +52,8 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
     if incident and query.command == "export":
         return archive.write(incident, report, redact, out, with_dumps=query.raw_dumps)
     if query.summary:
-        out.write(summary.render(report, store, redact, as_json=query.json).encode())
+        dump = f"flightrec dump --boot {query.boot}" if query.boot else "flightrec dump"
+        out.write(summary.render(report, store, redact, dump=dump, as_json=query.json).encode())
         return []
     _write(out, (structured if query.json else text).render(report, redact))
     return []
@@ -60,12 +63,31 @@ def _write(out: BinaryIO, chunks: Iterator[str]) -> None:
     out.writelines(map(str.encode, chunks))
 
 
-def _recent_ending(store: Store, routine_limit: int | None) -> Present | None:
+def _recurrence(store: Store, incident: Incident) -> list[str]:
+    if incident.manifest.kind in (Kind.REQUESTED, Kind.UNKNOWN):
+        return []
+    return history.sentences(usage.periods(store), incident.manifest.signature, incident.id)
+
+
+def _history(query: Query, store: Store) -> str:
+    periods = usage.periods(store)
+    signatures = list(dict.fromkeys(it for period in periods for it in period.failures))
+    signatures = [it for it in signatures if it != Kind.REQUESTED]
+    if query.id is not None:
+        signatures = [store.find(query.id).manifest.signature]
+    return history.render(periods, signatures, _plain_redactor(query), is_json=query.json)
+
+
+def _plain_redactor(query: Query) -> Redact:
+    return Redactor([system.identity()]) if query.redact else unredacted
+
+
+def _recent_ending(store: Store) -> Present | None:
     """Gives the end of the last boot, if someone has just ended that by a key."""
     if time.clock_gettime(time.CLOCK_BOOTTIME) < SOON_AFTER_BOOT_SECONDS:
         for boot_id in _boots(store)[-2:-1]:
             if store.boot_record(boot_id).has_press():
-                ending = Present.at_shutdown(store, boot_id, routine_limit)
+                ending = Present.at_shutdown(store, boot_id)
                 return ending if ending and ending.press else None
     return None
 
@@ -142,8 +164,7 @@ def _has_saved_ring(store: Store) -> bool:
 
 
 def _listing(incidents: Iterable[Incident], query: Query) -> Iterator[str]:
-    redact: Redact = Redactor([system.identity()]) if query.redact else unredacted
-    summaries = redacted([incident.listing() for incident in incidents], redact)
+    summaries = redacted([incident.listing() for incident in incidents], _plain_redactor(query))
     if query.json:
         yield json.dumps({"incidents": summaries}) + "\n"
         return

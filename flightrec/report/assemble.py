@@ -48,12 +48,12 @@ class Present:
         return (self.press or self.part.snapshot.info).servers
 
     @classmethod
-    def at_shutdown(cls, store: Store, boot_id: str, routine_limit: int | None) -> "Present | None":
+    def at_shutdown(cls, store: Store, boot_id: str) -> "Present | None":
         """Returns what is left of an earlier boot's end, and names the files that are damaged."""
         record = store.boot_record(boot_id)
         start = record.start()
         try:
-            snapshot = salvage.readable(Snapshot.open(record.shutdown), routine_limit)
+            snapshot = salvage.readable(Snapshot.open(record.shutdown))
             part, damage = Part(snapshot, snapshot.log_records()), snapshot.damage
         except (OSError, ValueError) as error:
             # A boot that had no shutdown has left what it had to an incident.
@@ -78,12 +78,16 @@ class Present:
 class Boot:
     id: str
     has_incident: bool
+    # When the incident began, or else the present.
+    moment: int
     # The running system, or this boot's shutdown.
     present: Present | None
     system: System | None
     timeline: Timeline
     details: list[Row]
     sections: dict[str, str]
+    # What those of the present said at the incident.
+    earlier_sections: dict[str, str]
     history: activity.History
     # Of the incident's moment and of the present, by their "of".
     views: dict[str, View]
@@ -99,6 +103,9 @@ class Report:
     # The other recent incidents, the latest first.
     others: list[Incident]
     remarks: list[str]
+    # Sentences on how often the incident's failure has come, and on which software.
+    recurrence: list[str]
+    # Whether a text report is to have every line, and not only what fits.
     is_complete: bool
 
 
@@ -107,18 +114,19 @@ def assemble(
     presents: Sequence[Present] = (),
     *,
     earliest: int | None,
-    routine_limit: int | None,
+    is_complete: bool,
+    recurrence: Sequence[str] = (),
     others: Sequence[Incident] = (),
     remarks: Sequence[str] = (),
 ) -> Report:
-    stored = load(incident, routine_limit) if incident else None
+    stored = load(incident) if incident else None
     of_incident = {incident.manifest.boot_id: stored} if incident else {}
     of_presents = {present.boot_id: present for present in presents}
     boots = [
-        _boot(boot_id, of_incident.get(boot_id), of_presents.get(boot_id), earliest, routine_limit)
+        _boot(boot_id, of_incident.get(boot_id), of_presents.get(boot_id), earliest, is_complete)
         for boot_id in dict.fromkeys([*of_incident, *of_presents])
     ]
-    return Report(stored, boots, list(others), list(remarks), is_complete=routine_limit is None)
+    return Report(stored, boots, list(others), list(remarks), list(recurrence), is_complete)
 
 
 def _boot(
@@ -126,9 +134,10 @@ def _boot(
     stored: Stored | None,
     present: Present | None,
     earliest: int | None,
-    routine_limit: int | None,
+    is_complete: bool,
 ) -> Boot:
     parts, landmarks, system, evidence, views, moment = [], [], None, Evidence(), [], None
+    earlier: dict[str, str] = {}
     if stored:
         snapshots = [part.snapshot for part in stored.parts]
         manifest = stored.incident.manifest
@@ -144,29 +153,34 @@ def _boot(
             parts.append(present.part)
         system, moment = system or present.system, moment or snapshot.info.time
         views.append(activity.of_present(snapshot, present.moment, present.evidence.clients))
+        earlier = {_later(title, present): text for title, text in evidence.sections.items()}
         evidence.extend(_beside_incident(present, evidence) if stored else present.evidence)
     since = _monotonic(earliest, stored.incident if stored else None, present)
-    timeline = Timeline(
-        parts, since, routine_limit, landmarks + evidence.entries, evidence.late_log
-    )
+    timeline = Timeline(parts, since, landmarks + evidence.entries, evidence.late_log, is_complete)
     return Boot(
         boot_id,
         bool(stored),
+        moment or 0,
         present,
         system,
         timeline,
         evidence.details,
         evidence.sections,
+        earlier,
         activity.History([part.snapshot for part in parts]),
         {view["of"]: view for view in views if view},
         complaints.among(timeline.warnings(), moment or 0),
     )
 
 
+def _later(title: str, present: Present) -> str:
+    return f"{title}, {'now' if present.is_live else 'as last saved'}"
+
+
 def _beside_incident(present: Present, then: Evidence) -> Evidence:
     """Keeps only the evidence that has changed since the incident."""
-    now, when = present.evidence, "now" if present.is_live else "as last saved"
-    changed = {f"{t}, {when}": s for t, s in now.sections.items() if then.sections.get(t) != s}
+    now = present.evidence
+    changed = {_later(t, present): s for t, s in now.sections.items() if then.sections.get(t) != s}
     return Evidence(
         details=[] if then.details else now.details, sections=changed, entries=now.entries
     )

@@ -123,6 +123,7 @@ class TracedBoot(TypedDict):
 
 
 class TracedIncident(TypedDict):
+    seconds_after_boot: float
     missing: list[str]
 
 

@@ -9,7 +9,7 @@ from . import activity, activity_text
 from .timeline import Part, Timeline
 
 
-def readable(snapshot: Snapshot, routine_limit: int | None) -> Snapshot:
+def readable(snapshot: Snapshot) -> Snapshot:
     """Tries each part, and gives the snapshot without those that fail, with its damage named.
 
     A report is streamed, so it could not take back what it had begun to say of such a part.
@@ -17,7 +17,7 @@ def readable(snapshot: Snapshot, routine_limit: int | None) -> Snapshot:
     """
     info, lost = snapshot.info, []
     try:
-        deque(Timeline([Part(snapshot, ())], routine_limit=routine_limit).entries(), maxlen=0)
+        deque(Timeline([Part(snapshot, ())]).entries(), maxlen=0)
     except Exception:
         lost.append("the ring")
         info = replace(info, rings=[])

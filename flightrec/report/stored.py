@@ -68,7 +68,7 @@ class Stored:
         return info.servers if info else None
 
 
-def load(incident: Incident, routine_limit: int | None) -> Stored:
+def load(incident: Incident) -> Stored:
     manifest = incident.manifest
     stored = Stored(incident, missing=list(manifest.missing))
     if not manifest.is_complete:
@@ -89,7 +89,7 @@ def load(incident: Incident, routine_limit: int | None) -> Stored:
             if piece.role in (Role.SNAPSHOT, Role.CHECKPOINT):
                 snapshot = Snapshot.open(path)
                 if not is_vouched_for:
-                    snapshot = salvage.readable(snapshot, routine_limit)
+                    snapshot = salvage.readable(snapshot)
                 stored.damage |= {name: snapshot.damage} if snapshot.damage else {}
                 _take_snapshot(stored, piece.role, snapshot, unplaced)
             else:

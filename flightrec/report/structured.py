@@ -8,6 +8,7 @@ from functools import cache
 
 from ..model import Entry, Json, codec
 from ..model.incident import ProcessRole
+from ..model.requests import Request
 from ..model.servers import DisplayServer, Press
 from ..model.system import Identifiers
 from ..redact import Redact, redacted_batches
@@ -31,6 +32,7 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         "status": live.part.snapshot.info.status if live else None,
         "others": [other.listing() for other in report.others],
         "notes": report.remarks,
+        "seen": report.recurrence,
     }
     yield unclosed(head, "boots")
     for boot in report.boots:
@@ -47,6 +49,7 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
             "system": codec.to_json(system) if system else {},
             "details": [{"label": label, "text": text} for label, text in boot.details],
             "sections": [{"title": title, "text": text} for title, text in boot.sections.items()],
+            "requests": list(map(_request, boot.timeline.requests())),
             "torn": boot.timeline.torn,
             "activity": list(boot.views.values()),
             "jobs": list(boot.history.jobs()),
@@ -116,6 +119,10 @@ def _servers(servers: list[DisplayServer] | None) -> list[Json] | None:
         }
         for server in servers
     ]
+
+
+def _request(request: Request) -> Json:
+    return codec.to_json(request) | {"time": request.time / SECOND}
 
 
 def _entry(entry: Entry) -> TimelineEntry:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..model import Row
 from ..model.evidence import MONITORS
-from ..model.system import System
+from ..model.system import Board, System
 from .status import gpu_text
 
 
@@ -22,8 +22,16 @@ def system_rows(system: System, details: list[Row], *, in_full: bool = True) -> 
     yield from (("Options", options) for options in system.module_options or ())
     if in_full and system.drm_debug not in (None, "0", "0x0"):
         yield "drm.debug", f"{system.drm_debug}, so the kernel log repeats some ring lines"
-    yield from (("GPUs", f"{gpu_text(**vars(gpu))} at {gpu.device}") for gpu in system.gpus)
-    yield from (row for row in details if row[0] != MONITORS)
+    for gpu in system.gpus:
+        boards = (_board_text(board) for board in system.boards if board.device == gpu.device)
+        yield "GPUs", f"{gpu_text(**vars(gpu))} at {gpu.device}{''.join(boards)}"
+    labels = dict.fromkeys(label for label, _ in details if label != MONITORS)
+    yield from (row for label in labels for row in details if row[0] == label)
     if in_full:
         yield from (("Connectors", f"{name}: {state}") for name, state in system.connectors.items())
     yield from (row for row in details if row[0] == MONITORS)
+
+
+def _board_text(board: Board) -> str:
+    facts = {"subsystem": board.subsystem, "revision": board.revision, "VBIOS": board.vbios}
+    return "".join(f", {name} {value}" for name, value in facts.items() if value)

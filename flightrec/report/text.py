@@ -3,95 +3,187 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache
+from typing import NamedTuple
 
 from ..model import Entry, Row
-from ..redact import Redact, redacted_batches
-from ..text import labelled, lines_of, printable
+from ..redact import Redact, is_left_out, redacted_batches
+from ..text import labelled, printable
 from ..units import SECOND, counted
-from . import activity_text, verdict
+from . import blocks, verdict
 from .assemble import NOTICE, Boot, Report
-from .redaction import redacted
+from .blocks import Block
+from .excerpt import UNSEEN_GAP, Excerpt, Shown, Sort, shares
+from .folding import Folder
 from .system import system_rows
+
+MOST_BYTES = 300_000
 
 _HEAD = "[%12.6f] %-9s %7s "
 _LEGEND = (
-    "Seconds since boot, source, then pid or log level. `ring` lines are DRM debug messages.\n\n"
+    "Seconds since boot, source, then pid or log level. `ring` lines are DRM debug messages.\n"
 )
-_MOMENTS = {"incident": "at the incident", "now": "now", "shutdown": "at the shutdown"}
+_FOLD_LEGEND = (
+    "A `fold` stands for messages that repeat a pattern of call sites; their values may differ.\n"
+)
+_END = "\n== End of report ==\n"
+_BLOCK_WEIGHT = 0.5
+# Of the healthy boot in which a report on an earlier one is made.
+_BYSTANDER_WEIGHT = 0.25
+_SHARE_FOR_ORDERS = 6
+_SLACK_BYTES = 2000
+
+
+class _BootBlocks(NamedTuple):
+    boot: Boot
+    # Says which boot it is, if there are several.
+    of: str
+    activity: list[Block]
+    evidence: list[Block]
 
 
 def render(report: Report, redact: Redact) -> Iterator[str]:
-    def table(rows: Iterable[Row]) -> str:
-        return labelled((redact(label), redact(value)) for label, value in rows)
-
-    yield f"flightrec report: {printable(redact(_title(report)))}\n{NOTICE}\n"
-    if report.stored:
-        yield "\n" + table(verdict.incident_rows(report.stored, report.boots[0]))
-    if report.others:
-        yield "\n" + table(verdict.other_rows(report))
-    for boot in report.boots:
-        if boot.present:
-            yield "\n" + table(verdict.present_rows(boot.present, boot, report.stored))
-    if report.remarks:
-        yield "\n" + table(("Note", remark) for remark in report.remarks)
-    if contents := table(_contents(report)):
-        yield "\n" + contents
-    for boot in report.boots:
-        of = _which(boot) if len(report.boots) > 1 else ""
-        if boot.system:
-            yield f"\n== System{of} ==\n\n" + table(system_rows(boot.system, boot.details))
-        for name, view in boot.views.items():
-            yield f"\n== Jobs, frames and buffers, {_MOMENTS[name]} ==\n\n"
-            lines = activity_text.lines(
-                redacted(view, cache(redact)), everything=report.is_complete
-            )
-            yield from (f"{line}\n" for line in lines)
-        yield f"\n== Timeline{of} ==\n\n{_LEGEND}"
-        left_out: Counter[str] = Counter()
-        yield from map(_lines, redacted_batches(boot.timeline.entries(), redact, left_out))
-        if left_out:
-            yield f"\n{_left_out(left_out)}\n"
-        for name, text in boot.sections.items():
-            yield f"\n== {printable(redact(name))}{of} ==\n\n"
-            # The bar keeps a line of this text from posing as one of the report's own.
-            yield from (f"| {printable(line)}".rstrip() + "\n" for line in lines_of(redact(text)))
-    yield "\n== End of report ==\n"
+    boots = [
+        _BootBlocks(
+            boot,
+            _which(boot) if len(report.boots) > 1 else "",
+            list(blocks.of_activity(report, boot, redact)),
+            list(blocks.of_evidence(report, boot, redact)),
+        )
+        for boot in report.boots
+    ]
+    if report.is_complete:
+        yield from _complete(report, boots, redact)
+        return
+    excerpts = [Excerpt(b, MOST_BYTES, lambda e: is_left_out(e, redact)) for b in report.boots]
+    # Only the finished text shows what redaction, headings and patterns add.
+    room = MOST_BYTES
+    while True:
+        text = "".join(_abridged(report, boots, excerpts, room, redact))
+        if (excess := len(text.encode()) - MOST_BYTES) <= 0 or not room:
+            break
+        room = max(room - min(excess + _SLACK_BYTES, room // 2 + 1), 0)
+    yield text
 
 
-def _title(report: Report) -> str:
-    if report.stored:
-        return verdict.title(report.stored)
-    present = report.boots[0].present
-    if not present or present.is_live:
-        return "no recent incident"
-    if present.press:
-        return f"an earlier boot, ended by {present.press.key.text} with no failure noticed"
-    return "an earlier boot, in which no incident was noticed"
+def _complete(report: Report, boots: list[_BootBlocks], redact: Redact) -> Iterator[str]:
+    yield from _first_screen(report, redact, _contents(report, boots))
+    for boot, of, activity, evidence in boots:
+        yield from _system(report, boot, of, redact)
+        yield from (block.text() for block in activity)
+        yield f"\n== Timeline{of} ==\n\n{_LEGEND}\n"
+        hidden: Counter[str] = Counter()
+        yield from _timeline(boot.timeline.entries(), redact, hidden)
+        yield _hidden_text(hidden)
+        yield from (block.text(of=of) for block in evidence)
+    yield _END
 
 
-def _contents(report: Report) -> Iterator[Row]:
-    """Says where to find things, as a timeline of many thousand lines hides what follows it."""
+def _abridged(
+    report: Report, boots: list[_BootBlocks], excerpts: list[Excerpt], room: int, redact: Redact
+) -> Iterator[str]:
+    rooms, folder = shares(_claims(boots, excerpts), room), Folder(room // _SHARE_FOR_ORDERS)
+    all_shown = [
+        excerpt.shown({sort: rooms[number, sort] for sort in excerpt.sizes}, folder)
+        for number, excerpt in enumerate(excerpts)
+    ]
+    contents = [*_contents(report, boots), *_abridgement_rows(all_shown[0], folder)]
+    yield from _first_screen(report, redact, contents)
+    for number, ((boot, of, activity, evidence), shown) in enumerate(
+        zip(boots, all_shown, strict=True)
+    ):
+        yield from _system(report, boot, of, redact)
+        yield from (block.text(rooms[number, block.title]) for block in activity)
+        yield f"\n== Timeline{of} ==\n\n{_LEGEND}{_FOLD_LEGEND if folder.folded else ''}\n"
+        hidden: Counter[str] = Counter()
+        yield from _timeline(shown.lead_up, redact, hidden)
+        yield from (block.text(rooms[number, block.title], of) for block in evidence)
+        if earlier := "".join(_timeline(shown.earlier, redact, hidden)):
+            yield f"\n== Boot log and earlier events{of} ==\n\n{earlier}"
+        yield _hidden_text(hidden)
+    if folder.orders:
+        lines = (f"order {number}: {order}" for number, order in enumerate(folder.orders, 1))
+        wrapped = (textwrap.fill(line, 98, subsequent_indent="  ") for line in lines)
+        yield Block("Order of folded patterns", list(wrapped)).text()
+    yield _END
+
+
+def _claims(
+    boots: list[_BootBlocks], excerpts: list[Excerpt]
+) -> dict[tuple[int, Sort | str], tuple[int, float]]:
+    """Gives the size and weight of each sort of line and each block, by the boot's number."""
+    claims: dict[tuple[int, Sort | str], tuple[int, float]] = {}
+    for number, (boot, _, activity, evidence) in enumerate(boots):
+        is_bystander = number and boot.present and boot.present.is_live
+        scale = _BYSTANDER_WEIGHT if is_bystander else 1
+        for sort, size in excerpts[number].sizes.items():
+            weight = 0 if is_bystander and sort == Sort.LOG else sort.weight
+            claims[number, sort] = size, weight * scale
+        claims |= {(number, b.title): (b.size, _BLOCK_WEIGHT * scale) for b in activity + evidence}
+    return claims
+
+
+def _table(rows: Iterable[Row], redact: Redact) -> str:
+    return labelled((redact(label), redact(value)) for label, value in rows)
+
+
+def _first_screen(report: Report, redact: Redact, contents: Iterable[Row]) -> Iterator[str]:
+    yield f"flightrec report: {printable(redact(verdict.report_title(report)))}\n{NOTICE}\n"
+    stored = report.stored
+    groups = [
+        verdict.incident_rows(stored, report.boots[0], report.recurrence) if stored else (),
+        verdict.other_rows(report),
+        *(verdict.present_rows(b.present, b, stored) for b in report.boots if b.present),
+        (("Note", remark) for remark in report.remarks),
+        contents,
+    ]
+    yield from (f"\n{table}" for rows in groups if (table := _table(rows, redact)))
+
+
+def _system(report: Report, boot: Boot, of: str, redact: Redact) -> Iterator[str]:
+    rows = list(system_rows(boot.system, boot.details)) if boot.system else []
+    if not report.is_complete and (lead := report.boots[0]) is not boot and lead.system:
+        known = set(system_rows(lead.system, lead.details))
+        changed = {label for label, _ in known ^ set(rows)}
+        rows, of = [row for row in rows if row[0] in changed], f"{of}, where it differs"
+    if rows:
+        yield f"\n== System{of} ==\n\n" + _table(rows, redact)
+
+
+def _contents(report: Report, boots: list[_BootBlocks]) -> Iterator[Row]:
     if report.stored:
         yield "Find", 'the incident in the timeline: search for ">>>"'
-    titles = dict.fromkeys(title for boot in report.boots for title in boot.sections)
-    if titles:
-        lines = textwrap.wrap(
-            f"after the timeline: {'; '.join(titles)}", 88, break_on_hyphens=False
-        )
-        yield from (("Find", line) for line in lines)
+    titles = list(dict.fromkeys(block.title for boot in boots for block in boot.evidence))
+    if titles := titles + ([] if report.is_complete else ["the boot log"]):
+        text = f"after the timeline: {'; '.join(titles)}"
+        yield from (("Find", line) for line in textwrap.wrap(text, 88, break_on_hyphens=False))
 
 
-def _left_out(counts: Counter[str]) -> str:
+def _abridgement_rows(shown: Shown, folder: Folder) -> Iterator[Row]:
+    if folder.folded:
+        yield "Folded", f"{counted(folder.folded, 'routine message')}, which --all shows"
+    if counts := [counted(count, sort.noun) for sort, count in shown.left_out.items()]:
+        yield "Left out", f"for lack of room, {', '.join(counts)}, which --all shows"
+
+
+def _hidden_text(counts: Counter[str]) -> str:
+    if not counts:
+        return ""
     parts = ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items()))
     lines = counted(counts.total(), "log line")
-    return f"Redaction left out {lines} unrelated to graphics ({parts}); --no-redact keeps them."
+    return (
+        f"\nRedaction left out {lines} unrelated to graphics ({parts}); --no-redact keeps them.\n"
+    )
 
 
 def _which(boot: Boot) -> str:
     if boot.has_incident:
         return " of the incident's boot"
     return " of this boot" if boot.present and boot.present.is_live else " of the boot before this"
+
+
+def _timeline(entries: Iterable[Entry], redact: Redact, hidden: Counter[str]) -> Iterator[str]:
+    for batch in redacted_batches(entries, redact, hidden):
+        yield _lines([e for e in batch if e.text != UNSEEN_GAP or e.source != "gap"])
 
 
 def _lines(entries: list[Entry]) -> str:

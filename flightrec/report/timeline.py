@@ -11,12 +11,17 @@ from operator import attrgetter, itemgetter
 
 from ..backends import LogRecording, Recording
 from ..backends.readers import open_ring
+from ..ebpf.reading import failures
+from ..ebpf.reading.recording import EbpfRecording
 from ..linux import clock, kernel_log
 from ..linux.kernel_log import DEBUG, LEVELS, LogLine
 from ..model import Entry
-from ..model.snapshot import RingIndex
+from ..model.requests import Request
+from ..model.snapshot import FailedCommit, RingIndex
 from ..store.snapshots import Snapshot
 from ..units import counted
+from . import requests
+from .folding import Messages
 
 # How the records of those levels begin.
 _WARNINGS = tuple(b"%d," % level for level in range(LEVELS.index("warn") + 1))
@@ -33,10 +38,11 @@ class Part:
 class Timeline:
     parts: list[Part]
     since: int = 0
-    routine_limit: int | None = None
     landmarks: list[Entry] = field(default_factory=list)
     # What the journal has of the kernel log, for where the parts end; see Evidence.
     late_log: list[tuple[int, int, str]] = field(default_factory=list)
+    # Whether a failed request lists its unchanged properties too.
+    is_complete: bool = True
 
     def __post_init__(self) -> None:
         self._recordings: list[Recording] = []
@@ -49,25 +55,51 @@ class Timeline:
                 self._recordings.append(recording)
                 if isinstance(recording, LogRecording):
                     self._log_rings[number] = recording
+        self._sited = [it for it in self._recordings if isinstance(it, EbpfRecording)]
 
     @property
     def torn(self) -> int:
         return sum(recording.torn for recording in self._recordings)
 
     @property
-    def left_out(self) -> int:
-        return sum(map(self._left_out_of, self._recordings))
+    def began(self) -> int:
+        """Gives the time of the daemon's first remark, which is that it has started."""
+        return min((note.time for note in self._notes() if note.source == "flightrec"), default=0)
 
-    def _left_out_of(self, recording: Recording) -> int:
-        if self.routine_limit is None:
-            return 0
-        count = max(recording.routine_count - self.routine_limit, 0)
-        return count if count and recording.routine_time(count - 1) >= self.since else 0
+    @property
+    def end(self) -> int:
+        return max((part.snapshot.info.time for part in self.parts), default=0)
 
-    def entries(self) -> Iterator[Entry]:
+    def messages(self) -> Messages:
+        """Gives the ring's messages that have call sites."""
+        return Messages(self._sited, self.since)
+
+    def holes(self) -> list[int]:
+        """Gives the times before which some of those are missing."""
+        return [time for recording in self._sited for time, _ in recording.gaps]
+
+    def failed_commits(self) -> list[FailedCommit]:
+        return [f for it in self._sited for f in it.failed_commits if f["time"] >= self.since]
+
+    def failure_totals(self) -> tuple[int, int]:
+        return max((recording.failure_totals for recording in self._sited), default=(0, 0))
+
+    def requests(self) -> list[Request]:
+        found = {it.time: it for part in self.parts for it in part.snapshot.info.requests}
+        return [found[time] for time in sorted(found) if time >= self.since]
+
+    def entries(self, *, with_sited: bool = True) -> Iterator[Entry]:
+        """Yields every line, or all but those of messages()."""
+        events = [
+            *(Entry(time, "gap", text) for it in self._recordings for time, text in it.gaps),
+            *self._notes(),
+            *self.landmarks,
+            *map(failures.entry, self.failed_commits()),
+            *(requests.entry(request, in_full=self.is_complete) for request in self.requests()),
+        ]
         merged = heapq.merge(
-            sorted([*self._ring_gaps(), *self._notes(), *self.landmarks], key=itemgetter(0)),
-            *(recording.entries(self.routine_limit) for recording in self._recordings),
+            sorted(events, key=itemgetter(0)),
+            *(it.entries() for it in self._recordings if with_sited or it not in self._sited),
             self._kernel_log(),
             key=itemgetter(0),
         )
@@ -93,17 +125,6 @@ class Timeline:
     ) -> Iterator[Entry]:
         if (time := clock.to_monotonic(stamp, samples)) >= self.since:
             yield Entry(time, "kernel", text, None, LEVELS[level])
-
-    def _ring_gaps(self) -> Iterator[Entry]:
-        for recording in self._recordings:
-            yield from (Entry(time, "gap", text) for time, text in recording.gaps)
-            if count := self._left_out_of(recording):
-                yield Entry(
-                    recording.routine_time(count),
-                    "gap",
-                    f"left out before this point: {counted(count, 'routine message')}, "
-                    "which --all shows",
-                )
 
     def _notes(self) -> Iterator[Entry]:
         notes = (note for part in self.parts for note in part.snapshot.info.notes)
@@ -144,7 +165,7 @@ class Timeline:
             for line in kernel_log.parse(part.log)
             if not any(line.sequence in span for span in ring.log_spans)
         )
-        return heapq.merge(others, ring.log_lines(self.routine_limit), key=attrgetter("sequence"))
+        return heapq.merge(others, ring.log_lines(), key=attrgetter("sequence"))
 
 
 def _count_outside(numbers: range, spans: list[range]) -> int:

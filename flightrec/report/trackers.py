@@ -1,12 +1,34 @@
-"""Says where an incident should be reported."""
+"""Says where an incident should be reported, and how to look for it there first."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
+from urllib.parse import quote_plus, urlsplit
 
 from .. import drivers
 from ..drivers.common.driver import freedesktop
 from ..model.incident import Kind, ProcessRole, Verdict
 from ..model.system import System
+
+_KWIN = "https://bugs.kde.org/enter_bug.cgi?product=kwin"
+# By the start of the process's name. This only finds an address: no server is known by its name.
+_OF_SERVERS = {
+    "gnome-shell": "https://gitlab.gnome.org/GNOME/gnome-shell/-/issues",
+    "mutter": "https://gitlab.gnome.org/GNOME/mutter/-/issues",
+    "kwin": _KWIN,
+    "Xorg": freedesktop("xorg/xserver"),
+    "weston": freedesktop("wayland/weston"),
+    "plymouth": freedesktop("plymouth/plymouth"),
+    "sway": "https://github.com/swaywm/sway/issues",
+    "Hyprland": "https://github.com/hyprwm/Hyprland/issues",
+    "gamescope": "https://github.com/ValveSoftware/gamescope/issues",
+    "cosmic-comp": "https://github.com/pop-os/cosmic-comp/issues",
+    "niri": "https://github.com/YaLTeR/niri/issues",
+    "labwc": "https://github.com/labwc/labwc/issues",
+    "wayfire": "https://github.com/WayfireWM/wayfire/issues",
+    "cage": "https://github.com/cage-kiosk/cage/issues",
+    "cinnamon": "https://github.com/linuxmint/cinnamon/issues",
+    "gala": "https://github.com/elementary/gala/issues",
+}
 
 
 class Tracker(NamedTuple):
@@ -19,16 +41,44 @@ def for_incident(verdict: Verdict, system: System | None) -> Iterator[Tracker]:
     of_gpus = (drivers.usual_name(gpu.driver) for gpu in (system.gpus if system else ()))
     names = [verdict.driver] if verdict.driver else dict.fromkeys(filter(None, of_gpus))
     suspects = list(map(drivers.named, names))
-    if verdict.process_role == ProcessRole.SERVER:
-        yield Tracker("the display server's own tracker", "it is what failed")
-    if not verdict.driver:
-        was_asked = verdict.kind == Kind.REQUESTED
-        when = "or the compositor's, if it crashed" if was_asked else "no driver is implicated"
-        yield Tracker("your distribution's tracker", when)
-    condition = "" if verdict.driver else ", if it is at fault"
-    yield from (Tracker(d.tracker, f"the {d.name} kernel driver{condition}") for d in suspects)
+    is_server = verdict.process_role == ProcessRole.SERVER
+    program = verdict.process or ""
+    own = next((it for name, it in _OF_SERVERS.items() if program.startswith(name)), None)
+    if is_server or (own and verdict.kind == Kind.REQUESTED):
+        when = "the display server, which " + ("failed" if is_server else "asked for the report")
+        yield Tracker(own or "the display server's own tracker", when)
+    elif not verdict.driver:
+        yield Tracker("your distribution's tracker", "no driver is implicated")
+    if verdict.kind != Kind.CRASH:
+        condition = "" if verdict.driver and not is_server else ", if it is at fault"
+        yield from (Tracker(d.tracker, f"the {d.name} kernel driver{condition}") for d in suspects)
     if others := [Tracker(*driver.other_tracker) for driver in suspects if driver.other_tracker]:
         yield from others
+    elif verdict.kind == Kind.CRASH:
+        yield Tracker(freedesktop("mesa/mesa"), "instead, if the backtrace begins in Mesa")
     elif verdict.kind.is_gpu_failure and verdict.process:
         when = "instead, if one program causes it and the GPU recovers"
         yield Tracker(freedesktop("mesa/mesa"), when)
+
+
+def words_of(verdict: Verdict) -> str:
+    """Gives what other reports of the failure would also say, if its signature has that."""
+    if verdict.kind == Kind.CRASH and verdict.crash:
+        return f"crash {verdict.crash.cause}"
+    return verdict.failure.replace("-", " ") if verdict.signature.count("/") > 1 else ""
+
+
+def search(address: str, words: str) -> str | None:
+    """Gives a link that searches the open and the closed bugs, if the tracker has one."""
+    host, query = urlsplit(address).netloc, quote_plus(words)
+    if not words:
+        return None
+    if host.startswith("gitlab."):
+        return f"{address}?state=all&search={query}"
+    if host == "github.com":
+        return f"{address}?q=is%3Aissue+{query}"
+    if address == _KWIN:
+        return f"https://{host}/buglist.cgi?quicksearch=ALL+product%3Akwin+{query}"
+    if host.startswith("forums."):
+        return f"https://{host}/search?q={query}"
+    return f"https://lore.kernel.org/all/?q={query}" if "@lists." in address else None

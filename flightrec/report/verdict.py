@@ -8,6 +8,7 @@ from ..linux import clock
 from ..model import Row
 from ..model.incident import COMMIT_STALLED, Kind, Manifest, ProcessRole
 from ..model.outcomes import State
+from ..model.servers import DisplayServer
 from ..model.snapshot import SnapshotInfo
 from ..model.system import Gpu
 from ..store import leading
@@ -15,7 +16,7 @@ from ..store.clocks import DRIFT
 from ..store.incidents import Incident
 from ..text import process_text
 from ..units import SECOND, counted, format_seconds, format_size
-from . import desktop
+from . import desktop, requests
 from .activity_text import stuck_job_text
 from .assemble import Boot, Present, Report
 from .status import gpu_text, loss_rows, problem_rows, setting_rows
@@ -24,6 +25,17 @@ from .stored import Stored
 MOST_OTHERS = 5
 
 _DUMP_STATES = {True: "whole", False: "partial", None: "perhaps partial"}
+
+
+def report_title(report: Report) -> str:
+    if report.stored:
+        return title(report.stored)
+    present = report.boots[0].present
+    if not present or present.is_live:
+        return "no recent incident"
+    if present.press:
+        return f"an earlier boot, ended by {present.press.key.text} with no failure noticed"
+    return "an earlier boot, in which no incident was noticed"
 
 
 def title(stored: Stored) -> str:
@@ -42,13 +54,11 @@ def _with_crash(manifest: Manifest) -> str:
     return f", with a {crash_text(crash)}" if crash and manifest.kind != Kind.CRASH else ""
 
 
-def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
+def incident_rows(stored: Stored, boot: Boot, recurrence: list[str]) -> Iterator[Row]:
     incident, manifest = stored.incident, stored.incident.manifest
     yield "Incident", f"{incident.id}, {_age(incident)} ago, signature {manifest.signature}"
-    yield "When", f"{_when(manifest.time, manifest.monotonic_time)}, kernel {manifest.kernel}"
-    if _is_misdated(incident):
-        yield "When", "that date is by a wall clock that disagrees with today's; the age is not"
     yield from event_rows(stored, boot)
+    yield from (("Seen", sentence) for sentence in recurrence)
     yield from desktop.complaint_rows(boot.complaints)
     if stored.info:
         yield from _trust_rows(stored.info, boot, with_history=bool(stored.parts))
@@ -72,6 +82,11 @@ def incident_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
 def event_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
     """Says what happened, without what a summary leaves to the attached report."""
     manifest = stored.incident.manifest
+    yield "When", f"{_when(manifest.time, manifest.monotonic_time)}, kernel {manifest.kernel}"
+    if _is_misdated(stored.incident):
+        yield "When", "that date is by a wall clock that disagrees with today's; the age is not"
+    if stored.info:
+        yield from _recent_change_rows(stored.info, manifest.monotonic_time)
     yield "Signal", manifest.signal
     if manifest.kind == Kind.UNKNOWN:
         yield from _finding_rows(stored)
@@ -80,10 +95,29 @@ def event_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
     if stored.info:
         yield from desktop.server_rows(stored.servers, stored.info.time)
     yield from stored.evidence.headlines
+    yield from _commit_rows(boot)
     if manifest.alive_until is not None:
         yield "Ending", _ending(manifest, manifest.alive_until)
         if manifest.press:
             yield "Ending", desktop.press_text(manifest.press, manifest.alive_until, "that")
+
+
+def _recent_change_rows(info: SnapshotInfo, moment: int) -> Iterator[Row]:
+    # The daemon sees a resume only at its next tick.
+    events = {"at most {} after the last resume": info.fell_asleep}
+    events["{} after the last hotplug"] = info.hotplug
+    spans = [
+        words.format(format_seconds((moment - time) / SECOND))
+        for words, time in events.items()
+        if time and time <= moment
+    ]
+    if spans:
+        yield "When", ", ".join(spans)
+
+
+def _commit_rows(boot: Boot) -> Iterator[Row]:
+    it = boot.timeline
+    return requests.rows(it.failed_commits(), it.failure_totals(), it.requests(), boot.moment)
 
 
 def _finding_rows(stored: Stored) -> Iterator[Row]:
@@ -110,7 +144,9 @@ def _failure_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
         yield "Doubt", DOUBT
     if (count := manifest.count) > 1:
         span = format_seconds((manifest.latest_signal_time - manifest.monotonic_time) / SECOND)
-        yield "Count", f"{count:,} times in {span}; the timeline has the first"
+        is_cut = boot.timeline.end < manifest.latest_signal_time
+        ending = "; the timeline ends before the last" if is_cut else ""
+        yield "Count", f"{count:,} times in {span}{ending}"
     if repeats := manifest.repeats:
         yield "Count", f"{counted(repeats, 'more time')} since, which got no incident"
     yield from _finding_rows(stored)
@@ -130,7 +166,7 @@ def _stuck_job_rows(boot: Boot, moment: str) -> Iterator[Row]:
 def _ending(manifest: Manifest, alive_until: int) -> str:
     text = "the boot ended without a shutdown, as after a lock-up or a power cut"
     if manifest.kind == Kind.UNCLEAN:
-        return f"{text}; the time above is its last sign of life"
+        return f"{text}; its last sign of life was {alive_until / SECOND:.0f} s after boot"
     later = format_seconds((alive_until - manifest.monotonic_time) / SECOND)
     return f"{text}; its last sign of life came {later} after this began"
 
@@ -149,16 +185,7 @@ def other_rows(report: Report) -> Iterator[Row]:
 def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
     info = present.part.snapshot.info
     if info.status:
-        now = datetime.fromtimestamp(info.wall_time / SECOND).astimezone()
-        yield "Now" if present.is_live else "Shutdown", _when(now, info.time)
-        if press := present.press:
-            yield "Shutdown", desktop.press_text(press, info.time, "it")
-            yield from desktop.server_rows(press.servers, press.time, "when it was pressed, ")
-        else:
-            yield from desktop.server_rows(info.servers, info.time)
-        yield from _stuck_job_rows(boot, present.moment)
-        if not boot.has_incident:
-            yield from desktop.complaint_rows(boot.complaints)
+        yield from moment_rows(present, boot, stored)
         if boot.has_incident:
             # The incident's rows have said the rest.
             yield from problem_rows(info.status)
@@ -170,13 +197,32 @@ def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterato
     yield from (("Missing", missing) for missing in present.evidence.missing)
 
 
+def moment_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
+    """Says how things stand now, or stood at a shutdown, where the incident's rows do not."""
+    info, label = present.part.snapshot.info, "Now" if present.is_live else "Shutdown"
+    yield label, _when(datetime.fromtimestamp(info.wall_time / SECOND).astimezone(), info.time)
+    if not boot.has_incident:
+        yield from ((label, text) for _, text in _recent_change_rows(info, info.time))
+    if press := present.press:
+        yield "Shutdown", desktop.press_text(press, info.time, "it")
+        yield from desktop.server_rows(press.servers, press.time, "when it was pressed, ")
+    elif not (boot.has_incident and stored and _states(stored.servers) == _states(info.servers)):
+        yield from desktop.server_rows(info.servers, info.time)
+    yield from _stuck_job_rows(boot, present.moment)
+    if not boot.has_incident:
+        yield from _commit_rows(boot)
+        yield from desktop.complaint_rows(boot.complaints)
+
+
+def _states(servers: list[DisplayServer] | None) -> object:
+    return servers and [(server.pid, server.state) for server in servers]
+
+
 def _trust_rows(info: SnapshotInfo, boot: Boot, *, with_history: bool = True) -> Iterator[Row]:
     assert info.status
     yield from problem_rows(info.status)
     yield from setting_rows(info.status, with_history=with_history)
     yield from loss_rows(info.status, boot.timeline.torn)
-    if left_out := boot.timeline.left_out:
-        yield "Left out", f"{counted(left_out, 'older routine message')}, which --all shows"
     if not info.log_clock_is_exact:
         yield "Clock", "the kernel log's times are approximate, because perf events were refused"
 

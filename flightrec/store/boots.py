@@ -185,7 +185,7 @@ class BootRecord:
                 path.unlink()
 
     def drop_evidence(self) -> None:
-        """Keeps only start.json, which is small and helps to date the other boots."""
+        """Keeps only the usage, and start.json, which helps to date the other boots."""
         others = self._running, self._press, self.desktop, self.shutdown, self.boot_log
         for path in (*others, *self.checkpoints()):
             path.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from .clocks import Reading
 from .incidents import Incident, Store
 
 _FILE = "removed.json"
-_MOST_SIGNATURES = 200
+_MOST_SIGNATURES, _MOST_BOOTS = 200, 100
 
 
 class Occurrence(TypedDict):
@@ -29,6 +29,8 @@ class Tally(TypedDict):
     occurrences: int
     first: Occurrence
     latest: Occurrence
+    # Of those that were removed: each boot, the time of its first, and its occurrences.
+    removed: NotRequired[list[tuple[str, int, int]]]
 
 
 def of_signature(store: Store, incident: Incident) -> Tally:
@@ -36,21 +38,33 @@ def of_signature(store: Store, incident: Incident) -> Tally:
     signature = incident.manifest.signature
     alike = (i for i in store.with_salvaged() if i.manifest.signature == signature)
     others = [other for other in alike if other.id != incident.id]
-    return _tally(store, _removed(store).get(signature), [*others, incident])
+    return _tally(store, removed(store).get(signature), [*others, incident])
 
 
 def remember(store: Store, incidents: list[Incident]) -> None:
     """Adds incidents that are about to be removed to the stored tallies."""
-    tallies = _removed(store)
+    tallies = removed(store)
     for signature in dict.fromkeys(incident.manifest.signature for incident in incidents):
-        alike = (i for i in incidents if i.manifest.signature == signature)
-        tallies[signature] = _tally(store, tallies.pop(signature, None), alike)
+        alike = [i for i in incidents if i.manifest.signature == signature]
+        earlier = tallies.pop(signature, None)
+        # Each boot has one entry, at the time of its first, so that the file stays small.
+        counts = {boot: (time, n) for boot, time, n in _removed_by_boot(earlier)}
+        for it in (incident.manifest for incident in alike):
+            time, count = counts.get(it.boot_id, (it.monotonic_time, 0))
+            counts[it.boot_id] = time, count + it.count + it.repeats
+        tallies[signature] = _tally(store, earlier, alike)
+        tallies[signature]["removed"] = [(b, *it) for b, it in counts.items()][-_MOST_BOOTS:]
     # Making room must work on a disk that has none.
     with suppress(OSError):
         codec.write(store.root / _FILE, dict(list(tallies.items())[-_MOST_SIGNATURES:]))
 
 
-def _removed(store: Store) -> dict[str, Tally]:
+def _removed_by_boot(tally: Tally | None) -> list[tuple[str, int, int]]:
+    return tally.get("removed", []) if tally else []
+
+
+def removed(store: Store) -> dict[str, Tally]:
+    """Gives the tallies of the incidents that the store's limits have removed, by signature."""
     tallies = {}
     with suppress(OSError, ValueError):
         for signature, tally in codec.read(dict[str, object], store.root / _FILE).items():

@@ -32,9 +32,9 @@ def test_trace_text_is_read_whatever_tasks_are_called():
     recording = TracefsRecording(memoryview(text), index, [])
     later = TracefsRecording(memoryview(text), index, [index | {"until": 10_000_001_000}])
 
-    assert [entry[:4] for entry in recording.entries(None)] == [
+    assert [entry[:4] for entry in recording.entries()] == [
         (10_000_001_005, "ring", "[drm:a] two\nlines", 40),
         (10_000_002_005, "ring", "event: caf\\xe9", 41),
     ]
     assert recording.torn == 1
-    assert [entry.pid for entry in later.entries(None)] == [41]
+    assert [entry.pid for entry in later.entries()] == [41]

@@ -8,6 +8,8 @@ import pytest
 
 from flightrec.collect import debugfs
 from flightrec.collect.reads import Read
+from flightrec.model.evidence import Subject
+from flightrec.model.incident import Kind
 
 NEVER = """
     amdgpu_gpu_recover amdgpu_evict_vram amdgpu_evict_gtt amdgpu_test_ib amdgpu_vram amdgpu_iomem
@@ -246,3 +248,27 @@ def test_listing_opens_nothing_in_debugfs(add_gpu, monkeypatch):
     debugfs.reads()
     assert gpu.device / "power/runtime_status" in opened
     assert not [path for path in opened if path.is_relative_to(gpu.directory.parent)]
+
+
+@pytest.mark.parametrize(
+    ("version", "dpms", "resetting", "why"),
+    [
+        ("3.1", "On", [], None),
+        ("3.5", "On", [], "not known to be safe to read on this display hardware"),
+        ("3.1", "Off", [], "no screen is lit, so the GPU could fall asleep"),
+        ("3.1", "On", ["0000:00:02.0"], "the GPU may be resetting"),
+    ],
+)
+def test_the_dtn_log_is_read_only_where_that_is_safe(add_gpu, sysfs, version, dpms, resetting, why):
+    gpu = add_gpu("amdgpu")
+    for name, number in zip(("major", "minor"), version.split("."), strict=True):
+        put(gpu.device / "ip_discovery/die/0/DMU/0" / name, number)
+    put(sysfs.root / "class/drm/card0-DP-1/enabled", "enabled")
+    put(sysfs.root / "class/drm/card0-DP-1/dpms", dpms)
+
+    reads, missing = debugfs.live_files(Subject("boot", unsafe_devices=resetting))
+
+    assert [read.path.name for read in reads] == ([] if why else ["amdgpu_dm_dtn_log"])
+    assert missing == ([f"card0's DTN log: {why}"] if why else [])
+    wanted = [kind for kind in Kind if debugfs.has_live_files(Subject("boot", kind=kind))]
+    assert wanted == [Kind.DISPLAY, Kind.REQUESTED]

@@ -22,7 +22,15 @@ def assert_whole(code):
     assert [name for name in code if (BPF_EXIT, 0) in instructions[name]] == list(compiler.PROGRAMS)
     # Those that claim room in a ring or a table.
     claimers = [name for name in code if (BPF_ATOMIC_DW, BPF_FETCH_ADD) in instructions[name]]
-    assert claimers == ["on_message", "learn", "append", "on_frame", "on_job", "on_fence"]
+    assert claimers == [
+        "on_message",
+        "learn",
+        "append",
+        "keep_request",
+        "on_frame",
+        "on_job",
+        "on_fence",
+    ]
 
 
 @pytest.mark.parametrize("architecture", compiler.ARCHITECTURES)

@@ -12,6 +12,7 @@ from flightrec.model.incident import Kind, Manifest, Piece, Role
 from flightrec.model.outcomes import State
 from flightrec.model.snapshot import SnapshotInfo
 from flightrec.model.system import System
+from flightrec.model.usage import Spell
 
 from ..conftest import SAMPLES
 
@@ -29,7 +30,7 @@ def records_in(shape):
 
 
 def test_every_field_of_every_stored_record_has_its_key_written_down():
-    reached = set().union(*map(records_in, (Manifest, System, Evidence, SnapshotInfo)))
+    reached = set().union(*map(records_in, (Manifest, System, Evidence, SnapshotInfo, Spell)))
 
     assert set(filter(is_dataclass, reached)) == set(stored.KEYS)
     for record in stored.KEYS:

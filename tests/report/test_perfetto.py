@@ -286,3 +286,15 @@ def export_after(setup, *flags):
     program = f"import sys\n{setup}\nfrom flightrec.cli import main\nsys.exit(main())"
     command = [sys.executable, "-c", program, "export", "--perfetto", *map(os.fspath, flags)]
     return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+def test_the_trace_opens_on_the_seconds_around_the_incident(flightrec, tmp_path):
+    state, path = SAMPLES / "format-1-freeze", tmp_path / "trace"
+
+    flightrec("export", "--perfetto", "20261225-171411", "--state-dir", state, "-o", path)
+
+    trace = Trace(path.read_bytes())
+    start, end = (packet for packet in trace.packets if packet.HasField("service_event"))
+    (incident,) = trace.instants["timeline", "incident"]
+    assert (start.service_event.tracing_started, end.service_event.tracing_disabled) == (True, True)
+    assert [round((it.timestamp - incident.time) / SECOND) for it in (start, end)] == [-12, 3]

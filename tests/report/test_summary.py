@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from flightrec.model.incident import Kind, Verdict
+from flightrec.model.incident import Crash, Kind, ProcessRole, Verdict
 from flightrec.model.system import Gpu, System
 from flightrec.report import trackers
 from flightrec.store.incidents import Store
@@ -41,7 +41,7 @@ def test_it_has_a_title_a_tracker_the_files_and_a_body(store, flightrec):
     assert f"flightrec show {incident.id} > report.txt" in text
     assert f"sudo flightrec export {incident.id} -o dumps.tar.gz" in text
     assert "\n    Signal     ring gfx_0.0.0 timeout, signaled seq=411" in text
-    assert "\n    Seen       once\n" in text
+    assert "\n    Seen       once on 6.12." in text
     assert len(text.splitlines()) < 45
 
 
@@ -63,7 +63,7 @@ def test_recurrences_count_even_after_the_store_has_let_them_go(store, flightrec
     assert not (store.root / "incidents/20200101-000000").exists()
     summary = flightrec.json("show", latest, "--summary", "--state-dir", store.root)
     assert re.search(
-        "Seen +42 times, in 3 incidents\n +First +2020-01-01, kernel 5.4, Mesa 19.3.1\n"
+        "In all +42 times, in 3 incidents\n(.*\n)* +First +2020-01-01, kernel 5.4, Mesa 19.3.1\n"
         " +Latest +2099-01-01, kernel 9.9, Mesa 99.1\n",
         summary["body"],
     )
@@ -95,3 +95,57 @@ def test_trackers(driver, kind, process, places):
     found = trackers.for_incident(verdict, System(gpus=[Gpu("gpu", "msm_dpu")]))
 
     assert all(place in t.address for place, t in zip(places, found, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("program", "link"),
+    [
+        ("sway", "https://github.com/swaywm/sway/issues?q=is%3Aissue+crash+SIGSEGV"),
+        ("kwin_wayland", "https://bugs.kde.org/buglist.cgi?quicksearch=ALL+product%3Akwin+crash+"),
+        ("Xorg", "https://gitlab.freedesktop.org/xorg/xserver/-/issues?state=all&search=crash+"),
+        ("homemade", None),
+    ],
+)
+def test_a_crash_goes_to_the_compositors_own_tracker(program, link):
+    crash = Crash(program, 1, "SIGSEGV")
+    verdict = Verdict(
+        kind=Kind.CRASH, process=program, process_role=ProcessRole.SERVER, crash=crash
+    )
+
+    own, mesa = trackers.for_incident(verdict, System(gpus=[Gpu("gpu", "i915")]))
+
+    found = trackers.search(own.address, trackers.words_of(verdict))
+    assert found.startswith(link) if link else found is None
+    assert "mesa/mesa" in mesa.address
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_every_kind_has_a_summary_that_says_when(store, flightrec, kind):
+    name = recur(store, "20990101-000000", kind=kind, alive_until=90 * 10**9)
+
+    summary = flightrec.json("show", name, "--summary", "--state-dir", store.root)
+
+    assert re.search(r"When +2026-12-25 ", summary["body"])
+    assert "above" not in summary["body"]
+    assert summary["trackers"][0]["search"].endswith("?state=all&search=gfx+ring+timeout")
+
+
+def test_an_earlier_boot_with_no_incident_has_one(flightrec):
+    state = SAMPLES / "format-1-freeze"
+
+    summary = flightrec.json("show", "--summary", "--boot", "-1", "--state-dir", state)
+
+    assert summary["attach"][0]["command"] == "flightrec dump --boot -1 > report.txt"
+    assert re.search(r"noticed no failure\n +Shutdown +2026-12-25 ", summary["body"])
+    assert summary["recurrence"] is None
+
+
+@pytest.mark.parametrize(
+    ("latest", "ending"), [(0, ""), (10**13, "; the timeline ends before the last")]
+)
+def test_the_count_says_only_what_is_true_of_the_timeline(store, flightrec, latest, ending):
+    name = recur(store, "20990101-000000", count=3, latest_signal_time=latest)
+
+    report = flightrec("show", name, "--state-dir", store.root).stdout
+
+    assert re.search(f"^Count +3 times in \\d+ \\w+{ending}$", report, re.M)

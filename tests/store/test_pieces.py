@@ -198,7 +198,7 @@ def test_a_reader_whose_manifest_is_out_of_date_sees_no_damage(summed):
         file.write("\n")
     add_checksums(Store(summed.parents[1]).open(opened.id))
 
-    assert assemble(opened, earliest=None, routine_limit=1).stored.missing == []
+    assert assemble(opened, earliest=None, is_complete=False).stored.missing == []
 
 
 @pytest.mark.parametrize("sample", ["format-1", "activity-1", "kmsg-1", "tracefs-1"])

@@ -89,7 +89,7 @@ def test_ordinary_use_is_no_incident_and_the_next_boot_has_the_desktop(machine, 
     assert after - before < 15
     assert report.startswith("flightrec report: an earlier boot, ended by the power button")
     assert f"when it was pressed, {name}, pid {pid}: " in first_screen(report)
-    last_boot = report.partition("== System of this boot ==")[0]
+    last_boot = re.split("\n== (?:System|Timeline) of this boot", report)[0]
     assert f"\nCompositor {name}, pid {pid}\n" in last_boot
     assert "== card0-Virtual-1 modes of the boot before this ==" in last_boot
     assert re.search(r"allocated by = (?!\[fbcon)", last_boot)

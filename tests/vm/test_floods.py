@@ -60,7 +60,7 @@ def test_on_a_full_or_read_only_disk_the_dump_stays_and_the_hang_is_stored_later
         refusal = guest.attempt("flightrec trigger help")
         assert refusal.status == 1
         assert re.search("cannot store incidents in .* full.*\n.*give it room", refusal.stderr)
-        present = guest.fetch("flightrec dump").decode()
+        present = guest.fetch("flightrec dump --all").decode()
         assert "said on a full disk" in present
         assert present.startswith("flightrec report: GPU hang")
         assert present.count("burst 1999 ") == 1, "the ring has moved on, and only its copy has it"

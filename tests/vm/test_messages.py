@@ -180,11 +180,11 @@ def test_rare_messages_outlive_a_million_routine_ones(guest):
     assert any("[drm:drm_mode_setcrtc" in line for line in ring)
     assert re.findall(r"burst (\d+) AUX", report) == [str(n) for n in range(500)]
     routine = [int(n) for n in re.findall(r"\] routine (\d+) ", report)]
-    assert routine[-9000:] == list(range(991_000, 1_000_000))
-    assert len(routine) < 14_000
+    assert routine[-20:] == list(range(999_980, 1_000_000))
+    assert len(report.encode()) <= 300_000
     assert "routine ring messages before this point were overwritten" in report
     assert re.search(r"^History +every message for the last .*, rare ones for", report, re.M)
-    assert re.search(r"^Left out +[\d,]+ older routine messages", report, re.M)
+    assert re.search(r"^Folded +1\d\d,\d+ routine messages", report, re.M)
 
 
 @pytest.mark.kernels("newest")

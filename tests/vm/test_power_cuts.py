@@ -47,7 +47,7 @@ def check(store, announced):
     assert errors == []
     assert set(announced) <= {incident.id for incident in incidents}
     for incident in incidents:
-        report = assemble(incident, earliest=None, routine_limit=10)
+        report = assemble(incident, earliest=None, is_complete=False)
         names = [piece.name for piece in incident.manifest.pieces]
         assert not [text for text in report.stored.missing if text.split(":")[0] in names]
         assert report.boots[0].timeline.torn == 0

@@ -36,10 +36,6 @@ class KmsgRecording:
                 what = "debug and info" if name == "routine" else "other"
                 gap = f"the kernel log's {what} lines before this point were overwritten"
                 self.gaps.append((self._time(name, 0), gap))
-        self.routine_count = len(self._starts["routine"])
-
-    def routine_time(self, index: int) -> int:
-        return self._time("routine", index)
 
     def _time(self, name: str, index: int) -> int:
         (line,) = self._lines(name, [self._starts[name][index]])
@@ -49,11 +45,10 @@ class KmsgRecording:
         records = (_RECORD.match(self._texts[name], start) for start in starts)
         return kernel_log.parse(record[0] for record in records if record)
 
-    def entries(self, routine_limit: int | None) -> Iterator[Entry]:
+    def entries(self) -> Iterator[Entry]:
         return iter(())
 
-    def log_lines(self, routine_limit: int | None) -> Iterator[kernel_log.LogLine]:
-        first = 0 if routine_limit is None else max(self.routine_count - routine_limit, 0)
+    def log_lines(self) -> Iterator[kernel_log.LogLine]:
         rare = self._lines("rare", self._starts["rare"])
-        routine = self._lines("routine", self._starts["routine"][first:])
+        routine = self._lines("routine", self._starts["routine"])
         return heapq.merge(rare, routine, key=lambda line: line.sequence)

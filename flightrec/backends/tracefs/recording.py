@@ -43,7 +43,6 @@ class TracefsRecording:
         self._ends.append(end)
 
         self.torn = len(_LOSS.findall(self._text))
-        self.routine_count = len(self._starts)
         self.gaps: list[tuple[int, str]] = []
         if (complete := index["complete_since"]) and complete > since:
             text = "some CPUs' ring messages before this point were overwritten"
@@ -52,12 +51,8 @@ class TracefsRecording:
             text = "later ring messages could not be read in time"
             self.gaps.append((to_monotonic(index["until"], self._clock), text))
 
-    def routine_time(self, index: int) -> int:
-        return self._entry(index).time
-
-    def entries(self, routine_limit: int | None) -> Iterator[Entry]:
-        first = 0 if routine_limit is None else max(self.routine_count - routine_limit, 0)
-        return map(self._entry, range(first, self.routine_count))
+    def entries(self) -> Iterator[Entry]:
+        return map(self._entry, range(len(self._starts)))
 
     def _entry(self, index: int) -> Entry:
         block = bytes(self._text[self._starts[index] : self._ends[index]])

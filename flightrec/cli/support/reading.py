@@ -11,6 +11,7 @@ from ...errors import FlightrecError, NoDaemonError
 from ...model import Json
 from ...text import printable
 from ...units import parse_seconds
+from .progress import Progress
 
 if TYPE_CHECKING:
     from ...report.json_keys import TracedReport
@@ -22,8 +23,9 @@ _FLAGS: dict[str, Json] = {
         "metavar": "ID",
         "help": "default: the latest real failure of the last seven days, or its cause",
     },
+    "--boot": {"metavar": "N", "type": int, "help": "0 is this boot, -1 the one before"},
     "--json": {"action": "store_true", "help": "print JSON"},
-    "--all": {"action": "store_true", "help": "show all routine messages, not the last 10,000"},
+    "--all": {"action": "store_true", "help": "show every line, with none folded or left out"},
     "--no-redact": {"action": "store_true", "help": "leave identifying details in"},
     "--state-dir": {"metavar": "DIR", "help": "use this store, without asking the daemon"},
 }
@@ -41,24 +43,29 @@ def ask(command: str, arguments: argparse.Namespace, out: BinaryIO, **options: b
     """Asks the daemon, or else the store, and writes the answer. `options` add to the flags."""
     request = {key: value for key, value in vars(arguments).items() if key in _REQUEST_KEYS}
     request.update(options, command=command)
-    if arguments.state_dir is not None:
-        notices = _answer_here(request, _named_store(arguments.state_dir), out)
-    else:
-        try:
-            notices = client.call(request, out, should_wait=_Waiting(request)).get("notices", [])
-        except NoDaemonError:
-            if not (store := _store_with_answer(request)):
-                raise
-            notices = _answer_here(request, store, out)
+    with Progress("Making the report", out) as progress:
+        notices = _answer(request, arguments.state_dir, progress)
     for notice in notices:
         print(printable(notice), file=sys.stderr)
+
+
+def _answer(request: Json, state_dir: str | None, progress: Progress) -> list[str]:
+    if state_dir is not None:
+        return _answer_here(request, _named_store(state_dir), progress.as_file)
+    try:
+        reply = client.call(request, progress.as_file, should_wait=_Waiting(request, progress))
+    except NoDaemonError:
+        if not (store := _store_with_answer(request)):
+            raise
+        return _answer_here(request, store, progress.as_file)
+    return list(reply.get("notices", []))
 
 
 class _Waiting:
     """Decides for how long a request waits for a daemon that is starting, and says that it does."""
 
-    def __init__(self, request: Json) -> None:
-        self._request = request
+    def __init__(self, request: Json, progress: Progress) -> None:
+        self._request, self._progress = request, progress
         self._seconds: float | None = None
 
     def __call__(self, waited: float) -> bool:
@@ -67,6 +74,7 @@ class _Waiting:
             if _store_with_answer(self._request):
                 self._seconds = _PRESENT_SECONDS if _wants_present(self._request) else 0
             if self._seconds:
+                self._progress.end()
                 print("Waiting for the daemon, which is starting.", file=sys.stderr)
         return waited < self._seconds
 

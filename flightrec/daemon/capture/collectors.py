@@ -39,8 +39,15 @@ def slowdown() -> int:
 
 
 class Collectors:
-    def __init__(self, is_unsafe: Callable[[Gpu], bool]) -> None:
-        self._is_unsafe = is_unsafe
+    def __init__(
+        self,
+        is_unsafe: Callable[[Gpu], bool],
+        learn: Callable[[Subject, Evidence], None] = lambda *_: None,
+    ) -> None:
+        """`learn` is told all that they find."""
+        self._is_unsafe, self._learn = is_unsafe, learn
+        # What the lasting collectors found, and the pids of the servers that it holds for.
+        self._lasting: dict[Collector, tuple[set[int], str]] = {}
         # Children that SIGKILL has not yet ended, by what they were to collect.
         self._stuck: dict[str, Child] = {}
         self._asking_drivers = trio.Lock()
@@ -48,6 +55,16 @@ class Collectors:
     async def run(self, collector: Collector, subject: Subject) -> Evidence:
         if not collector.applies(subject):
             return Evidence()
+        pids = {server.pid for server in subject.servers or ()}
+        if (kept := self._lasting.get(collector)) and kept[0] == pids:
+            return codec.parse(Evidence, kept[1])
+        evidence = await self._in_turn(collector, subject)
+        if collector.is_lasting and subject.servers is not None and not evidence.missing:
+            self._lasting[collector] = pids, codec.dumps(evidence)
+        self._learn(subject, evidence)
+        return evidence
+
+    async def _in_turn(self, collector: Collector, subject: Subject) -> Evidence:
         if not collector.asks_drivers:
             return await self._run(collector, subject)
         # One at a time, so that each knows what the last left stuck.
@@ -76,6 +93,8 @@ class Collectors:
 
         async def read_one(read: Read) -> None:
             command = ["head", "-c", str(_limit(read) + 1), str(read.path)]
+            if read.form == "live":
+                command = ["dd", f"if={read.path}", f"bs={_limit(read)}", "count=1", "status=none"]
             outputs[read] = await self._output(str(read.path), command, seconds)
 
         async with trio.open_nursery() as nursery:
@@ -129,6 +148,7 @@ def _add_file(evidence: Evidence, read: Read, output: _Output, is_shared: bool) 
         text = "\n".join(data[at : at + 16].hex(" ") for at in range(0, len(data), 16))
         if model := monitors.model(data):
             evidence.details.append((MONITORS, f"{read.path.parent.name}: {model}"))
+            evidence.monitors.append(model)
     if is_shared:
         separator = "\n" if "\n" in text else " "
         text = f"{read.path.name}:{separator}{text}"

@@ -7,8 +7,9 @@ from dataclasses import replace
 import trio
 from trio.to_thread import run_sync as in_thread
 
-from ...collect.table import COMPOSITOR, DISPLAY, SERVER_LOGS
-from ...model.servers import Key, Press
+from ...collect.table import COMPOSITOR, DISPLAY, SERVER_LOGS, SOFTWARE
+from ...model.evidence import Evidence
+from ...model.servers import Key, Press, ServerState
 from ...units import SECOND
 from ..rate_limit import RateLimit
 from . import present
@@ -41,7 +42,7 @@ class Desktop:
         state, now = self._recorder.state, time.monotonic_ns()
         pids = [server.pid for server in state.servers if not server.state.is_over]
         is_unwatched = not self._recorder.servers.table and now - self._began > _SESSION_NS
-        seen = (pids, state.hotplugs) if pids or is_unwatched else self._saved
+        seen = (pids, state.hotplug) if pids or is_unwatched else self._saved
         if seen != self._seen:
             self._seen, self._changed_at = seen, now
         # During an incident, a read could only join those that are stuck.
@@ -49,7 +50,7 @@ class Desktop:
         is_due &= self._checkpoints.is_on and not self._storage.busy
         if is_due and not self._limit.spend("change"):
             self._saved = seen
-            self._nursery.start_soon(self._save)
+            self._nursery.start_soon(self._save_settled)
 
     def note_press(self, key: Key) -> None:
         now, earlier = time.monotonic_ns(), self._pressed_at
@@ -61,33 +62,54 @@ class Desktop:
             )
 
     async def _save_press(self, press: Press) -> None:
+        devices = None
         with trio.CancelScope(deadline=trio.current_time() + _STOP_SECONDS, shield=True):
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._checkpoints.save_whole_ring)
-                with suppress(OSError):
-                    await in_thread(self._record.save_press, press)
-        await self._save()
+                nursery.start_soon(self._write_press, press)
+                # The shutdown is about to take the server's picture off the screen.
+                devices = await self._read_devices()
+        await self._save(devices)
+
+    async def _write_press(self, press: Press) -> None:
+        with suppress(OSError):
+            await in_thread(self._record.save_press, press)
 
     async def end(self) -> None:
         """Adds the servers' last lines. Their modes are gone by now, so earlier ones are kept."""
         with trio.move_on_after(_STOP_SECONDS):
             is_first = not self._record.desktop.exists()
             if is_first or self._recorder.servers.current() != []:
-                await self._save(with_devices=is_first)
+                await self._save(await self._read_devices() if is_first else None)
 
-    async def _save(self, *, with_devices: bool = True) -> None:
+    async def _save_settled(self) -> None:
+        await self._save(await self._read_devices())
+
+    async def _read_devices(self) -> Evidence | None:
+        """Gives None if the screen is no longer a server's, and an earlier reading says more."""
+        when = f"monitors and KMS state, {time.monotonic():.0f} s after boot"
+        devices = await present.gather(self._context, [DISPLAY])
+        states = [server.state for server in self._recorder.servers.current() or ()]
+        has_left = states and all(it.is_over or it == ServerState.SWITCHED_AWAY for it in states)
+        if has_left and self._record.desktop.exists():
+            return None
+        return replace(devices, details=[*devices.details, ("Read", when)])
+
+    async def _save(self, devices: Evidence | None) -> None:
+        """Replaces what was saved, or without `devices` only adds the servers' last lines."""
         async with self._writing:
-            saved, now = await in_thread(self._record.saved_desktop), time.monotonic_ns()
-            devices = await present.gather(self._context, [DISPLAY] if with_devices else [])
-            user_space = await present.gather(self._context, [COMPOSITOR, SERVER_LOGS])
-            # A shutdown may have taken the server and its modes away meanwhile.
+            saved = await in_thread(self._record.saved_desktop)
+            user_space = await present.gather(self._context, [COMPOSITOR, SOFTWARE, SERVER_LOGS])
+            # A server that has gone meanwhile no longer tells its Mesa.
             servers = self._recorder.servers.current() or []
             has_gone = bool(servers) and all(server.state.is_over for server in servers)
-            if saved.details and (has_gone or not with_devices):
+            if saved.details and (has_gone or not devices):
                 saved.extend(replace(user_space, details=[], mesa=None))
             else:
-                when = f"monitors and KMS state, {now / SECOND:.0f} s after boot"
                 saved = user_space
-                saved.extend(replace(devices, details=[*devices.details, ("Read", when)]))
+            if devices:
+                labels = {label for label, _ in devices.details}
+                saved.details = [row for row in saved.details if row[0] not in labels]
+                saved.extend(devices)
             with suppress(OSError):
                 await in_thread(self._record.save_desktop, saved)

@@ -11,6 +11,7 @@ from trio.to_thread import run_sync as in_thread
 
 from ...collect import system
 from ...collect.table import COLLECTORS, USUAL_PAUSES, Collector, Files, When
+from ...linux import gpus
 from ...model import codec
 from ...model.evidence import Evidence
 from ...model.incident import Piece, Role
@@ -29,6 +30,7 @@ def pauses_of(file: str) -> Sequence[float]:
 class Gatherer:
     def __init__(self, context: Context, folder: Folder, nursery: trio.Nursery) -> None:
         self._collectors, self._folder, self._nursery = context.collectors, folder, nursery
+        self._recorder, self._recoveries = context.recorder, context.recoveries
         self._progress, self._verdict = folder.progress, folder.progress.group.verdict
         # By file. Each takes its patience, and says whether it got its answer in time.
         self._tries: dict[str, Callable[[int], Awaitable[bool]]] = {
@@ -75,6 +77,21 @@ class Gatherer:
                 return (
                     collector.file not in progress.gathered or verdict.severity > progress.announced
                 )
+            case When.ONCE_RECOVERED:
+                return collector.file not in progress.gathered and self._take_chance(collector)
+        return True
+
+    def _take_chance(self, collector: Collector) -> bool:
+        """Spends a collector's only try if the GPUs work, even should the daemon die during it."""
+        progress = self._progress
+        if not collector.applies(progress.subject(1)):
+            return False
+        if any(map(self._recoveries.is_unsafe, gpus.all_gpus())):
+            progress.missing[collector.file] = f"{collector.title}: a GPU may be resetting"
+            return False
+        progress.missing.pop(collector.file, None)
+        progress.gathered[collector.file] = True
+        self._recorder.state.save()
         return True
 
     async def _save(self, file: str) -> None:

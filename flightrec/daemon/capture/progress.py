@@ -90,7 +90,7 @@ class Progress:
         is_client = verdict.kind == Kind.REQUESTED or verdict.process_role in _ON_SCREEN
         who = verdict.pid, verdict.process, is_client
         subject = Subject(self.boot_id, *who, self.group.lead.time, patience=patience)
-        return replace(subject, servers=self._own_servers, unit=self.unit)
+        return replace(subject, servers=self._own_servers, unit=self.unit, kind=verdict.kind)
 
     def manifest(self, pieces: list[Piece]) -> Manifest:
         """Describes the incident as it stands, in a copy that later signals do not change."""

@@ -85,6 +85,7 @@ class Capture:
             await self._evidence.save(When.PROCESS_NAMED)
             await self._evidence.save(When.EACH_AFTERMATH)
             await self._evidence.save(When.SERVER)
+            await self._evidence.save(When.ONCE_RECOVERED)
         self._has_aftermath, self._followed = True, signals
 
     async def _follow_dumps(self) -> None:

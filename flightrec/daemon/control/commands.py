@@ -30,6 +30,7 @@ from ..capture import present
 from ..capture.checkpoints import Checkpoints
 from ..capture.incidents import Incidents
 from ..capture.steps import Capture
+from ..capture.usage import Usage
 from ..rate_limit import RateLimit
 from ..recorder import Recorder
 from . import access
@@ -92,11 +93,12 @@ class Commands:
         recorder: Recorder,
         incidents: Incidents,
         checkpoints: Checkpoints,
+        usage: Usage,
         nursery: trio.Nursery,
     ) -> None:
         self._recorder, self._incidents = recorder, incidents
         self._storage = incidents.context.storage
-        self._checkpoints, self._nursery = checkpoints, nursery
+        self._checkpoints, self._usage, self._nursery = checkpoints, usage, nursery
         self._workers: Counter[tuple[str, int]] = Counter()
         self._limits = {
             "status": RateLimit(burst=50, seconds_each=0.1),
@@ -135,7 +137,7 @@ class Commands:
                 return await self._remove(request, peer)
             case "top":
                 return await self._top(request, peer, send)
-            case "dump" | "list" | "show" | "export":
+            case "dump" | "list" | "show" | "export" | "history":
                 return await self._report(command, request, peer, send)
         raise FlightrecError(
             f"the daemon has no command {command!r}",
@@ -215,6 +217,8 @@ class Commands:
             stdin: BinaryIO | int = DEVNULL
             if query.command == "dump" and not query.boot:
                 stdin = stack.enter_context(await present.capture(self._incidents.context))
+            if command != "list":
+                await self._usage.save()
             reply = json.loads((await _relay(command_line, send, stdin=stdin)).splitlines()[-1])
         if "error" in reply:
             raise FlightrecError(**reply["error"])

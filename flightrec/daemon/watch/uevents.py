@@ -67,7 +67,8 @@ class UeventWatch(Source):
             self._changed.set()
         if action == "add" and event.get("SUBSYSTEM") == "input":
             self.watch.input_devices.notify()
-        self.recorder.state.hotplugs += may_be_graphics and "HOTPLUG" in event
+        if may_be_graphics and "HOTPLUG" in event:
+            self.recorder.state.hotplug = time.monotonic_ns()
         if signal := uevents.signal_in(event, time.monotonic_ns()):
             # A driver logs a hang before it announces one, and order decides the outcome.
             self.watch.catch_up()

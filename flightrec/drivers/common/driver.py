@@ -25,6 +25,10 @@ class Needs(Flag):
     # Later kernels have a fault in it that no feature reveals.
     LINUX_6_12_OR_OLDER = auto()
     SAFE_STATE_HOOKS = auto()
+    # A lit screen keeps the GPU awake, and the display's registers powered.
+    LIT_SCREEN = auto()
+    # The display's hardware is of a version in `Driver.steady_displays`.
+    STEADY_DISPLAY = auto()
 
 
 class DebugFile(NamedTuple):
@@ -33,7 +37,9 @@ class DebugFile(NamedTuple):
     title: str
     name: str
     needs: Needs = Needs.NOTHING
-    form: Literal["text", "binary"] = "text"
+    # Every read of a "live" file makes all of it anew from registers. It is read once, in one go,
+    # and only after a failure of the display or on request.
+    form: Literal["text", "binary", "live"] = "text"
     # Where to look for it, below the card's directory.
     directories: tuple[str, ...] = ("",)
     # Files in the device's sysfs directory, to read if this one is out of reach.
@@ -76,6 +82,18 @@ class Driver:
     has_safe_state_hooks: bool = True
     # Files outside debugfs to read if they exist, by title.
     other_files: dict[str, str] = field(default_factory=dict)
+    # In the device's sysfs directory, and harmless to read: the VBIOS's version, a pattern for the
+    # versions of the loaded firmware, and the bytes of VRAM in use and in all.
+    vbios: str | None = None
+    firmware_versions: str | None = None
+    vram: tuple[str, ...] = ()
+    # Whether its hwmon files may be read while the GPU is awake and not resetting.
+    has_safe_sensors: bool = False
+    # The directory in sysfs that has the display's `major` and `minor` version, and the versions
+    # that never power their registers down while a screen is lit.
+    steady_displays: tuple[str, tuple[str, ...]] = ("", ())
+    # What distributions call the packages of its firmware.
+    firmware_packages: tuple[str, ...] = ()
     fdinfo: Fdinfo = Fdinfo.TOUCHES_GPU
     # Whether its jobs are followed through probes of its own, and not drm_sched's.
     has_own_scheduler: bool = False

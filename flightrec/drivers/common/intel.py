@@ -73,3 +73,8 @@ DEBUGFS = (
     # A discrete card's is fetched from its flash chip again, through registers, with no lock.
     DebugFile("VBT", "i915_vbt", Needs.AWAKE | Needs.NO_RESET | Needs.INTEGRATED, "binary"),
 )
+
+FIRMWARE_PACKAGES = (
+    *("firmware-intel-graphics", "firmware-misc-nonfree", "intel-gpu-firmware"),
+    *("linux-firmware-intel", "linux-firmware-intel-graphics", "kernel-firmware-i915"),
+)

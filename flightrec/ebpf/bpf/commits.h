@@ -10,6 +10,7 @@
 #include "servers.h"
 
 #define TEST_ONLY 0x100
+#define ALLOW_MODESET 0x400
 /* Each of these only means "call again". */
 #define EINTR 4
 #define EAGAIN 11
@@ -19,18 +20,31 @@
 
 #define KEPT_OF_A_RUN 4
 
-static __always_inline u32 *real_ioctl_of(u32 thread)
+static __always_inline struct ioctl *ioctl_of(u32 thread)
 {
-	return &COMMITS->real_ioctls[thread % THREAD_SLOTS];
+	return &COMMITS->ioctls[thread % THREAD_SLOTS];
 }
 
-/* (device, struct drm_mode_atomic *, file). A bad property fails before any commit begins. */
-static __always_inline void enter_ioctl(void *regs)
+/* The arguments are (device, data, file). A bad property fails before any commit begins. */
+static __always_inline void enter_ioctl(void *regs, u64 call)
 {
-	u32 thread = bpf_get_current_pid_tgid(), flags = TEST_ONLY;
+	u32 thread = bpf_get_current_pid_tgid(), flags = 0;
+	struct ioctl *ioctl = ioctl_of(thread);
 
-	bpf_probe_read_kernel(&flags, sizeof(flags), (void *)ARGUMENT(regs, 1));
-	*real_ioctl_of(thread) = flags & TEST_ONLY ? 0 : thread;
+	if (call == CALL_IOCTL)
+		bpf_probe_read_kernel(&flags, sizeof(flags), (void *)ARGUMENT(regs, 1));
+	/* Compositors try planes on every frame. Only a mode set is worth knowing to be refused. */
+	if ((flags & (TEST_ONLY | ALLOW_MODESET)) == TEST_ONLY) {
+		if (ioctl->thread == thread)
+			ioctl->thread = 0;
+		return;
+	}
+	ioctl->device = ARGUMENT(regs, 0);
+	ioctl->data = ARGUMENT(regs, 1);
+	ioctl->file = ARGUMENT(regs, 2);
+	ioctl->thread = thread;
+	ioctl->call = call;
+	ioctl->is_test = flags & TEST_ONLY;
 	if (!(flags & TEST_ONLY))
 		begin_request(regs);
 }
@@ -93,10 +107,10 @@ static __always_inline void copy_lead_up(struct failure *failure)
 	failure->head = head;
 }
 
-/* CPUs race here, which at worst loses a failure: the records keep their checksums. */
-static __always_inline void keep_failure(int error)
+/* Returns false for a failure that is only counted. CPUs race here, which at worst loses one: the
+ * records keep their checksums. */
+static __always_inline bool keep_failure(int error, u64 call, u64 time)
 {
-	u64 time = bpf_ktime_get_ns();
 	/* Some compositors meet EBUSY all day, which must not push out a real refusal. */
 	u32 is_busy = error == EBUSY;
 
@@ -108,9 +122,10 @@ static __always_inline void keep_failure(int error)
 	if (time - bank->latest > RUN_GAP_NS)
 		bank->kept_of_run = 0;
 	bank->latest = time;
+	bank->total++;
 	if (bank->kept_of_run >= KEPT_OF_A_RUN) {
 		failure->later++;
-		return;
+		return false;
 	}
 	bank->kept_of_run++;
 	failure = &bank->failures[bank->kept++ % FAILURE_SLOTS];
@@ -120,12 +135,16 @@ static __always_inline void keep_failure(int error)
 	failure->pid = bpf_get_current_pid_tgid() >> 32;
 	failure->error = error;
 	failure->later = 0;
+	failure->call = call;
 	__sync_lock_test_and_set(&failure->time, time);
+	return true;
 }
 
 static __always_inline void leave_call(void *regs, u64 call)
 {
-	u32 thread = bpf_get_current_pid_tgid(), *real_ioctl = real_ioctl_of(thread);
+	u32 thread = bpf_get_current_pid_tgid();
+	struct ioctl *ioctl = ioctl_of(thread);
+	bool is_ioctl = call != CALL_BLOCKING && call != CALL_NONBLOCKING;
 	int error = -(int)RESULT(regs);
 
 	/* Whoever made a blocking commit may keep its state. */
@@ -137,25 +156,33 @@ static __always_inline void leave_call(void *regs, u64 call)
 	}
 	if (error == EINTR || error == EAGAIN || error == EDEADLK || error == ERESTARTSYS)
 		error = -1;
-	if (call == CALL_IOCTL || call == CALL_LEGACY)
+	if (is_ioctl)
 		end_request(error);
-	if (error <= 0 || call == CALL_LEGACY)
+	/* A commit that an ioctl makes is judged when that returns. */
+	if (ioctl->thread != thread) {
+		if (error > 0 && !is_ioctl)
+			keep_failure(error, call, bpf_ktime_get_ns());
 		return;
-	if (*real_ioctl == thread)
-		*real_ioctl = 0;
-	else if (call == CALL_IOCTL)
+	}
+	if (!is_ioctl)
 		return;
-	keep_failure(error);
+	ioctl->thread = 0;
+	ioctl->error = error;
+	if (error > 0) {
+		ioctl->failed = bpf_ktime_get_ns();
+		if (!ioctl->is_test && !keep_failure(error, call, ioctl->failed))
+			return;
+	}
+	if (error > 0 || (!error && !ioctl->is_test))
+		go_to_stage(regs, STAGE_REQUEST);
 }
 
 static __always_inline void enter_call(void *regs, u64 call)
 {
 	u64 state = ARGUMENT(regs, 0);
 
-	if (call == CALL_IOCTL)
-		enter_ioctl(regs);
-	else if (call == CALL_LEGACY)
-		begin_request(regs);
+	if (call == CALL_IOCTL || call == CALL_SET_CRTC || call == CALL_PAGE_FLIP)
+		enter_ioctl(regs, call);
 	else if (call == CALL_CLOSE)
 		close_file(state);
 	else if (call == CALL_CLEAR)

@@ -19,6 +19,9 @@ struct settings {
 	u32 printer_arg, printer_origin, printer_prefix, printer_category;
 	u32 node_full_name, node_parent, node_properties, property_value, property_next;
 	u32 task_comm, task_leader, task_tgid, task_signal, task_exit_code, signal_live;
+	u32 device_config, config_objects, config_fb_id, config_mode_id, config_active, config_crtc_id;
+	u32 idr_base, xarray_head, node_shift, node_slots, property_base, blob_data;
+	u32 fb_base, fb_format, fb_modifier, fb_width, fb_height, fb_pitches, format_code;
 	char symbol_format[4], symbol_offset_format[4];
 	struct step steps[PARSER_STATES * 128];
 };
@@ -64,13 +67,13 @@ struct pending {
 struct failure {
 	u64 time, head;
 	u32 pid, error;
-	u64 later;
+	u32 later, call;
 	char name[16];
 	u8 lead_up[LEAD_UP_BYTES + MAX_RECORD_BYTES];
 };
 
 struct bank {
-	u64 kept, kept_of_run, latest;
+	u64 kept, kept_of_run, latest, total;
 	struct failure failures[FAILURE_SLOTS];
 };
 
@@ -91,11 +94,43 @@ struct server {
 	char name[16], sender_name[16];
 };
 
+/* The ioctl that a thread is in. `data` is the kernel's copy of its argument. */
+struct ioctl {
+	u64 device, data, file, failed;
+	u32 thread, call, is_test, error;
+	/* How many commits in a row have allowed a mode set and made none. */
+	u64 streak;
+};
+
+/* An ioctl's arguments, as struct drm_mode_atomic has them. The slot is valid with `time`. */
+struct request {
+	u64 time, device;
+	u32 pid, error, call, flags;
+	u32 object_count, property_count, detail_count, is_partial;
+	char name[16];
+	u32 objects[MOST_OBJECTS], counts[MOST_OBJECTS], properties[MOST_PROPERTIES];
+	/* `before` is from the last of this client's requests that set the property and worked. */
+	u64 values[MOST_PROPERTIES], before[MOST_PROPERTIES];
+	u8 has_before[MOST_PROPERTIES];
+	/* The framebuffers and modes that the values name. */
+	struct detail {
+		u32 id, type;
+		u64 modifier;
+		u32 format, width, height, pitch;
+		u8 mode[MODE_BYTES];
+	} details[MOST_DETAILS];
+};
+
 struct commits {
 	struct pending pending[PENDING_SLOTS];
 	struct server servers[SERVER_SLOTS];
-	/* The threads that are in an atomic ioctl which is no test. */
-	u32 real_ioctls[THREAD_SLOTS];
+	struct ioctl ioctls[THREAD_SLOTS];
+	u64 shelved[SHELVES];
+	struct request requests[SHELVES][REQUEST_SLOTS];
+	/* By client, object and property. */
+	struct value {
+		u64 key, value;
+	} values[VALUE_PAIRS][2];
 	u8 window[WINDOW_BYTES];
 	char offsets[OFFSETS_BYTES];
 	struct bank banks[2];
@@ -164,6 +199,14 @@ static __always_inline u64 fetch_and_add(u64 *counter, u64 value)
 		     ".endif\n.endr\n.endr"
 		     : "+r"(value) : "r"(counter) : "memory");
 	return value;
+}
+
+/* Tail-calls a stage. Returns only if the stage is missing. */
+static __always_inline void go_to_stage(void *regs, u32 stage)
+{
+	long (*const tail_call)(void *, void *, u32) = (void *)BPF_FUNC_tail_call;
+
+	tail_call(regs, MAP(MAP_STAGES), stage);
 }
 
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL

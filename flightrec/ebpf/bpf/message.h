@@ -80,14 +80,6 @@ static __always_inline struct scratch *begin_message(void *regs, u64 entry)
 	return NULL;
 }
 
-/* Tail-calls a stage. Returns only if the stage is missing. */
-static __always_inline void go_to_stage(void *regs, u32 stage)
-{
-	long (*const tail_call)(void *, void *, u32) = (void *)BPF_FUNC_tail_call;
-
-	tail_call(regs, MAP(MAP_STAGES), stage);
-}
-
 /* Continues with the nested format (%pV) that is set up in `s`. */
 static __always_inline void go_to_format(void *regs, struct scratch *s)
 {

@@ -10,6 +10,7 @@
 #include "frames.h"
 #include "jobs.h"
 #include "message.h"
+#include "requests.h"
 
 /* One program serves every entry point. The attachment's cookie says which it is. */
 int on_message(void *regs)
@@ -40,6 +41,18 @@ int enter_commit(void *regs)
 int leave_commit(void *regs)
 {
 	leave_call(regs, bpf_get_attach_cookie(regs));
+	return 0;
+}
+
+int request(void *regs)
+{
+	request_stage(regs);
+	return 0;
+}
+
+int keep_request(void *unused)
+{
+	keep_request_stage();
 	return 0;
 }
 

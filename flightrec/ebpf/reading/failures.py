@@ -5,11 +5,14 @@ import os
 from typing import BinaryIO
 
 from ...model import Entry
+from ...model.requests import Ioctl
 from ...model.snapshot import FailedCommit, Span
 from ...units import counted
 from .. import layout
-from ..layout import LEAD_UP_BYTES, MAX_RECORD_BYTES
+from ..layout import LEAD_UP_BYTES, MAX_RECORD_BYTES, Call
 from .ring import laps
+
+IOCTLS: dict[int, Ioctl] = {Call.SET_CRTC: Ioctl.SET_CRTC, Call.PAGE_FLIP: Ioctl.PAGE_FLIP}
 
 
 def copy(
@@ -39,6 +42,7 @@ def copy(
                 "name": failure.name.decode(errors="backslashreplace"),
                 "error": failure.error,
                 "later": failure.later,
+                "call": failure.call,
                 "head": failure.head,
                 "tail": tail,
                 "spans": spans,
@@ -49,7 +53,8 @@ def copy(
 
 def entry(index: FailedCommit) -> Entry:
     number = index["error"]
-    text = f"atomic commit failed: {errno.errorcode.get(number, number)}, {os.strerror(number)}"
+    what = IOCTLS.get(index.get("call", Call.IOCTL), Ioctl.ATOMIC).text
+    text = f"{what} failed: {errno.errorcode.get(number, number)}, {os.strerror(number)}"
     if index["later"]:
         text += f"; {counted(index['later'], 'more failure')} followed, without their messages"
     return Entry(index["time"], "commit", text, index["pid"], index["name"])

@@ -10,7 +10,6 @@ from operator import itemgetter
 from ...model import Entry
 from ...model.snapshot import EbpfIndex, FailedCommit, RingIndex
 from ..layout import RECORD_HEADER
-from . import failures
 from .records import Decoder
 from .ring import CopiedRing, heads_in, own_index, time_at
 from .values import Context
@@ -19,12 +18,15 @@ from .values import Context
 _SORT_WINDOW = 4096
 _BY_TIME = itemgetter(0)
 
+# Its time, its call site, whether it is from the rare ring, and its offset in the snapshot.
+Message = tuple[int, int, bool, int]
+
 
 class EbpfRecording:
     def __init__(self, data: memoryview, index: EbpfIndex, earlier: Sequence[RingIndex]) -> None:
         secret, after = index["secret"], own_index(earlier)
         heads = heads_in(after, secret)
-        self._data = data
+        self._data, self.secret = data, secret
         self._rings = {
             name: CopiedRing(data, ring, secret, heads.get(name, 0))
             for name, ring in index["rings"].items()
@@ -36,11 +38,9 @@ class EbpfRecording:
 
         self.torn = sum(ring.torn for ring in self._rings.values())
         failed = index.get("failed_commits", [])
-        self._failures = [
-            failures.entry(f) for f in failed if not after or f["time"] > after["time"]
-        ]
+        self.failed_commits = [f for f in failed if not after or f["time"] > after["time"]]
+        self.failure_totals = index.get("failure_totals", (0, 0))
         self._lead_ups = self._take_lead_ups(failed, secret, heads.get("routine", 0))
-        self.routine_count = len(self._rings["routine"].offsets)
         self.gaps = [
             (
                 time_at(data, ring.offsets[0]) if ring.offsets else index["time"],
@@ -51,7 +51,7 @@ class EbpfRecording:
         ]
 
     def _take_lead_ups(self, failed: list[FailedCommit], secret: int, since: int) -> list[int]:
-        """Takes the routine records that count as rare, each once, out of the routine ones."""
+        """Takes the records that led up to failed commits, each once, out of the routine ones."""
         by_position: dict[int, int] = {}
         for failure in failed:
             copied = CopiedRing(self._data, failure, secret, since)
@@ -63,27 +63,30 @@ class EbpfRecording:
                 del routine.offsets[at]
         return [by_position[position] for position in sorted(by_position)]
 
-    def routine_time(self, index: int) -> int:
-        return time_at(self._data, self._rings["routine"].offsets[index])
+    def messages(self) -> Iterator[Message]:
+        """Yields them oldest first, without formatting any."""
+        runs = (self._rings["rare"].offsets, self._lead_ups, self._rings["routine"].offsets)
+        found = (_in_order(self._headers(run, is_rare=run is runs[0])) for run in runs)
+        return heapq.merge(*found)
 
-    def entries(self, routine_limit: int | None) -> Iterator[Entry]:
-        skipped = 0 if routine_limit is None else max(self.routine_count - routine_limit, 0)
-        routine = islice(self._rings["routine"].offsets, skipped, None)
-        runs = (self._rings["rare"].offsets, self._lead_ups, routine)
-        messages = (_in_order(self._decoded(offsets)) for offsets in runs)
-        return heapq.merge(*messages, self._failures, key=_BY_TIME)
+    def entries(self) -> Iterator[Entry]:
+        return (self.entry_at(message[3]) for message in self.messages())
 
-    def _decoded(self, offsets: Iterable[int]) -> Iterator[Entry]:
-        data, text = self._data, self._text
+    def entry_at(self, offset: int) -> Entry:
+        _, site, length, time, pid = RECORD_HEADER.unpack_from(self._data, offset)
+        values = bytes(self._data[offset + RECORD_HEADER.size : offset + length])
+        return Entry(time, "ring", self._text(site, values), pid)
+
+    def _headers(self, offsets: Iterable[int], *, is_rare: bool) -> Iterator[Message]:
+        data, unpack = self._data, RECORD_HEADER.unpack_from
         for offset in offsets:
-            _, site, length, time, pid = RECORD_HEADER.unpack_from(data, offset)
-            values = bytes(data[offset + RECORD_HEADER.size : offset + length])
-            yield Entry(time, "ring", text(site, values), pid)
+            _, site, _, time, _ = unpack(data, offset)
+            yield time, site, is_rare, offset
 
 
-def _in_order(entries: Iterator[Entry]) -> Iterator[Entry]:
-    window: list[Entry] = []
-    while batch := list(islice(entries, _SORT_WINDOW)):
+def _in_order(messages: Iterator[Message]) -> Iterator[Message]:
+    window: list[Message] = []
+    while batch := list(islice(messages, _SORT_WINDOW)):
         window = sorted(window + batch, key=_BY_TIME)
         yield from window[:-_SORT_WINDOW]
         del window[:-_SORT_WINDOW]

@@ -10,6 +10,8 @@ from ..json_keys import Frame, Job, Process, TimelineEntry, TracedReport
 from .writer import Slice, TraceWriter, Track
 
 _TIMELINE = Track("timeline")
+# A driver calls a job hung after up to ten seconds, and its start should be in view.
+_SECONDS_BEFORE, _SECONDS_AFTER = 12, 3
 
 
 def write_trace(report: TracedReport, out: BinaryIO) -> None:
@@ -26,6 +28,8 @@ def write_trace(report: TracedReport, out: BinaryIO) -> None:
     ]
     for text in (report["notice"], *report["notes"], *missing, *left_out):
         writer.instant(Track("notes", _TIMELINE), _ns(min(firsts, default=until)), text)
+    if moment := incident["seconds_after_boot"] if incident else until:
+        writer.open_on(_ns(moment - _SECONDS_BEFORE), _ns(moment + _SECONDS_AFTER))
     _write_timeline(writer, boot["timeline"], report["notice"])
     _write_jobs(writer, boot["jobs"], _ns(until))
     for frame in boot["frames"]:

@@ -51,6 +51,15 @@ class TraceWriter:
         packet.clock_snapshot.clocks.add(clock_id=BUILTIN_CLOCK_MONOTONIC, timestamp=0)
         self._builder.write_packet(packet)
 
+    def open_on(self, start: int, end: int) -> None:
+        """Sets what Perfetto shows first: the time from the start of tracing to its end."""
+        for event, time in (("tracing_started", start), ("tracing_disabled", end)):
+            packet = self._packet()
+            packet.timestamp = max(time, 0)
+            packet.timestamp_clock_id = BUILTIN_CLOCK_MONOTONIC
+            setattr(packet.service_event, event, True)
+            self._builder.write_packet(packet)
+
     def instant(self, track: Track, time: int, name: str, annotations: Annotations = _NONE) -> None:
         self._named_event(self._uuid(track), TrackEvent.TYPE_INSTANT, time, name, annotations)
 

@@ -9,7 +9,9 @@ import pytest
 import trio
 
 from flightrec import durable
+from flightrec.collect import hardware
 from flightrec.daemon.capture import dump_copies, incidents, kernel_dumps, steps
+from flightrec.daemon.capture.collectors import Collectors
 from flightrec.daemon.capture.kernel_dumps import KernelDumps
 from flightrec.detect import log_lines
 from flightrec.errors import FlightrecError
@@ -302,3 +304,32 @@ def test_the_commit_that_a_failed_reset_completes_is_no_recovery(store):
         "GPU reset failed",
         None,
     ]
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_sensors_are_read_once_and_only_after_the_recovery(gpu, store, monkeypatch, recovers):
+    (gpu / "hwmon/hwmon0").mkdir(parents=True)
+    (gpu / "hwmon/hwmon0/temp1_input").write_text("1")
+    monkeypatch.setattr(steps, "QUIET_NS", 10**12)
+    reads, run = [], Collectors.run
+
+    async def counting(self, collector, subject):
+        if collector.function is hardware.sensors:
+            reads.append(list(sent))
+        return await run(self, collector, subject)
+
+    monkeypatch.setattr(Collectors, "run", counting)
+    outcome = recovered() if recovers else dead("it is dead")
+    sent = []
+
+    async def scenario(daemon):
+        for fields in [{}, {"weight": Weight.FOLLOW_UP, "outcome": outcome}] * 2:
+            sent.append(bool(fields))
+            await daemon.incidents.report(signal(**fields)).synced()
+        daemon.kill()
+
+    run_daemon(store, scenario)
+
+    assert reads == ([[False, True]] if recovers else [])
+    missing = store.incidents()[0].manifest.missing
+    assert ("the sensors: a GPU may be resetting" in missing) != recovers

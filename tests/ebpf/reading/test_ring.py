@@ -2,7 +2,6 @@
 
 import io
 import random
-import struct
 
 import pytest
 from hypothesis import given
@@ -11,7 +10,8 @@ from hypothesis import strategies as st
 from flightrec.ebpf.layout import MAX_RECORD_BYTES, RECORD_HEADER
 from flightrec.ebpf.reading.ring import CopiedRing, LiveRing, time_at
 
-SECRET = 0x1234_5678_9ABC_DEF0
+from ...helpers.rings import SECRET, checked
+
 SIZE = 8192
 
 
@@ -28,13 +28,7 @@ class Writer:
     def claim(self):
         values = self.random.randbytes(self.random.choice([0, 4, 28, 61, 700]))
         header = RECORD_HEADER.pack(0, 1, RECORD_HEADER.size + len(values), len(self.positions), 7)
-        record = bytearray(header + values)
-        record += bytes(-len(record) % 8)
-        total, sums = 0, self.head + SECRET
-        for (word,) in struct.iter_unpack("<Q", record):
-            total += word
-            sums += total
-        struct.pack_into("<I", record, 0, sums * 0x9E3779B97F4A7C15 % 2**64 >> 32)
+        record = checked(header + values, self.head)
         self.positions.append(self.head)
         self.head += len(record)
         return self.positions[-1] % SIZE, record

@@ -6,13 +6,19 @@
  *   timed     as frames, and the result is the nanoseconds of the fastest
  *   unread    a frame with an event, never read     failing   `refused`, ten times a second for 6 s
  *
+ * These set a mode of 800x600, with a picture of their own:
+ *
+ *   mode-set  an atomic one                         small     with a picture that is too small
+ *   legacy    by the older ioctl                    small-test and legacy-small likewise
+ *   allowing  no mode set, but 50 frames that allow one
+ *
  * These are the other things that a display server may do:
  *
  *   wait      nothing, for good                     sleep     nothing, for 10 s
  *   drop      stops being the master                close     closes the card
  *   crash     a fault, with the documented handler  deadlock  a fault, whose handler never returns
  *   block     an uninterruptible wait               eat       takes all memory
- *   deaf      catches SIGTERM and carries on
+ *   deaf      catches SIGTERM and carries on       pause     nothing, for 1 s
  *
  * With `inherited` as the first argument, it uses descriptor 3 and does not open the card.
  */
@@ -32,14 +38,59 @@
 static int card;
 static drmModePlane *plane;
 
-static unsigned property(const char *name)
+static unsigned property_of(unsigned object, const char *name)
 {
-	drmModeObjectProperties *all = drmModeObjectGetProperties(card, plane->plane_id, DRM_MODE_OBJECT_PLANE);
+	drmModeObjectProperties *all = drmModeObjectGetProperties(card, object, DRM_MODE_OBJECT_ANY);
 
 	for (unsigned i = 0; i < all->count_props; i++)
 		if (!strcmp(drmModeGetProperty(card, all->props[i])->name, name))
 			return all->props[i];
 	return 0;
+}
+
+static unsigned property(const char *name)
+{
+	return property_of(plane->plane_id, name);
+}
+
+static unsigned new_picture(unsigned width, unsigned height)
+{
+	struct drm_mode_create_dumb buffer = { .width = width, .height = height, .bpp = 32 };
+	unsigned fb = 0;
+
+	drmIoctl(card, DRM_IOCTL_MODE_CREATE_DUMB, &buffer);
+	drmModeAddFB(card, width, height, 24, 32, buffer.pitch, buffer.handle, &fb);
+	return fb;
+}
+
+static int set_mode(const char *how)
+{
+	drmModeRes *all = drmModeGetResources(card);
+	drmModeModeInfo *mode = drmModeGetConnector(card, all->connectors[0])->modes;
+	drmModeAtomicReq *request = drmModeAtomicAlloc();
+	unsigned fb = strstr(how, "small") ? new_picture(640, 480) : new_picture(800, 600);
+	unsigned crtc = all->crtcs[0], test = strstr(how, "test") ? DRM_MODE_ATOMIC_TEST_ONLY : 0;
+	static unsigned blob;
+
+	while (strcmp(mode->name, "800x600"))
+		mode++;
+	if (strstr(how, "legacy"))
+		return drmModeSetCrtc(card, crtc, fb, 0, 0, all->connectors, 1, mode);
+	if (!blob)
+		drmModeCreatePropertyBlob(card, mode, sizeof(*mode), &blob);
+	if (!strstr(how, "small"))
+		plane->fb_id = fb;
+#define SET(object, name, value) drmModeAtomicAddProperty(request, object, property_of(object, name), value)
+	SET(all->connectors[0], "CRTC_ID", crtc);
+	SET(crtc, "MODE_ID", blob);
+	SET(crtc, "ACTIVE", 1);
+	SET(plane->plane_id, "FB_ID", fb);
+	SET(plane->plane_id, "CRTC_ID", crtc);
+	SET(plane->plane_id, "SRC_W", 800 << 16);
+	SET(plane->plane_id, "SRC_H", 600 << 16);
+	SET(plane->plane_id, "CRTC_W", 800);
+	SET(plane->plane_id, "CRTC_H", 600);
+	return drmModeAtomicCommit(card, request, DRM_MODE_ATOMIC_ALLOW_MODESET | test, NULL);
 }
 
 static int commit(const char *name, uint64_t value, unsigned flags, int times)
@@ -88,6 +139,8 @@ static int run(const char *what)
 		memset((void *)(nowhere = malloc(1 << 20)), 1, 1 << 20);
 	if (!strcmp(what, "sleep"))
 		return sleep(10);
+	if (!strcmp(what, "pause"))
+		return sleep(1);
 	if (!strcmp(what, "drop"))
 		return drmDropMaster(card);
 	if (!strcmp(what, "close"))
@@ -103,6 +156,10 @@ static int run(const char *what)
 		*what == 'c' ? catch_crashes() : (void)signal(SIGSEGV, on_signal);
 		return sleep(2) + *nowhere;
 	}
+	if (!strcmp(what, "mode-set") || strstr(what, "small") || strstr(what, "legacy"))
+		return set_mode(what);
+	if (!strcmp(what, "allowing"))
+		return commit("CRTC_X", 0, DRM_MODE_ATOMIC_ALLOW_MODESET, 50);
 	if (!strcmp(what, "unread"))
 		return commit("CRTC_X", 0, DRM_MODE_PAGE_FLIP_EVENT, 1);
 	if (!strcmp(what, "failing")) {

@@ -1,0 +1,70 @@
+"""Counts this boot's hours with a screen lit, and notes the software that they were spent on."""
+
+import copy
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+from trio.to_thread import run_sync as in_thread
+
+from ...linux import gpus
+from ...model.evidence import Evidence, Subject
+from ...model.usage import Software, Spell
+from ...store import usage
+from ...store.boots import BootRecord
+from ...units import SECOND
+
+# A power cut loses a fifth of the hours at most, and never more than the second of these.
+_LEAST_UNSAVED_SECONDS, _MOST_UNSAVED_SECONDS, _UNSAVED_SHARE = 30, 600, 1 / 5
+_SAVE_SECONDS = 3
+_MOST_SPELLS, _MOST_MONITORS = 50, 16
+
+
+class Usage:
+    def __init__(self, record: BootRecord) -> None:
+        """Carries on from what an earlier daemon of this boot saved. May block."""
+        self._record = record
+        self._spells = usage.spells_of(record) or [Spell(Software())]
+        self._counted_until, self._unsaved_seconds = time.monotonic_ns(), 0.0
+        self._has_news = False
+        self._writing = trio.Lock()
+        self._spells[-1].seconds = self._spells[-1].seconds or 0
+
+    def count(self) -> None:
+        now, spell = time.monotonic_ns(), self._spells[-1]
+        seconds, self._counted_until = (now - self._counted_until) / SECOND, now
+        if gpus.has_lit_screen():
+            spell.seconds = (spell.seconds or 0) + seconds
+            self._unsaved_seconds += seconds
+
+    def is_due(self) -> bool:
+        share = sum(spell.seconds or 0 for spell in self._spells) * _UNSAVED_SHARE
+        limit = min(max(share, _LEAST_UNSAVED_SECONDS), _MOST_UNSAVED_SECONDS)
+        return self._has_news or self._unsaved_seconds >= limit
+
+    def learn(self, subject: Subject, evidence: Evidence) -> None:
+        """Takes what a collector has just found of the software and the monitors."""
+        before, spell = copy.deepcopy(self._spells[-1]), self._spells[-1]
+        if found := evidence.software:
+            # The GPU runs the firmware that it loaded, whatever has been installed since.
+            found = found if spell.software.firmware is None else replace(found, firmware=None)
+            if spell.software.differences(found):
+                login = max((server.since for server in subject.servers or ()), default=0)
+                since = login if login > spell.since else time.monotonic_ns()
+                spell = Spell(spell.software, since)
+                self._spells = [*self._spells[: _MOST_SPELLS - 1], spell]
+            spell.software = spell.software.updated(found)
+        spell.monitors = list(dict.fromkeys(spell.monitors + evidence.monitors))[:_MOST_MONITORS]
+        self._has_news |= spell != before
+
+    async def save(self) -> None:
+        """Gives up soon on a disk that does not answer, since a report may be waiting."""
+        self.count()
+        if self._writing.locked() or not (self._has_news or self._unsaved_seconds >= 1):
+            return
+        self._has_news, self._unsaved_seconds = False, 0
+        with trio.move_on_after(_SAVE_SECONDS), suppress(OSError):
+            async with self._writing:
+                spells = copy.deepcopy(self._spells)
+                await in_thread(usage.save, self._record, spells, abandon_on_cancel=True)

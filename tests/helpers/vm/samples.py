@@ -1,0 +1,45 @@
+"""`make samples`: stages three failures in a virtual machine, and keeps their reports as docs."""
+
+from contextlib import closing
+
+from .guest import Guest
+from .machine import wait_for
+from .payload import PROJECT
+
+FOLDER = PROJECT / "docs/samples"
+
+
+def hang(guest):
+    guest.start_weston()
+    guest.wait_for_frames(1)
+    guest.run("sleep 60; printf blender > /proc/$$/comm; echo hang > /dev/fr_test")
+
+
+def failed_mode_set(guest):
+    tries = "small pause " * 8
+    guest.run(f"/opt/rig/commit mode-set frames small-test {tries} wait &> /dev/null &")
+
+
+def crash(guest):
+    guest.start_weston()
+    guest.wait_for_frames(1)
+    guest.run("sleep 30; kill -SEGV $(systemctl show -P MainPID weston)")
+    wait_for(lambda: "Backtrace " in guest.attempt("flightrec show").stdout, "the backtrace", 300)
+
+
+def main():
+    FOLDER.mkdir(exist_ok=True)
+    with closing(Guest("desktops", log_size="256K")) as guest:
+        guest.install_wheel()
+        for stage in (failed_mode_set, crash, hang):
+            guest.fresh_daemon()
+            stage(guest)
+            guest.wait_for_capture()
+            report = guest.fetch("flightrec dump")
+            (FOLDER / f"{stage.__name__.replace('_', '-')}.txt").write_bytes(report)
+            guest.run("pkill -x commit || true")
+            guest.stop_weston()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,208 @@
+"""The default text report: what it folds, what it keeps whole, and its size."""
+
+import random
+import re
+
+import pytest
+
+from flightrec.model import Entry, codec
+from flightrec.model.evidence import Evidence
+from flightrec.model.incident import Piece, Role
+from flightrec.report.excerpt import shares
+from flightrec.units import SECOND
+
+from ..helpers.reports import first_screen, timeline
+from ..helpers.rings import Rings, expanded
+
+FRAME = ["allocated", "plane", "crtc", "plane", "checking", "committing", "clearing", "freeing"]
+CURSOR = ["allocated", "cursor", "checking", "committing", "clearing", "freeing"]
+
+
+def site_of(text):
+    return text.rpartition(" #")[0]
+
+
+def numbers(report):
+    return [int(text.rpartition("#")[2]) for text in timeline(report, "ring")]
+
+
+def draw(rings, count, frame=FRAME, **options):
+    for _ in range(count):
+        rings.say(frame, **options)
+
+
+def assert_expands(show):
+    report = show()
+    assert expanded(report, site_of) == list(map(site_of, timeline(show(all=True), "ring")))
+    assert "Left out" not in report
+    return report
+
+
+def add_evidence(store, rings, **fields):
+    codec.write(rings.directory / "more.json", Evidence(**fields))
+    incident = store.open(rings.directory.name)
+    incident.manifest.pieces.append(Piece("more.json", Role.EVIDENCE))
+    incident.save()
+
+
+def test_a_run_is_told_once_with_its_count_span_and_longest_pause(store):
+    rings = Rings()
+    draw(rings, 500)
+    draw(rings, 1, after=0.75)
+    draw(rings, 499)
+
+    report = assert_expands(rings.stored(store, rings.time))
+
+    pattern, fold = re.findall(r"\] fold +(.*)", report)
+    assert pattern == "pattern A is the next 8 messages"
+    assert (
+        fold == "A repeats 996 times in 17 s (7,968 messages); longest pause 0.8 s, until 108.790"
+    )
+    assert "Folded     7,968 routine messages" in first_screen(report)
+
+
+def test_rare_messages_odd_frames_and_the_frames_beside_the_incident_stay_whole(store):
+    rings, whole = Rings(), []
+
+    def kept(*frames, **options):
+        first = rings.count
+        for frame in frames:
+            rings.say(frame, **options)
+        whole.extend(range(first + 1, rings.count + 1))
+
+    draw(rings, 300)
+    kept(FRAME[:-1])
+    draw(rings, 300)
+    kept(["aux"] * 500, rare=True)
+    draw(rings, 300)
+    kept(*[["said"]] * 30, rare=True, after=0.1)
+    draw(rings, 300)
+    kept(FRAME, FRAME, FRAME)
+    moment = rings.time + 1
+    kept(FRAME, FRAME, FRAME)
+    draw(rings, 300)
+
+    shown = numbers(assert_expands(rings.stored(store, moment)))
+
+    assert set(whole) <= set(shown)
+    assert len(shown) < len(whole) + 100
+
+
+def test_the_frames_that_the_rare_ring_took_before_their_sites_were_routine_fold_too(store):
+    rings = Rings()
+    draw(rings, 600, rare=True)
+
+    assert len(numbers(assert_expands(rings.stored(store, rings.time)))) < 50
+
+
+def test_the_start_of_a_burst_from_one_site_stays_whole(store):
+    rings = Rings()
+    draw(rings, 800, ["aux"], rare=True, after=0)
+    draw(rings, 5000, ["aux"], after=0)
+
+    shown = numbers(assert_expands(rings.stored(store, rings.time)))
+
+    assert shown[:800] == list(range(1, 801))
+    assert len(shown) < 850
+
+
+def test_sites_with_the_same_words_are_not_taken_for_one(store):
+    rings = Rings()
+    draw(rings, 100, ["start", "same"])
+    rings.say(["start", "same|elsewhere"])
+    odd = rings.count
+    draw(rings, 100, ["start", "same"])
+
+    shown = numbers(assert_expands(rings.stored(store, rings.time)))
+
+    assert odd in shown
+    assert len(shown) < 40
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_mixture_expands_to_what_all_shows(store, seed):
+    rings, chance, marks = Rings(), random.Random(seed), []
+    for _ in range(chance.randrange(2, 12)):
+        frames = chance.sample([FRAME, CURSOR, FRAME * 2, ["flood"], FRAME[::-1]], 2)
+        for number in range(chance.choice([1, 20, 900])):
+            rings.say(chance.choice(frames) if seed % 2 else frames[number % 2])
+        rings.say([f"rare {chance.random()}"], rare=True, after=chance.choice([0, 40]))
+        marks.append(Entry(chance.randrange(100 * SECOND, rings.time), "mark", "here"))
+
+    report = assert_expands(rings.stored(store, chance.choice(marks).time, notes=marks))
+
+    for section in report.split("\n== "):
+        times = re.findall(r"^\[ *([\d.]+)\]", section, re.M)
+        assert times == sorted(times, key=float)
+
+
+def test_no_fold_spans_another_line(store):
+    rings = Rings()
+    draw(rings, 200)
+    mark = Entry(rings.time + 1, "mark", "here")
+    draw(rings, 200)
+
+    before, _, after = rings.stored(store, rings.time, notes=[mark])().partition("] mark ")
+
+    assert "A repeats 199 times" in before
+    assert "A repeats 197 times" in after
+
+
+def test_with_everything_flooded_it_has_300_kb_and_what_is_nearest_of_each_sort(store):
+    rings, chance = Rings(), random.Random(1)
+    for number in range(9000):
+        rings.say([f"rare {number % 3000} {'é' * 40}"], rare=True)
+        rings.say(chance.choices(FRAME, k=9))
+        if number == 6000:
+            moment, last = rings.time + 1, rings.count
+    show = rings.stored(store, moment)
+    times = range(0, rings.time, rings.time // 20_000)
+    add_evidence(
+        store,
+        rings,
+        late_log=[(t, 3 + 3 * (n % 2), f"line {n}\x1b") for n, t in enumerate(times)],
+        entries=[Entry(t, "journal", "x" * 200, 1, "sway") for t in times],
+        sections={"Long": "a line\n" * 50_000 + "its end", "Short": "all of it"},
+    )
+
+    report = show()
+
+    assert 240_000 < len(report.encode()) <= 300_000
+    assert set(range(last - 20, last + 20)) <= set(numbers(report))
+    assert "| all of it\n" in report
+    assert "| its end\n" in report
+    left_out = re.search(r"^Left out +for lack of room, (.*), which", report, re.M)[1]
+    counts = {noun: int(n.replace(",", "")) for n, noun in re.findall(r"(\S+\d) (\w+)", left_out)}
+    folded = sum(int(n.replace(",", "")) for n in re.findall(r"\(([\d,]+) messages\)", report))
+    assert counts["rare"] + counts.get("routine", 0) + len(numbers(report)) + folded == rings.count
+    assert counts["journal"] + len(timeline(report, "journal")) == len(times)
+    assert counts["kernel"] + counts["other"] + len(timeline(report, "kernel")) == len(times) - 1
+    assert len(numbers(show(all=True))) == rings.count
+
+
+def test_what_led_up_comes_before_the_boot_log(store):
+    rings = Rings()
+    draw(rings, 100)
+    show = rings.stored(store, rings.time + 50 * SECOND)
+    add_evidence(store, rings, late_log=[(1, 5, "Linux version 9")], sections={"State": "on"})
+
+    places = [show().index(text) for text in (f"#{rings.count}\n", "] incident", "| on", "Linux v")]
+
+    assert places == sorted(places)
+    assert show(all=True).index("Linux version") < show(all=True).index("] ring")
+
+
+def test_lines_that_redaction_drops_take_no_room(store):
+    rings = Rings()
+    show = rings.stored(store, rings.time)
+    spam = [(SECOND + n, 4, "[UFW BLOCK] IN=wlan0 OUT= MAC=x SRC=10.0.0.1") for n in range(20_000)]
+    add_evidence(store, rings, late_log=[(1, 4, "an early warning"), *spam])
+
+    assert "an early warning" in show()
+    assert "Redaction left out 20,000 log lines" in show()
+
+
+def test_what_one_claim_leaves_goes_to_the_others():
+    claims = {"small": (10, 1), "large": (900, 1), "weighty": (900, 2), "none": (5, 0)}
+
+    assert shares(claims, 310) == {"small": 10, "large": 100, "weighty": 200, "none": 0}
