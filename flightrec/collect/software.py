@@ -26,7 +26,7 @@ def describe(subject: Subject) -> Evidence:
         # One that has simply left may only have tried a mode.
         if program and server.state != ServerState.GONE:
             version = package or server.name
-        about = package or ("not from a package" if program else "of unknown version")
+        about = f"from {package or 'no package'}" if program else "of unknown version"
         evidence.details.append(("Compositor", f"{server.name} is {about}; {_session(server)}"))
     found = [drivers.named(gpu.driver) for gpu in gpus.all_gpus()]
     names = [_ALL_FIRMWARE, *(name for driver in found for name in driver.firmware_packages)]

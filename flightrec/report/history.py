@@ -50,7 +50,7 @@ def _hours(period: Period) -> str:
 
 
 def _changes(earlier: Period, later: Period) -> str:
-    """Names what changed, and then gives the versions that the other sentences do not."""
+    """Names what changed, with the versions that the other sentences do not give."""
     names = earlier.software.differences(later.software)
     names = [name for name in names if name != "kernel_build" or "kernel" not in names]
     pairs = {
@@ -60,12 +60,11 @@ def _changes(earlier: Period, later: Period) -> str:
     if earlier.monitors and later.monitors and earlier.monitors != later.monitors:
         gone, come = earlier.monitors - later.monitors, later.monitors - earlier.monitors
         pairs["monitors"] = " and ".join(sorted(gone)), " and ".join(sorted(come))
-    details = "; ".join(
-        f"{noun} {before or 'none'} -> {after or 'none'}"
+    changes = (
+        noun if noun == "kernel" else f"{noun} ({before or 'none'} -> {after or 'none'})"
         for noun, (before, after) in pairs.items()
-        if noun != "kernel"
     )
-    return ", ".join(pairs) + (f" ({details})" if details else "") or "nothing that is known"
+    return ", ".join(changes) or "nothing that is known"
 
 
 def as_json(period: Period, signatures: list[str]) -> Json:

@@ -11,6 +11,7 @@ from ..model.snapshot import FailedCommit
 from ..units import SECOND, counted
 
 MOST_DIFFERENCES = 4
+_NEAR_NS = 300 * SECOND
 _WIDTH = 100
 
 
@@ -57,7 +58,8 @@ def rows(
             "Commits",
             f"{total:,} failed in this boot{busy}; {'the nearest: ' * (total > 1)}{one}",
         )
-        for request in (request for request in requests if request.time == nearest["time"]):
+        is_telling = real and abs(nearest["time"] - moment) < _NEAR_NS
+        for request in (it for it in requests if is_telling and it.time == nearest["time"]):
             changed = _changed(request)
             yield from (("Commits", _difference(it)) for it in changed[:MOST_DIFFERENCES])
             if more := len(changed[MOST_DIFFERENCES:]):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..collect.table import COMPOSITOR, DEVICES
 from ..inspect.dumps.summary import Summary
 from ..linux.kernel_log import LEVELS
 from ..model import codec
@@ -76,7 +77,8 @@ def load(incident: Incident) -> Stored:
     # A log whose snapshot does not open goes with the next one that does.
     logs = {piece.snapshot: incident.path(piece) for piece in manifest.pieces_of(Role.KERNEL_LOG)}
     unplaced: list[Path] = []
-    for piece in manifest.pieces:
+    # A dump's summary and a backtrace, which can come late, go before the drivers' files.
+    for piece in sorted(manifest.pieces, key=lambda it: it.name in (DEVICES.file, COMPOSITOR.file)):
         name, path, is_vouched_for = piece.name, incident.path(piece), False
         if name in logs:
             unplaced.append(logs.pop(name))

@@ -191,7 +191,8 @@ def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterato
             yield from problem_rows(info.status)
             status_then = stored and stored.info and stored.info.status
             then = list(setting_rows(status_then)) if status_then else []
-            yield from (row for row in setting_rows(info.status) if row not in then)
+            now = setting_rows(info.status, with_history=False)
+            yield from (row for row in now if row not in then)
         else:
             yield from _trust_rows(info, boot)
     yield from (("Missing", missing) for missing in present.evidence.missing)

@@ -2,7 +2,8 @@
 
 format-1 is a hang on a guest's Linux 6.12, after the test module's `formats` ran with drm.debug
 on. So its kernel log is the oracle for its ring, which is in format ebpf-1. format-1-freeze has
-the other pieces: a failed commit, a stalled one, a power cut, and the next boot's shutdown. The
+the other pieces: a failed commit, a stalled one, a power cut, and the next boot's shutdown.
+usage-1 has requests, a crash, a stopped server, the power button, and the boot's usage. The
 rest are requested incidents with the other formats of ring.
 """
 
@@ -141,6 +142,28 @@ def test_a_freeze_with_its_evidence_and_checkpoints(flightrec):
     assert sum(text.endswith("said the last words") for text in texts(report, "ring")) == 1
     assert "drm_atomic_helper_wait_for_fences" in boot["sections"][0]["text"]
     assert boot["torn"] == 0
+
+
+def test_a_boot_with_requests_a_crash_a_press_and_its_usage(flightrec):
+    state = ("--state-dir", SAMPLES / "usage-1")
+
+    crash = flightrec.json("show", "20261231-123248", *state)
+    stuck = flightrec.json("dump", "--boot", "-2", *state)
+    (period,) = flightrec.json("history", *state)["periods"]
+
+    assert crash["incident"]["crash"] == {"process": "weston", "pid": 371, "cause": "SIGSEGV"}
+    requests = crash["boots"][0]["requests"]
+    assert [(it["ioctl"], it["error"]) for it in requests[:4]] == [
+        ("atomic", 0),
+        ("atomic", 22),
+        ("setcrtc", 0),
+        ("setcrtc", 28),
+    ]
+    assert ("CRTC_W", "800") in [(it["name"], it["before"]) for it in requests[1]["properties"]]
+    assert stuck["incident"]["signature"] == "display/weston-stopped"
+    assert stuck["boots"][0]["ended_by"] == "power-button"
+    assert (period["compositor"], round(period["seconds"])) == ("weston 10.0.1-1+b1", 87)
+    assert [it["count"] for it in period["failures"]] == [1, 1]
 
 
 def test_the_ring_of_a_shutdown(flightrec):

@@ -56,7 +56,7 @@ def test_the_report_and_the_summary_compare_with_when_it_worked(store, boot, fli
         text = " ".join(flightrec(*command, "--state-dir", store.root).stdout.split())
         assert (
             "Seen 3 times in 41 h on 6.18.2 (the latest in use) never in 310 h on 6.17.9 changed "
-            "between them: kernel, firmware (firmware linux-firmware 1 -> linux-firmware 2)"
+            "between them: kernel, firmware (linux-firmware 1 -> linux-firmware 2)"
         ) in text
 
 
@@ -73,7 +73,7 @@ def test_after_an_upgrade_it_counts_the_hours_without_the_failure_even_once_remo
     text = " ".join(flightrec("history", "--state-dir", store.root).stdout.split())
     assert (
         "Failure amdgpu/hang/gfx-ring-timeout Seen never in 12 h on 6.18.2 (the latest in use) "
-        "6 times in 41 h on 6.18.2 changed between them: Mesa (Mesa 25.1 -> 25.2)"
+        "6 times in 41 h on 6.18.2 changed between them: Mesa (25.1 -> 25.2)"
     ) in text
     now, before = flightrec.json("history", "--state-dir", store.root)["periods"]
     assert (now["mesa"], now["seconds"], now["failures"][0]["count"]) == ("25.2", 12 * HOUR, 0)
@@ -88,8 +88,7 @@ def test_a_failure_belongs_to_what_ran_at_its_time_and_a_login_screen_to_nothing
     assert seen(incident) == [
         "never in 3 h on 6.17.9 (the latest in use)",
         "once in 5 h on 6.17.9",
-        "changed between them: compositor, monitors "
-        "(compositor sway 1.11 -> sway 1.12; monitors DEL 1 -> GSM 2)",
+        "changed between them: compositor (sway 1.11 -> sway 1.12), monitors (DEL 1 -> GSM 2)",
     ]
 
 
@@ -110,7 +109,7 @@ def test_two_builds_of_one_release_are_told_apart(boot, seen):
     boot(Spell(OLD, seconds=3 * HOUR))
     incident = boot(Spell(replace(OLD, kernel_build="#9"), seconds=3 * HOUR), hangs=[5])
 
-    assert seen(incident)[-1] == "changed between them: kernel build (kernel build #1 -> #9)"
+    assert seen(incident)[-1] == "changed between them: kernel build (#1 -> #9)"
 
 
 @pytest.mark.parametrize("content", ["", "{}", '{"format": 2, "spells": []}'])

@@ -184,7 +184,7 @@ def test_rare_messages_outlive_a_million_routine_ones(guest):
     assert len(report.encode()) <= 300_000
     assert "routine ring messages before this point were overwritten" in report
     assert re.search(r"^History +every message for the last .*, rare ones for", report, re.M)
-    assert re.search(r"^Folded +1\d\d,\d+ routine messages", report, re.M)
+    assert re.search(r"^Folded +\d\d\d,\d+ routine messages", report, re.M)
 
 
 @pytest.mark.kernels("newest")

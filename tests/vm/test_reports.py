@@ -33,7 +33,7 @@ def test_westons_frames_are_folded_and_expand_to_what_all_shows(guest):
     assert report.index("] incident ") < report.index("Linux version")
     assert re.search(r"^Seen +once in (over )?\d+ (s|min) on ", first_screen(report), re.M)
     version = guest.run("dpkg-query -Wf '${Version}' weston")
-    assert f"weston is weston {version}; session type " in report
+    assert f"weston is from weston {version}; session type " in report
     assert "subsystem 1af4:1100, revision 01" in report
     assert "Firmware   no package is installed" in report
 

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from .guest import Guest
+from .guest import STATE, Guest
 from .machine import wait_for
 from .payload import PROJECT
 
@@ -21,9 +21,8 @@ def failed_mode_set(guest):
 
 
 def crash(guest):
-    guest.start_weston()
-    guest.wait_for_frames(1)
-    guest.run("sleep 30; kill -SEGV $(systemctl show -P MainPID weston)")
+    guest.run("cp /opt/rig/guest/desktop@.service /etc/systemd/system")
+    guest.run("systemctl start desktop@sway; sleep 40; pkill -SEGV -x sway")
     wait_for(lambda: "Backtrace " in guest.attempt("flightrec show").stdout, "the backtrace", 300)
 
 
@@ -32,12 +31,13 @@ def main():
     with closing(Guest("desktops", log_size="256K")) as guest:
         guest.install_wheel()
         for stage in (failed_mode_set, crash, hang):
+            guest.run(f"systemctl stop flightrec; rm -f {STATE}/boots/*/usage.json")
             guest.fresh_daemon()
             stage(guest)
             guest.wait_for_capture()
             report = guest.fetch("flightrec dump")
             (FOLDER / f"{stage.__name__.replace('_', '-')}.txt").write_bytes(report)
-            guest.run("pkill -x commit || true")
+            guest.run("pkill -x commit || true; systemctl stop 'desktop@*'")
             guest.stop_weston()
 
 
