@@ -29,6 +29,7 @@ _LEAST_FRAMES_OF_A_PATTERN = 16
 _MOST_MESSAGES_IN_PATTERNS = 400
 # Frames stay whole beside a landmark until there are this many of them, and this many messages.
 _FRAMES_KEPT, _MESSAGES_KEPT = 3, 20
+_FRAMES_BEFORE_THE_INCIDENT = 8
 _LONGEST_CYCLE, _LONGEST_ORDER_IN_A_LINE = 8, 60
 
 
@@ -91,8 +92,9 @@ def runs(
 ) -> Iterator[list[Frame]]:
     """Yields each frame that stays whole alone, and the others in runs.
 
-    Frames beside `landmarks` stay whole. No run spans one of `barriers`, or a place where messages
-    may be missing, which is at or before one of `holes`. All of these are times.
+    Frames beside `landmarks`, of which the first is the incident, stay whole. No run spans one of
+    `barriers`, or a place where messages may be missing, which is at or before one of `holes`.
+    All of these are times.
     """
     times = messages.times
     cuts = {0, len(times), *(bisect_left(times, hole) for hole in holes)}
@@ -134,12 +136,14 @@ def _cut(messages: Messages, span: range, depth: int = 0) -> Iterator[range]:
 def _beside(landmarks: Iterable[int], spans: list[range], starts: list[int]) -> set[int]:
     """Gives the numbers of the last frames before each landmark, and of the first after it."""
     kept = set()
-    for landmark in landmarks:
+    for which, landmark in enumerate(landmarks):
         after = bisect_right(starts, landmark)
-        for side in (range(after - 1, -1, -1), range(after, len(spans))):
+        before = _FRAMES_KEPT if which else _FRAMES_BEFORE_THE_INCIDENT
+        sides = (range(after - 1, -1, -1), before), (range(after, len(spans)), _FRAMES_KEPT)
+        for side, least in sides:
             count = 0
             for frames, number in enumerate(side):
-                if frames >= _FRAMES_KEPT and count >= _MESSAGES_KEPT:
+                if frames >= least and count >= _MESSAGES_KEPT:
                     break
                 kept.add(number)
                 count += len(spans[number])

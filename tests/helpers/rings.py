@@ -30,7 +30,8 @@ def checked(record, position):
 class Rings:
     """A site says its name up to any "|", and then the number of the message."""
 
-    def __init__(self, start=100):
+    def __init__(self, start=100, *, is_numbered=True):
+        self._is_numbered = is_numbered
         self.time, self.count = start * SECOND, 0
         self._rings = {"rare": bytearray(), "routine": bytearray()}
         self._arena, self._sites = bytearray(SITE_ALIGNMENT), {}
@@ -46,8 +47,9 @@ class Rings:
     def _site(self, name):
         if name not in self._sites:
             self._sites[name] = len(self._arena) // SITE_ALIGNMENT
-            text = f"\0\0\0{name.partition('|')[0]} #%d\n\0".encode()
-            self._arena += SITE_HEADER.pack(len(text), 1, 0, b"\0\1") + text
+            words = name.partition("|")[0] + (" #%d" if self._is_numbered else "")
+            text = f"\0\0\0{words}\n\0".encode()
+            self._arena += SITE_HEADER.pack(len(text), self._is_numbered, 0, b"\0\1") + text
             self._arena += bytes(-len(self._arena) % SITE_ALIGNMENT)
         return self._sites[name]
 

@@ -11,6 +11,7 @@ from flightrec.model.incident import Piece, Role
 from flightrec.report.excerpt import shares
 from flightrec.units import SECOND
 
+from ..helpers.monitors import SERIAL_NUMBER, SERIAL_TEXT, aux, edid, pieces
 from ..helpers.reports import first_screen, timeline
 from ..helpers.rings import Rings, expanded
 
@@ -56,9 +57,9 @@ def test_a_run_is_told_once_with_its_count_span_and_longest_pause(store):
     pattern, fold = re.findall(r"\] fold +(.*)", report)
     assert pattern == "pattern A is the next 8 messages"
     assert (
-        fold == "A repeats 996 times in 17 s (7,968 messages); longest pause 0.8 s, until 108.790"
+        fold == "A repeats 991 times in 17 s (7,928 messages); longest pause 0.8 s, until 108.790"
     )
-    assert "Folded     7,968 routine messages" in first_screen(report)
+    assert "Folded     7,928 routine messages" in first_screen(report)
 
 
 def test_rare_messages_odd_frames_and_the_frames_beside_the_incident_stay_whole(store):
@@ -77,7 +78,7 @@ def test_rare_messages_odd_frames_and_the_frames_beside_the_incident_stay_whole(
     draw(rings, 300)
     kept(*[["said"]] * 30, rare=True, after=0.1)
     draw(rings, 300)
-    kept(FRAME, FRAME, FRAME)
+    kept(*[FRAME] * 8)
     moment = rings.time + 1
     kept(FRAME, FRAME, FRAME)
     draw(rings, 300)
@@ -92,7 +93,7 @@ def test_the_frames_that_the_rare_ring_took_before_their_sites_were_routine_fold
     rings = Rings()
     draw(rings, 600, rare=True)
 
-    assert len(numbers(assert_expands(rings.stored(store, rings.time)))) < 50
+    assert len(numbers(assert_expands(rings.stored(store, rings.time)))) < 90
 
 
 def test_the_start_of_a_burst_from_one_site_stays_whole(store):
@@ -145,7 +146,7 @@ def test_no_fold_spans_another_line(store):
     before, _, after = rings.stored(store, rings.time, notes=[mark])().partition("] mark ")
 
     assert "A repeats 199 times" in before
-    assert "A repeats 197 times" in after
+    assert "A repeats 192 times" in after
 
 
 def test_with_everything_flooded_it_has_300_kb_and_what_is_nearest_of_each_sort(store):
@@ -200,6 +201,19 @@ def test_lines_that_redaction_drops_take_no_room(store):
 
     assert "an early warning" in show()
     assert "Redaction left out 20,000 log lines" in show()
+
+
+@pytest.mark.parametrize("first", range(1, 8))
+def test_a_serial_number_stays_hidden_when_the_start_of_its_edid_is_folded(store, first):
+    rings, rows = Rings(is_numbered=False), [aux(0x50, row) for row in pieces(edid()[0])]
+    # The last whole frames follow a fold, and begin in the middle of an EDID.
+    rings.say([aux(0x50, row) for row in pieces(edid(slot=3)[0])][:3], rare=True)
+    draw(rings, 100, rows[first:] + rows[:first])
+    show = rings.stored(store, rings.time)
+
+    for secret in (SERIAL_NUMBER.hex(" "), SERIAL_TEXT[4:9].encode().hex(" ")):
+        assert secret in show(redact=False)
+        assert secret not in show()
 
 
 def test_what_one_claim_leaves_goes_to_the_others():
