@@ -64,6 +64,8 @@ def test_a_hang_under_weston_is_reported_with_what_led_up_to_it(guest):
     assert before.count("running the job that will hang") == 1
     assert after.count("resetting gfx_0.0.0") == 1
     assert "drm_atomic_nonblocking_commit" in after
+    lead_up, _, earlier = report.partition("\n== Boot log and earlier events ==")
+    report = earlier + lead_up
     since_start = report.rpartition("the daemon started")[2]
     assert not any("drm_atomic" in line for line in timeline(since_start, "kernel"))
     times = [float(time) for time in re.findall(r"^\[ *([\d.]+)\]", report, re.MULTILINE)]
