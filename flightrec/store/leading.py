@@ -11,6 +11,8 @@ from ..units import SECOND
 
 # Frames this long after a failure's last signal show that the screen had come back.
 _LAST_FRAMES_NS = 5 * SECOND
+# A uevent is timed on its arrival, so the order of failures this close says nothing.
+_AT_ONCE_NS = 3 * SECOND
 # For how long a failure explains another, or the end of its boot. People can leave a frozen
 # screen for hours, while the rest of the machine goes on.
 _RECOVERED_NS, SOON_NS, _FROZEN_NS = 60 * SECOND, 300 * SECOND, 86400 * SECOND
@@ -59,6 +61,9 @@ def led_to(earlier: Manifest, later: Manifest) -> bool:
     """Says whether one failure still held the screen when another began."""
     is_before = earlier.boot_id == later.boot_id and earlier.monotonic_time < later.monotonic_time
     if not is_before or earlier.kind not in (Kind.HANG, Kind.DISPLAY):
+        return False
+    is_at_once = later.monotonic_time - earlier.monotonic_time < _AT_ONCE_NS
+    if is_at_once and later.kind.rank < earlier.kind.rank:
         return False
     span = _span_of(earlier) if is_real_failure(earlier) else 0
     if earlier.kind == Kind.HANG and earlier.outcome_state == State.UNKNOWN:

@@ -38,6 +38,8 @@ def at(seconds, kind, state="unknown", frame=None, boot="a", **fields):
         ([at(10, "hang"), at(1000, "crash")], 1),
         ([at(10, "hang"), at(100, "hang")], 1),
         ([at(10, "display"), at(140, "hang")], 0),
+        ([at(10, "display"), at(11, "hang")], 1),
+        ([at(10, "hang"), at(11, "display")], 0),
         ([at(10, "crash"), at(50, "crash")], 1),
         ([at(10, "fault"), at(50, "crash")], 1),
         ([at(10, "hang", "recovered"), at(456, "unclean")], 1),
