@@ -26,6 +26,7 @@ _Key = TypeVar("_Key")
 # Longer than any driver's timeout.
 LEAD_UP_NS = 30 * SECOND
 _LEAST_LEAD_UP_NS = 2 * SECOND
+_BOOT_NS = 60 * SECOND
 # A second before the present counts as this many from the incident.
 _PRESENT_FACTOR = 100
 _HEAD_BYTES, _FOLD_BYTES = 34, 160
@@ -41,6 +42,7 @@ class Sort(Enum):
     ROUTINE = "routine message", 2
     EVENT = "mark or event", 2
     WARNING = "kernel warning or GPU log line", 2
+    BOOT = "boot log line", 2
     LOG = "other kernel log line", 2
     JOURNAL = "journal line", 1
 
@@ -202,6 +204,8 @@ def _sort_of(entry: Entry) -> Sort:
             return Sort.JOURNAL
         case "kernel" if entry.detail in _WARNINGS:
             return Sort.WARNING
+        case "kernel" | "user" if entry.detail != "debug" and entry.time < _BOOT_NS:
+            return Sort.BOOT
         case "kernel" if entry.detail != "debug" and log_lines.is_of_gpu(entry.text):
             return Sort.WARNING
         case "kernel" | "user":

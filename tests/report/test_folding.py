@@ -177,7 +177,11 @@ def test_with_everything_flooded_it_has_300_kb_and_what_is_nearest_of_each_sort(
     folded = sum(int(n.replace(",", "")) for n in re.findall(r"\(([\d,]+) messages\)", report))
     assert counts["rare"] + counts.get("routine", 0) + len(numbers(report)) + folded == rings.count
     assert counts["journal"] + len(timeline(report, "journal")) == len(times)
-    assert counts["kernel"] + counts["other"] + len(timeline(report, "kernel")) == len(times) - 1
+    assert (
+        sum(counts.get(it, 0) for it in ("kernel", "boot", "other"))
+        + len(timeline(report, "kernel"))
+        == len(times) - 1
+    )
     assert len(numbers(show(all=True))) == rings.count
 
 
@@ -191,6 +195,15 @@ def test_what_led_up_comes_before_the_boot_log(store):
 
     assert places == sorted(places)
     assert show(all=True).index("Linux version") < show(all=True).index("] ring")
+
+
+def test_a_flood_in_the_log_does_not_cost_the_boot_log(store):
+    rings = Rings(start=1000)
+    show = rings.stored(store, rings.time)
+    flood = [(900 * SECOND + n, 3 + n % 5, f"line {n}") for n in range(40_000)]
+    add_evidence(store, rings, late_log=[(1, 5, "Linux version 9"), *flood])
+
+    assert "Linux version 9" in show()
 
 
 def test_lines_that_redaction_drops_take_no_room(store):

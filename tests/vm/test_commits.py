@@ -75,7 +75,7 @@ def test_a_failed_commit_keeps_the_routine_messages_that_led_up_to_it(guest):
     assert len(failures) == 2, "the TEST_ONLY commit is no failure"
     assert ours[failures[0]].endswith("commit: atomic commit failed: EINVAL, Invalid argument")
     # These call sites spoke on every frame, and so are routine.
-    lead_up = "\n".join(ours[failures[0] - 8 : failures[0]])
+    lead_up = "\n".join(ours[failures[0] - 10 : failures[0]])
     assert re.search("Allocated atomic state.*(\n.*)+checking.*(\n.*)+FB set but no CRTC", lead_up)
     assert len(ours) == len(set(ours))
     assert report.rindex("routine ring messages before this point") > report.index(ours[-1])
