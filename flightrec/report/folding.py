@@ -9,6 +9,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
 from itertools import chain, pairwise
 from string import ascii_uppercase
 from typing import NamedTuple
@@ -20,8 +21,8 @@ from ..units import SECOND, counted, format_seconds
 # A site's first messages go to the rare ring, until it has logged this many or for this long
 # without a pause (bpf/rings.h).
 _BURST, _STEADY_NS, _PAUSE_NS = 800, 9 * SECOND, 2 * SECOND
-# A quicker burst from fewer sites is an exchange with a device, in which the values matter.
-_BURST_NS, _LEAST_SITES_OF_A_FRAME = SECOND, 3
+# Frames come from several sites and take time. Anything else may be an exchange with a device.
+_LEAST_SITES_OF_A_FRAME, _QUICK_NS, _PACED_NS = 3, SECOND, SECOND // 4
 _LONGEST_FRAME, _MOST_CUTS = 200, 8
 # One long sleep must not decide where frames begin.
 _TELLING_PAUSE_NS = SECOND // 50
@@ -33,11 +34,22 @@ _FRAMES_BEFORE_THE_INCIDENT = 8
 _LONGEST_CYCLE, _LONGEST_ORDER_IN_A_LINE = 8, 60
 
 
+class _Standing(IntEnum):
+    """Says how readily a message may be folded, the most readily first."""
+
+    ROUTINE = 0
+    # These two are from the rare ring, and fold only as part of a frame from several sites. One
+    # began a quick burst that became routine. The other's site logged steadily, but not for long.
+    BURST = 1
+    PACED = 2
+    RARE = 3
+
+
 class Messages:
     """Holds the time, the call site and the place of each message of a boot, oldest first."""
 
     def __init__(self, recordings: Sequence[EbpfRecording], since: int) -> None:
-        self.times, self.sites, self.is_rare = array("Q"), array("I"), bytearray()
+        self.times, self.sites, self.standings = array("Q"), array("I"), bytearray()
         self._offsets, self._starts, self._recordings = array("Q"), array("Q"), recordings
         numbers: dict[tuple[int, int], int] = {}
         for recording in recordings:
@@ -47,32 +59,33 @@ class Messages:
                     # A call that was stamped before a snapshot can be stored after it.
                     self.times.append(max(time, self.times[-1]) if self.times else time)
                     self.sites.append(numbers.setdefault((recording.secret, site), len(numbers)))
-                    self.is_rare.append(is_rare)
+                    self.standings.append(_Standing.RARE if is_rare else _Standing.ROUTINE)
                     self._offsets.append(offset)
-        # Which messages began a quick burst that then went on in the routine ring.
-        self.begins_burst = bytearray(len(self.times))
-        self._find_routine_starts()
+        self._judge_streaks()
 
     def entry(self, index: int) -> Entry:
         recording = self._recordings[bisect_right(self._starts, index) - 1]
         return recording.entry_at(self._offsets[index])
 
-    def _find_routine_starts(self) -> None:
-        """Stops counting as rare the messages with which a site began to be routine."""
-        times, is_rare = self.times, self.is_rare
+    def _judge_streaks(self) -> None:
+        """Lowers the standing of the rare messages that a site logged again and again."""
+        times, standings = self.times, self.standings
         streaks: dict[int, list[int]] = defaultdict(list)
 
         def end(streak: list[int], *, became_routine: bool = False) -> None:
-            lasted = times[streak[-1]] - times[streak[0]]
+            lasted, standing = times[streak[-1]] - times[streak[0]], _Standing.RARE
             if became_routine or len(streak) >= _BURST or lasted >= _STEADY_NS:
-                for index in streak:
-                    is_rare[index], self.begins_burst[index] = False, lasted < _BURST_NS
+                standing = _Standing.BURST if lasted < _QUICK_NS else _Standing.ROUTINE
+            elif len(streak) >= _LEAST_FRAMES_OF_A_PATTERN and lasted >= _PACED_NS:
+                standing = _Standing.PACED
+            for index in streak:
+                standings[index] = standing
             streak.clear()
 
         for index, site in enumerate(self.sites):
             if (streak := streaks[site]) and times[index] - times[streak[-1]] > _PAUSE_NS:
                 end(streak)
-            if is_rare[index]:
+            if standings[index]:
                 streak.append(index)
             elif streak:
                 end(streak, became_routine=True)
@@ -118,17 +131,22 @@ def runs(
 
 def _cut(messages: Messages, span: range, depth: int = 0) -> Iterator[range]:
     """Cuts a span into frames. A part that is too long for one is cut again, at another site."""
-    times, sites, is_rare = messages.times, messages.sites, messages.is_rare
+    times, sites, standings, rare = (
+        messages.times,
+        messages.sites,
+        messages.standings,
+        _Standing.RARE,
+    )
     pauses: Counter[int] = Counter()
     if depth < _MOST_CUTS and (not depth or len(span) > _LONGEST_FRAME):
         for i in span[1:]:
-            if not is_rare[i]:
+            if standings[i] != rare:
                 pauses[sites[i]] += min(times[i] - times[i - 1], _TELLING_PAUSE_NS)
     if not pauses:
         yield span
         return
     ((first, _),) = pauses.most_common(1)
-    cuts = (i for i in span[1:] if sites[i] == first and not is_rare[i])
+    cuts = (i for i in span[1:] if sites[i] == first and standings[i] != rare)
     for start, end in pairwise(chain([span.start], cuts, [span.stop])):
         yield from _cut(messages, range(start, end), depth + 1)
 
@@ -151,11 +169,13 @@ def _beside(landmarks: Iterable[int], spans: list[range], starts: list[int]) -> 
 
 
 def _lettered(messages: Messages, spans: list[range], whole: set[int]) -> Iterator[Frame]:
+    def standing_of(span: range) -> int:
+        return max(messages.standings[span.start : span.stop])
+
     def pattern_of(span: range) -> bytes | None:
-        own = slice(span.start, span.stop)
-        sites = messages.sites[own]
-        is_exchange = any(messages.begins_burst[own]) and len(set(sites)) < _LEAST_SITES_OF_A_FRAME
-        return None if is_exchange or any(messages.is_rare[own]) else sites.tobytes()
+        sites, standing = messages.sites[span.start : span.stop], standing_of(span)
+        is_exchange = standing and len(set(sites)) < _LEAST_SITES_OF_A_FRAME
+        return None if is_exchange or standing == _Standing.RARE else sites.tobytes()
 
     common: set[bytes] = set()
     room = _MOST_MESSAGES_IN_PATTERNS * messages.sites.itemsize
@@ -170,7 +190,7 @@ def _lettered(messages: Messages, spans: list[range], whole: set[int]) -> Iterat
             letters[found] = letters.get(found) or ascii_uppercase[len(letters)]
             yield Frame(span, False, letters[found])
         else:
-            yield Frame(span, any(messages.is_rare[span.start : span.stop]))
+            yield Frame(span, standing_of(span) >= _Standing.PACED)
 
 
 class Folder:

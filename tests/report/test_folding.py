@@ -96,6 +96,19 @@ def test_the_frames_that_the_rare_ring_took_before_their_sites_were_routine_fold
     assert len(numbers(assert_expands(rings.stored(store, rings.time)))) < 90
 
 
+def test_short_spells_of_drawing_in_the_rare_ring_do_not_push_out_a_rare_message(store):
+    rings = Rings()
+    rings.say(["mode set"], rare=True)
+    for _ in range(20):
+        draw(rings, 1, rare=True, after=300)
+        draw(rings, 100, rare=True)
+
+    shown = numbers(assert_expands(rings.stored(store, rings.time)))
+
+    assert 1 in shown
+    assert len(shown) < 120
+
+
 def test_the_start_of_a_burst_from_one_site_stays_whole(store):
     rings = Rings()
     draw(rings, 800, ["aux"], rare=True, after=0)

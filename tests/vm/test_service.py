@@ -162,7 +162,7 @@ def test_a_report_has_the_log_from_boot_after_the_kernel_has_overwritten_it(mach
 
     report = machine.fetch("flightrec show $(flightrec trigger --wait late)").decode()
 
-    assert timeline(report, "kernel")[0].startswith("Linux version")
+    assert any(line.startswith("Linux version") for line in timeline(report, "kernel"))
     assert timeline(report, "kernel").count(f"{1500:0200}") == 1
     assert re.search(r"overwritten before this point: [\d,]+ kernel log lines", report)
 
