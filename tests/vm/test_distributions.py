@@ -44,7 +44,7 @@ def test_make_install_ends_recording_everything(machine):
     assert is_module == (machine.name != "built-in-drm")
     assert (status["backend"], status["problems"], status["notes"]) == ("ebpf", [], [])
     (blind_spot,) = status["blind_spots"]
-    assert blind_spot.startswith("atomic state dumps")
+    assert blind_spot.startswith("MST sideband dumps")
     assert status["activity"]["watching"] == ["buffers", "frames", "drm_sched", "virtio"]
     assert status["activity"]["gaps"] == []
 
