@@ -82,6 +82,7 @@ def test_ordinary_use_is_no_incident_and_the_next_boot_has_the_desktop(machine, 
         machine.run(f"echo {status} > {CONNECTOR}/status; {hotplug}; sleep {seconds}")
     machine.suspend("freezer")
     machine.run(f"test -e /proc/{pid}")
+    on_screen = machine.run("grep -m 1 -o 'allocated by = .*' /sys/kernel/debug/dri/0/state")
     boot_again(machine, machine.power_off_and_on)
 
     report = machine.run("flightrec dump")
@@ -92,7 +93,9 @@ def test_ordinary_use_is_no_incident_and_the_next_boot_has_the_desktop(machine, 
     last_boot = re.split("\n== (?:System|Timeline) of this boot", report)[0]
     assert f"\nCompositor {name}, pid {pid}\n" in last_boot
     assert "== card0-Virtual-1 modes of the boot before this ==" in last_boot
-    assert re.search(r"allocated by = (?!\[fbcon)", last_boot)
+    assert on_screen in last_boot
+    # This Xorg does not set its mode again after a VT switch, so the console's picture stays.
+    assert name == "Xorg" or "[fbcon]" not in on_screen
     assert re.search(own_line(name, pid), last_boot)
 
 
