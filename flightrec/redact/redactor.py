@@ -100,7 +100,7 @@ class Redactor:
             redacted = []
             for entry in batch:
                 time, source, text, pid, detail = entry
-                if source in _LOGS and (subsystem := subsystem_of(entry)):
+                if subsystem := subsystem_of(entry):
                     left_out[subsystem] += 1
                     continue
                 if source in ("gap", "fold"):

@@ -131,12 +131,8 @@ def runs(
 
 def _cut(messages: Messages, span: range, depth: int = 0) -> Iterator[range]:
     """Cuts a span into frames. A part that is too long for one is cut again, at another site."""
-    times, sites, standings, rare = (
-        messages.times,
-        messages.sites,
-        messages.standings,
-        _Standing.RARE,
-    )
+    times, sites, standings = messages.times, messages.sites, messages.standings
+    rare = _Standing.RARE
     pauses: Counter[int] = Counter()
     if depth < _MOST_CUTS and (not depth or len(span) > _LONGEST_FRAME):
         for i in span[1:]:
@@ -177,16 +173,17 @@ def _lettered(messages: Messages, spans: list[range], whole: set[int]) -> Iterat
         is_exchange = standing and len(set(sites)) < _LEAST_SITES_OF_A_FRAME
         return None if is_exchange or standing == _Standing.RARE else sites.tobytes()
 
+    patterns = list(map(pattern_of, spans))
     common: set[bytes] = set()
     room = _MOST_MESSAGES_IN_PATTERNS * messages.sites.itemsize
-    for pattern, count in Counter(filter(None, map(pattern_of, spans))).most_common():
+    for pattern, count in Counter(filter(None, patterns)).most_common():
         is_common = count >= _LEAST_FRAMES_OF_A_PATTERN and len(pattern) <= room
         if is_common and len(common) < len(ascii_uppercase):
             common.add(pattern)
             room -= len(pattern)
     letters: dict[bytes, str] = {}
-    for number, span in enumerate(spans):
-        if (found := pattern_of(span)) and found in common and number not in whole:
+    for number, (span, found) in enumerate(zip(spans, patterns, strict=True)):
+        if found and found in common and number not in whole:
             letters[found] = letters.get(found) or ascii_uppercase[len(letters)]
             yield Frame(span, False, letters[found])
         else:
