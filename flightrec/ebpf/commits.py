@@ -3,6 +3,7 @@
 import json
 import mmap
 from collections.abc import Iterator
+from contextlib import suppress
 from ctypes import sizeof
 from dataclasses import dataclass
 
@@ -91,6 +92,14 @@ class Commits:
     def member(self, address: int, name: str, size: int = 8) -> int:
         """Reads a "structure.member" of the structure at that address in the kernel."""
         return self.number(address + self.offset(name), size)
+
+    def card(self, device: int) -> str | None:
+        """Names the card of a struct drm_device, if that is still there and BTF describes it."""
+        with suppress(KeyError):
+            minor = self.member(device, "drm_device.primary")
+            if self.member(minor, "drm_minor.dev") == device:
+                return f"card{self.member(minor, 'drm_minor.index', 4)}"
+        return None
 
     def own_task(self) -> int:
         return int.from_bytes(self._peek(0, layout.OWN_TASK)[:8], "little")

@@ -39,11 +39,7 @@ class Names:
         self._definitions: dict[int, Definition] = {}
 
     def card(self) -> str | None:
-        with suppress(KeyError):
-            minor = self._read(self._device, "drm_device.primary")
-            if self._read(minor, "drm_minor.dev") == self._device:
-                return f"card{self._read(minor, 'drm_minor.index', 4)}"
-        return None
+        return self._kernel.card(self._device)
 
     def object(self, number: int) -> str:
         with suppress(KeyError):

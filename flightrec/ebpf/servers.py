@@ -57,9 +57,8 @@ class Servers:
                 self._slots[index].since = time.monotonic_ns()
                 return
 
-    def card(self, device: int) -> str:
-        minor = self._kernel.member(device, "drm_device.primary")
-        return f"card{self._kernel.member(minor, 'drm_minor.index', 4)}"
+    def card(self, device: int) -> str | None:
+        return self._kernel.card(device)
 
     def is_master(self, file: int, device: int) -> bool:
         """Says whether the file is the card's master now, or has a lease from that."""

@@ -17,11 +17,7 @@ class StuckCommit:
         self._kernel, self._commit, self._read = commits, commit, commits.member
 
     def card(self) -> str | None:
-        try:
-            minor = self._read(self._commit.device, "drm_device.primary")
-            return f"card{self._read(minor, 'drm_minor.index', 4)}"
-        except KeyError:
-            return None
+        return self._kernel.card(self._commit.device)
 
     def waits(self) -> list[str]:
         try:

@@ -58,7 +58,8 @@ class Gatherer:
         async with self._turns[when]:
             pid, failures = self._verdict.pid, self._progress.server_failures
             for collector in [c for c in COLLECTORS if c.when == when and self._is_due(c)]:
-                await self._save(collector.file)
+                if when != When.ONCE_RECOVERED or self._take_chance(collector):
+                    await self._save(collector.file)
             if when == When.PROCESS_NAMED and pid:
                 self._progress.examined_pid = pid
             elif when == When.SERVER:
@@ -78,7 +79,7 @@ class Gatherer:
                     collector.file not in progress.gathered or verdict.severity > progress.announced
                 )
             case When.ONCE_RECOVERED:
-                return collector.file not in progress.gathered and self._take_chance(collector)
+                return collector.file not in progress.gathered
         return True
 
     def _take_chance(self, collector: Collector) -> bool:

@@ -183,6 +183,15 @@ _Static_assert(__builtin_offsetof(struct site, text) == SITE_HEADER_BYTES, "layo
 #define COMMITS ((struct commits *)MAP_VALUE(MAP_COMMITS))
 #define RINGS ((u8 *)MAP_VALUE(MAP_RINGS))
 
+/* Returns this CPU's part of a map that has one value for each. */
+static __always_inline void *of_this_cpu(void *map)
+{
+	void *(*const lookup)(void *, const void *) = (void *)BPF_FUNC_map_lookup_elem;
+	u32 only = 0;
+
+	return lookup(map, &only);
+}
+
 /* Keeps the compiler from dropping or moving a bounds check that the verifier needs. */
 #define OPAQUE(value) asm volatile("" : "+r"(value))
 

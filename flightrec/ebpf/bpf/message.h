@@ -10,14 +10,6 @@
 /* KERN_DEBUG is "\0017". */
 #define LEVEL_DEBUG 0x3701
 
-static __always_inline struct scratch *get_scratch(void)
-{
-	void *(*const lookup)(void *, void *) = (void *)BPF_FUNC_map_lookup_elem;
-	u32 only = 0;
-
-	return lookup(MAP(MAP_SCRATCH), &only);
-}
-
 static __always_inline bool is_wanted(u64 category)
 {
 	return STATE->mask >> (category & 31) & 1;
@@ -25,7 +17,7 @@ static __always_inline bool is_wanted(u64 category)
 
 static __always_inline struct scratch *direct_call(void *regs, u64 device, const int named)
 {
-	struct scratch *s = get_scratch();
+	struct scratch *s = of_this_cpu(MAP(MAP_SCRATCH));
 
 	if (s) {
 		s->device = device;
@@ -37,7 +29,7 @@ static __always_inline struct scratch *direct_call(void *regs, u64 device, const
 
 static __always_inline struct scratch *printer_call(void *regs, const bool has_category)
 {
-	struct scratch *s = get_scratch();
+	struct scratch *s = of_this_cpu(MAP(MAP_SCRATCH));
 	u64 printer = ARGUMENT(regs, 0);
 
 	if (!s || (has_category && !is_wanted(peek(s, printer + SETTINGS->printer_category))))
@@ -94,7 +86,7 @@ static __always_inline void go_to_format(void *regs, struct scratch *s)
 
 static __always_inline void learn_stage(void *regs)
 {
-	struct scratch *s = get_scratch();
+	struct scratch *s = of_this_cpu(MAP(MAP_SCRATCH));
 
 	if (!s)
 		return;
@@ -147,7 +139,7 @@ static __always_inline void finish_segment(void *regs, struct scratch *s, bool i
 
 static __always_inline void append_stage(void *regs)
 {
-	struct scratch *s = get_scratch();
+	struct scratch *s = of_this_cpu(MAP(MAP_SCRATCH));
 
 	if (!s)
 		return;

@@ -39,7 +39,7 @@ struct draft {
 		struct mode_page_flip flip;
 	};
 	volatile u64 client, total, object, left, property, is_mode_set;
-	/* The IDs of these properties, or 0 if this request has no need of them. */
+	/* The IDs of these properties, on the request's card. */
 	volatile u32 fb_id, mode_id, active, crtc_id;
 };
 
@@ -210,20 +210,12 @@ static __always_inline void copy_detail(struct detail *detail, u64 config)
 	}
 }
 
-static __always_inline struct draft *draft_of_cpu(void)
-{
-	void *(*const lookup)(void *, const void *) = (void *)BPF_FUNC_map_lookup_elem;
-	u32 only = 0;
-
-	return lookup(MAP(MAP_DRAFT), &only);
-}
-
 /* Continues leave_call(), for every ioctl that worked and each failure that is to be kept. */
 static __always_inline void request_stage(void *regs)
 {
 	u64 task = bpf_get_current_pid_tgid();
 	struct ioctl *ioctl = ioctl_of(task);
-	struct draft *d = draft_of_cpu();
+	struct draft *d = of_this_cpu(MAP(MAP_DRAFT));
 
 	if (!d)
 		return;
@@ -252,7 +244,7 @@ static __always_inline void keep_request_stage(void)
 {
 	u64 task = bpf_get_current_pid_tgid();
 	struct ioctl *ioctl = ioctl_of(task);
-	struct draft *d = draft_of_cpu();
+	struct draft *d = of_this_cpu(MAP(MAP_DRAFT));
 
 	if (!d)
 		return;
