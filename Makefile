@@ -2,6 +2,7 @@
 
 PYTHON ?= /usr/bin/python3
 PREFIX ?= /usr/local
+DIST ?= dist
 
 INSTALLED := $(PREFIX)/lib/flightrec
 FLIGHTREC := $(INSTALLED)/bin/flightrec
@@ -13,17 +14,35 @@ EXTRAS := header:include/flightrec.h intel-header:include/flightrec_intel.h \
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 NEED := scripts/need-packages
+FOR_PACKAGES := build-essential python3-bpfcc python3-build python3-installer python3-setuptools \
+	python3-venv python3-wheel
+FOR_DEB := debhelper dh-python pybuild-plugin-pyproject
+FOR_RPM := rpm
+FOR_ARCH := fakeroot libarchive-tools makepkg pacman-package-manager zstd
 
-.PHONY: help install install-extras uninstall uninstall-extras
+.PHONY: help deb rpm arch install install-extras uninstall uninstall-extras
 .PHONY: demo samples check check-tools images lint lock test test-all test-arm64 bench rig clean
 
 help:
+	@echo 'make deb             build a package in dist/ (or: make rpm, make arch)'
 	@echo 'sudo make install    install and start the service (undo: sudo make uninstall)'
 	@echo 'make demo            hang a GPU in a virtual machine and print the report'
 	@echo 'make check           lint, and the tests that need no virtual machine'
 	@echo 'make test            those, and the main paths on one booted kernel'
 	@echo 'make test-all        every test, on every kernel'
 	@echo 'make bench           what recording costs'
+
+deb:
+	$(NEED) $(FOR_PACKAGES) $(FOR_DEB)
+	packaging/build deb $(DIST)
+
+rpm:
+	$(NEED) $(FOR_PACKAGES) $(FOR_RPM)
+	packaging/build rpm $(DIST)
+
+arch:
+	$(NEED) $(FOR_PACKAGES) $(FOR_ARCH)
+	packaging/build arch $(DIST)
 
 # The build runs in a copy, so that root leaves nothing in the work tree.
 # Recording does not need the perfetto extra, so a failure to get it is not the end.
@@ -35,7 +54,8 @@ install:
 	umask 022 && copy=$$(mktemp -d) && trap 'rm -r "$$copy"' EXIT && \
 		cp -RL flightrec pyproject.toml README.md LICENSE "$$copy" && \
 		add() { $(INSTALLED)/bin/pip install --quiet --disable-pip-version-check "$$1"; } && \
-		{ add "$$copy[perfetto]" || { echo 'Trying without the perfetto extra.' >&2; add "$$copy"; }; }
+		{ add "$$copy[all]" || \
+			{ echo 'Trying without the perfetto extra.' >&2; add "$$copy[generate,top]"; }; }
 	mkdir -p $(PREFIX)/bin
 	ln -sf $(INSTALLED)/bin/flightrec $(PREFIX)/bin/flightrec
 	@$(MAKE) --no-print-directory install-extras
@@ -83,7 +103,8 @@ check-tools: .venv/ready
 	$(NEED) gcc g++ libc6-dev binutils man-db groff-base zsh fish systemd dbus-daemon procps \
 		libdrm-dev libegl-dev libgles-dev libgl-dev libegl-mesa0 libgl1-mesa-dri \
 		libvulkan-dev mesa-vulkan-drivers glslang-tools apitrace glmark2-es2-x11 xvfb xauth \
-		libigc-tools intel-gpu-tools rpm pacman-package-manager
+		libigc-tools intel-gpu-tools cpio initramfs-tools-core lintian rpmlint shellcheck \
+		$(FOR_PACKAGES) $(FOR_DEB) $(FOR_RPM) $(FOR_ARCH)
 
 check: lint check-tools
 	$(BIN)/pytest --ignore tests/vm -m 'not slow' -n 2

@@ -10,7 +10,7 @@ import flightrec
 from .figures import Figures
 
 NAMES = """client_start capture saved_logs message_cost activity history report_size footprint
-    intel dumps"""
+    initramfs intel dumps"""
 
 # Compile as installing does, or under PYTHONDONTWRITEBYTECODE every timed command would.
 compileall.compile_dir(Path(flightrec.__file__).parent, quiet=1)

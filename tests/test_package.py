@@ -17,13 +17,20 @@ def test_a_wheel_carries_the_c_sources_the_units_and_the_headers(tmp_path):
 
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        for part in ("ebpf/bpf", "intel/preload", "systemd", "include"):
+        for part in (
+            "ebpf/bpf",
+            "initramfs/files",
+            "initramfs/loader",
+            "intel/preload",
+            "systemd",
+            "include",
+        ):
             directory = f"flightrec/{part}"
             packed = {name for name in archive.namelist() if name.startswith(directory)}
             files = filter(Path.is_file, (PROJECT / directory).rglob("*"))
             assert packed == {str(path.relative_to(PROJECT)) for path in files}
         (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
-        assert "License-Expression: MIT" in archive.read(metadata).decode().splitlines()
+        assert "MIT License" in archive.read(metadata).decode()
         assert metadata.replace("METADATA", "licenses/LICENSE") in archive.namelist()
 
 

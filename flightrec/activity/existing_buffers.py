@@ -37,7 +37,7 @@ class ExistingBuffers:
         return True
 
     def _find_minors(self, code: bytes, tables: int) -> int:
-        program = loader.load(loader.SYSCALL, "fr_find_symbol", code, {Map.TABLES: tables})
+        program = loader.load(loader.SYSCALL, "find_symbol", code, {Map.TABLES: tables})
         try:
             for name in _MINORS:
                 self._header.window[:] = name.ljust(PEEK_BYTES, b"\0")

@@ -37,7 +37,9 @@ class Probes:
                 raise FlightrecError(
                     "this kernel has no BTF", "Use one built with CONFIG_DEBUG_INFO_BTF."
                 )
-            fds.add(TABLES, loader.shared_memory(Map.TABLES, sizeof(tables.Tables)))
+            fds.add(
+                TABLES, loader.create_map(Map.TABLES, loader.Shape.shared(sizeof(tables.Tables)))
+            )
         self.header = tables.Header.from_buffer(mmap.mmap(fds[TABLES], sizeof(tables.Header)))
         # What an earlier daemon could not attach is tried again, if only to learn why.
         for index, feature in enumerate(FEATURES):
@@ -109,7 +111,7 @@ class Probes:
     def _program(self, name: str, kind: int) -> int:
         if name not in self._fds:
             maps = {Map.TABLES: self._fds[TABLES]}
-            self._fds.add(name, loader.load(kind, f"fr_{name}", self._programs()[name], maps))
+            self._fds.add(name, loader.load(kind, name, self._programs()[name], maps))
         return self._fds[name]
 
     def _detach(self, feature: Feature) -> None:

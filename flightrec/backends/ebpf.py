@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from ..ebpf import compiler, diagnosis, layout, loader, probes
+from ..ebpf import compiler, diagnosis, layout, loader, probes, recipe
 from ..ebpf.commits import Commits
 from ..ebpf.descriptors import Descriptors, FdStore
 from ..ebpf.layout import MAX_RECORD_BYTES, Map
 from ..ebpf.reading import failures, gfp, ring
 from ..ebpf.requests import Requests
-from ..ebpf.servers import DOORBELL, Servers
+from ..ebpf.servers import Servers
 from ..errors import FlightrecError
 from ..linux import gpus, kernel_config
 from ..linux.modules import module_inode
@@ -34,14 +34,12 @@ _INLINED = (
 
 
 class EbpfBackend:
-    name = "ebpf"
+    name = recipe.FAMILY
 
     def __init__(self, mask: int, size: int, fd_store: FdStore, cache: Path) -> None:
-        self._rare_bytes = size // 32 * 8
-        self._routine_bytes = 3 * self._rare_bytes
-        version = f"{compiler.fingerprint():08x}-{size}"
-        self._fds = Descriptors(fd_store, self.name, version, last="state")
-        self._probes = probes.Probes(self._fds)
+        self._rare_bytes, self._routine_bytes = recipe.ring_bytes(size)
+        self._fds = Descriptors(fd_store, self.name, compiler.version(size), last=Map.STATE.key)
+        self._probes = probes.Probes(self._fds, size)
         self._programs = functools.cache(lambda: compiler.programs(cache))
         self._gfp_names = gfp.read_names()
         self._has_lto = kernel_config.is_set("CONFIG_LTO")
@@ -49,13 +47,16 @@ class EbpfBackend:
         # Held while refresh() replaces descriptors, which it does in a thread of its own.
         self._changing = threading.Lock()
         try:
-            if "state" not in self._fds:
-                self._create_maps()
+            if Map.STATE.key not in self._fds:
+                diagnosis.check_kernel()
+                self._probes.create_lasting_maps(self._programs())
             self._map_memory()
         except (OSError, loader.RejectedError) as error:
             self._fds.discard_all()
             raise diagnosis.explain(error) from error
-        if not self._probes.sees_commits:
+        # What the initramfs attached stays, since replacing it would lose messages.
+        self._lacks_commits = self.is_from_initramfs and self._probes.has_only_messages
+        if not self._probes.sees_commits and not self._lacks_commits:
             # These are attached last. systemd may have kept the rings and not all of the probes.
             self._state.drm_inode = 0
         self.set_mask(mask)
@@ -64,20 +65,8 @@ class EbpfBackend:
             self._fds.discard_all()
             raise self._failure
 
-    def _create_maps(self) -> None:
-        diagnosis.check_kernel()
-        on_module_load = self._programs()["on_module_load"]
-        rings_bytes = self._rare_bytes + self._routine_bytes + 2 * MAX_RECORD_BYTES
-        self._fds.add("rings", loader.shared_memory(Map.RINGS, rings_bytes))
-        self._fds.add("commits", loader.shared_memory(Map.COMMITS, ctypes.sizeof(layout.Commits)))
-        self._fds.add(DOORBELL, loader.doorbell(Map.DOORBELL))
-        state = loader.shared_memory(Map.STATE, ctypes.sizeof(layout.State))
-        if watch := probes.watch_module_loads(on_module_load, state):
-            self._fds.add("module_load", watch)
-        self._fds.add("state", state)
-
     def _map_memory(self) -> None:
-        memory = mmap.mmap(self._fds["state"], ctypes.sizeof(layout.State))
+        memory = mmap.mmap(self._fds[Map.STATE.key], ctypes.sizeof(layout.State))
         self._state = state = layout.State.from_buffer(memory)
         self._sites = memoryview(memory)[layout.State.sites.offset :]
         self.commits = Commits(self._fds)
@@ -86,7 +75,7 @@ class EbpfBackend:
         state.secret = state.secret or int.from_bytes(os.urandom(8))
         split = self._rare_bytes + MAX_RECORD_BYTES
         end = split + self._routine_bytes + MAX_RECORD_BYTES
-        rings = memoryview(mmap.mmap(self._fds["rings"], end, prot=mmap.PROT_READ))
+        rings = memoryview(mmap.mmap(self._fds[Map.RINGS.key], end, prot=mmap.PROT_READ))
         self._rings = {
             "routine": ring.LiveRing(rings[split:], lambda: state.routine_head),
             "rare": ring.LiveRing(rings[:split], lambda: state.rare_head),
@@ -95,6 +84,14 @@ class EbpfBackend:
     @property
     def sees_servers(self) -> bool:
         return self._probes.sees_servers and self.commits.knows_drm
+
+    @property
+    def is_from_initramfs(self) -> bool:
+        return bool(self._state.is_from_initramfs)
+
+    def has_ring_of(self, indexes: Sequence[RingIndex]) -> bool:
+        """Says whether the snapshot with these indexes was of the rings that are still in use."""
+        return bool(ring.heads_in(ring.own_index(indexes), self._state.secret))
 
     def set_mask(self, mask: int) -> None:
         self._state.mask = mask
@@ -105,30 +102,34 @@ class EbpfBackend:
         self.requests.forget_names()
         # A kprobe dies with its module and cannot wait for the next.
         drm_inode = module_inode("drm")
-        if drm_inode == self._state.drm_inode:
+        has_messages = drm_inode == self._state.drm_inode
+        if has_messages and not self._lacks_commits:
             return
         with self._changing:
-            self._state.drm_inode = 0
-            self._probes.detach()
-            self._failure = None
+            self._lacks_commits, self._failure = False, None
+            if not has_messages:
+                self._state.drm_inode = 0
+                self._probes.detach()
             try:
                 if drm_inode:
-                    self._attach()
+                    self._attach(has_messages)
                     self._state.drm_inode = drm_inode
             except FlightrecError as error:
                 self._failure = error
 
-    def _attach(self) -> None:
+    def _attach(self, has_messages: bool) -> None:
         diagnosis.check_kernel()
         try:
             found = probes.read_btf()
             self.commits.start(found)
-            self._probes.attach(self._programs(), found, self._rare_bytes, self._routine_bytes)
+            if not has_messages:
+                self._probes.attach_messages(self._programs(), found)
+                self._state.recording_since = self._state.recording_since or time.monotonic_ns()
+                self._state.newest_card_inode = max(gpus.card_inodes(), default=0)
+            self._probes.attach_commits(self._programs(), found)
         except (OSError, loader.RejectedError) as error:
             self._probes.detach()
             raise diagnosis.explain(error) from error
-        self._state.recording_since = self._state.recording_since or time.monotonic_ns()
-        self._state.newest_card_inode = max(gpus.card_inodes(), default=0)
 
     def health(self) -> Health:
         state = self._state

@@ -13,13 +13,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from importlib import resources
 
-    from . import build_parser
-    from .support import manual
-
     if arguments.what in _HEADERS:
         text = (resources.files("flightrec") / "include" / _HEADERS[arguments.what]).read_text()
-    elif arguments.what == "man":
-        text = manual.man_page(build_parser())
     else:
-        text = manual.completion(build_parser(), arguments.what)
+        text = _from_parser(arguments.what)
     print(text.rstrip("\n"))
+
+
+def _from_parser(what: str) -> str:
+    from .. import extras
+    from . import build_parser
+
+    extras.require("generate", "cli.support.manual")
+    from .support import manual
+
+    parser = build_parser()
+    return manual.man_page(parser) if what == "man" else manual.completion(parser, what)

@@ -8,9 +8,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..initramfs import setup
     from .support import installation
 
     if arguments.action == "install":
         installation.install()
+        setup.update(rebuild=True)
     else:
         installation.uninstall()
+        setup.disable(rebuild=True)

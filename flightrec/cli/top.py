@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from .. import extras
     from ..top import plain, terminal
     from ..top.feed import Feed
     from ..top.selection import Selection
@@ -60,6 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.plain or not has_terminal:
         plain.show(feed, selection, arguments.interval, arguments.count)
         return 0
+    extras.require("top", "top.app", otherwise="Add --plain, or install it")
     from ..top import app
 
     return app.show(feed, selection, arguments.count)

@@ -13,7 +13,7 @@ import trio
 from ..config import Config
 from ..errors import FlightrecError
 from ..linux.kernel_log import KernelLog
-from .capture import unclean_boots
+from .capture import earlier_rings, unclean_boots
 from .capture.announcer import Announcer
 from .capture.checkpoints import Checkpoints
 from .capture.collectors import Collectors
@@ -53,7 +53,9 @@ async def serve(
     storage = Storage(config, recorder.problems, path.parent)
     checkpoints = Checkpoints(recorder, storage, checkpoints=config.checkpoints)
     await checkpoints.begin()
-    usage = await trio.to_thread.run_sync(Usage, storage.store.boot_record(recorder.boot_id))
+    record = storage.store.boot_record(recorder.boot_id)
+    await earlier_rings.keep_replaced_ring(recorder, record)
+    usage = await trio.to_thread.run_sync(Usage, record)
 
     with (
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as stop_signals,
@@ -74,6 +76,7 @@ async def serve(
             for source in watch.sources:
                 nursery.start_soon(source.run)
             nursery.start_soon(watch.drain)
+            nursery.start_soon(earlier_rings.keep_start_up, recorder, record)
             nursery.start_soon(checkpoints.keep_boot_log)
             nursery.start_soon(unclean_boots.settle, context)
             nursery.start_soon(server.serve, listener, commands.handle)

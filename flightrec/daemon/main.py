@@ -13,6 +13,7 @@ from ..activity.tracker import Tracker
 from ..backends.choice import choose
 from ..client import socket_path
 from ..config import Config
+from ..ebpf import pins
 from ..errors import FlightrecError
 from ..linux.changed_settings import ChangedSettings
 from ..linux.clock import LogClock, boot_id
@@ -24,6 +25,10 @@ from .runtime_state import RuntimeState
 from .systemd import ServiceManager
 
 _Part = TypeVar("_Part")
+_STALE_LOADER = (
+    "the initramfs's loader is for another version or other settings, so its ring was dropped. "
+    "Run: sudo flightrec initramfs enable"
+)
 
 
 def run(config: Config) -> int:
@@ -54,6 +59,7 @@ def run(config: Config) -> int:
         # These two queue what happens while the rest starts.
         kernel_log = attempt("log", lambda: listeners.open_log(state))
         uevents = attempt("uevents", listeners.open_uevents)
+        had_pins = pins.take_over(manager)
         choice = choose(config, manager, settings, log_clock.samples)
         backends = Backends(choice, config, settings, log_clock.samples)
         activity = Tracker()
@@ -76,6 +82,9 @@ def run(config: Config) -> int:
 
         recorder = Recorder(config, backends, activity, state, log_clock, manager)
         recorder.problems |= problems
+        if had_pins and not recorder.is_from_initramfs:
+            logging.warning(_STALE_LOADER)
+            recorder.remarks.append(_STALE_LOADER)
         parts = config, manager, recorder, path, kernel_log, uevents, early_stops
         wants_restart = trio.run(loop.serve, *parts)
     # The unit has this as its RestartForceExitStatus.

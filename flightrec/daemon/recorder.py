@@ -27,6 +27,7 @@ from .backends import Backends
 from .runtime_state import OLDEST_MARK_NS, RuntimeState
 from .servers import DisplayServers
 from .systemd import ServiceManager
+from .threads import in_abandonable_thread
 
 _PROCESSES_SECONDS = 2
 
@@ -54,12 +55,19 @@ class Recorder:
         self.boot_id = clock.boot_id()
         # What is not working, by the part that noticed.
         self.problems: dict[str, FlightrecError] = {}
+        self.remarks: list[str] = []
+        # The status in the copy of the drivers' start-up, once there is one.
+        self.start_up: Status | None = None
         self._noted_problems: set[str] = set()
         self._size = config.size
         self._lasting_mask = config.mask
         self._revert: trio.CancelScope | None = None
         self._reverts_at = 0.0
         self._slept, self._awake_at = clock.slept() / SECOND, time.monotonic_ns()
+
+    @property
+    def is_from_initramfs(self) -> bool:
+        return bool(self.backends.ebpf and self.backends.ebpf.is_from_initramfs)
 
     def refresh(self) -> None:
         """Catches up with modules and devices that came or went. May block."""
@@ -118,6 +126,7 @@ class Recorder:
         def ago(then: int | None) -> float | None:
             return None if then is None else (now - then) / SECOND
 
+        has_start_up = self.start_up and not self.start_up["history"]["missed_start_up"]
         passed_over = self.backends.choice.passed_over.items()
         return Status(
             state="degraded" if problems else "recording",
@@ -140,14 +149,15 @@ class Recorder:
             history=History(
                 complete_seconds=ago(health.complete_since),
                 rare_seconds=ago(health.rare_since),
-                missed_start_up=health.missed_start_up,
+                missed_start_up=health.missed_start_up and not has_start_up,
+                from_initramfs=self.is_from_initramfs or bool(self.start_up),
                 overruns=health.overruns,
             ),
             losses=Losses(
                 missed=health.missed, unrecorded=health.unrecorded, notes=self.state.notes_dropped
             ),
             blind_spots=blind_spots.describe(health, is_full=self.backends.is_full),
-            notes=health.remarks + (self._manager.remarks if self._manager else []),
+            notes=health.remarks + self.remarks + (self._manager.remarks if self._manager else []),
             activity=self.activity.status(),
         )
 
@@ -175,23 +185,29 @@ class Recorder:
         *,
         log: Iterable[bytes] = (),
         rare_only: bool = False,
+        is_start_up: bool = False,
     ) -> tuple[BinaryIO, SnapshotInfo]:
         """Takes a snapshot into memory, so that a slow disk cannot let the ring move on."""
         with ExitStack() as on_failure:
             file = on_failure.enter_context(memory_file())
-            info = await self._write_snapshot(file, after, log, rare_only)
+            info = await self._write_snapshot(file, after, log, rare_only, is_start_up)
             on_failure.pop_all()
         return file, info
 
     async def _write_snapshot(
-        self, file: BinaryIO, after: SnapshotInfo | None, log: Iterable[bytes], rare_only: bool
+        self,
+        file: BinaryIO,
+        after: SnapshotInfo | None,
+        log: Iterable[bytes],
+        rare_only: bool,
+        is_start_up: bool,
     ) -> SnapshotInfo:
         file.write(snapshots.MAGIC)
         servers = self.servers.current()
         self.log_clock.measure()
         copy = self.backends.checkpoint if rare_only else self.backends.snapshot
         rings = await trio.to_thread.run_sync(copy, file, after.rings if after else [])
-        activity = None if rare_only else await self._copy_activity(file, after)
+        activity = None if rare_only or is_start_up else await self._copy_activity(file, after)
         log_at = file.tell()
         file.writelines(log)
         self.note_sleep()
@@ -212,6 +228,7 @@ class Recorder:
             requests=[request for request in self.requests() if request.time > notes_since],
             fell_asleep=self.state.fell_asleep,
             hotplug=self.state.hotplug,
+            is_start_up=is_start_up,
         )
         snapshots.finish(file, info)
         return info
@@ -226,9 +243,7 @@ class Recorder:
             copy = memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)), index
             # A process that is stuck in exec() blocks whoever asks about it.
             with trio.move_on_after(_PROCESSES_SECONDS):
-                index["exited"] = await trio.to_thread.run_sync(
-                    _exited, copy, abandon_on_cancel=True
-                )
+                index["exited"] = await in_abandonable_thread(_exited, copy)
         return index
 
 

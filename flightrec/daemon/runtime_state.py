@@ -55,6 +55,8 @@ class RuntimeState:
 
     def __post_init__(self) -> None:
         self._path: Path | None = None
+        # Whether another daemon ran before this one, with no stop between them.
+        self.is_restart = False
         self.list_captures: Callable[[], Sequence[object]] = lambda: self.captures
 
     @classmethod
@@ -65,6 +67,7 @@ class RuntimeState:
             path = directory / "notebook.json"
             with suppress(OSError, ValueError):
                 state, _ = codec.salvage(cls, codec.read(Json, path))
+                state.is_restart = True
             if len(state.notes) != len(state.authors):
                 state.authors = [None] * len(state.notes)
             state._path = path

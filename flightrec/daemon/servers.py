@@ -18,6 +18,7 @@ from ..linux.files import attribute, matching
 from ..model.servers import DisplayServer, ServerState
 from ..units import SECOND
 from .runtime_state import RuntimeState
+from .threads import in_abandonable_thread
 
 # This many refusals over this long, with no success, are a frozen screen.
 LEAST_REFUSALS, REFUSED_NS = 3, 3 * SECOND
@@ -71,7 +72,7 @@ class DisplayServers:
     async def note_files(self, pid: int) -> None:
         """Notes a server's program and logs, which /proc no longer has once it has died."""
         with trio.move_on_after(_PROCESS_SECONDS):
-            program, logs = await trio.to_thread.run_sync(_files_of, pid, abandon_on_cancel=True)
+            program, logs = await in_abandonable_thread(_files_of, pid)
             self._state.servers = [
                 replace(s, program=program, logs=logs or s.logs) if s.pid == pid and program else s
                 for s in self._state.servers
@@ -82,7 +83,7 @@ class DisplayServers:
         if not self.table or any(s.server.state != ServerState.SWITCHED_AWAY for s in self.look()):
             return
         with trio.move_on_after(_PROCESS_SECONDS):
-            survey = await trio.to_thread.run_sync(drm_files.survey, abandon_on_cancel=True)
+            survey = await in_abandonable_thread(drm_files.survey)
             descriptors: dict[int, list[int]] = defaultdict(list)
             for opened in (opened for of_gpu in survey.files.values() for opened in of_gpu):
                 descriptors[opened.pid].append(opened.fd)

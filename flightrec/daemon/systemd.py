@@ -55,6 +55,10 @@ class ServiceManager:
     def inherited(self) -> list[str]:
         return list(self._inherited)
 
+    def inherit(self, name: str, fd: int) -> None:
+        self.keep(name, fd)
+        self._inherited[name] = fd
+
     def adopt(self, name: str) -> int:
         return self._inherited.pop(name)
 

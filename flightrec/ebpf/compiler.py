@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from .. import children
+from .. import children, native
 from ..durable import read_own_json
 from ..errors import FlightrecError
 from ..model import codec
@@ -24,10 +24,11 @@ ARCHITECTURES = ("x86_64", "aarch64")
 # The distribution's bcc is for the distribution's Python, which a virtual environment hides.
 PYTHONS = ("/usr/bin/python3", sys.executable)
 DEADLINE_SECONDS = 150
+_PREBUILT = native.PREBUILT / "probes.json"
 
 
 class Compiled(TypedDict):
-    # The file of the bcc that was used, and each program's instructions in hex.
+    # The file of the bcc that was used, if on this machine, and each program's instructions in hex.
     bcc: str
     code: dict[str, str]
     key: NotRequired[list[object]]
@@ -35,9 +36,21 @@ class Compiled(TypedDict):
 
 def fingerprint() -> int:
     """Changes whenever the program or the layout of its maps does."""
-    modules = ("layout.py", "planner.py", "tables.py")
+    modules = ("layout.py", "planner.py", "recipe.py", "tables.py")
     paths = [*sorted(SOURCES.iterdir()), *map(SOURCES.with_name, modules)]
     return zlib.crc32(b"".join(path.read_bytes() for path in paths))
+
+
+def version(size: int) -> str:
+    """Tells apart the rings and probes that one daemon could not take over from another."""
+    return f"{fingerprint():08x}-{size}"
+
+
+def prebuild(directory: Path) -> None:
+    """Compiles the probes for a package, which then needs no bcc."""
+    machine = os.uname().machine
+    compiled = Compiled(bcc="", code=compile_for(machine)["code"], key=_cache_key(""))
+    (directory / _PREBUILT.name).write_text(codec.dumps(compiled))
 
 
 def programs(cache: Path) -> dict[str, bytes]:
@@ -45,7 +58,7 @@ def programs(cache: Path) -> dict[str, bytes]:
 
     They do not depend on the kernel, so they last until an upgrade.
     """
-    compiled = _from_cache(cache)
+    compiled = _from_cache(_PREBUILT) or _from_cache(cache)
     if compiled is None:
         compiled = compile_for(os.uname().machine)
         with suppress(OSError):
@@ -55,7 +68,7 @@ def programs(cache: Path) -> dict[str, bytes]:
 
 
 def _cache_key(bcc_file: str) -> list[object]:
-    return [fingerprint(), os.uname().machine, os.stat(bcc_file).st_mtime_ns]
+    return [fingerprint(), os.uname().machine, bcc_file and os.stat(bcc_file).st_mtime_ns]
 
 
 def _from_cache(cache: Path) -> Compiled | None:

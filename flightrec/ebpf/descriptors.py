@@ -10,11 +10,19 @@ class FdStore(Protocol):
     def inherited(self) -> list[str]:
         """Names those that an earlier daemon left, and nobody has adopted."""
 
+    def inherit(self, name: str, fd: int) -> None:
+        """Takes a descriptor as if an earlier daemon had left it."""
+
     def adopt(self, name: str) -> int: ...
 
     def keep(self, name: str, fd: int) -> None: ...
 
     def discard(self, name: str) -> None: ...
+
+
+def prefix(family: str, version: str) -> str:
+    """Gives what the names of a set of descriptors begin with, in an FdStore."""
+    return f"{family}-{version}-"
 
 
 def discard_inherited(fd_store: FdStore, family: str) -> None:
@@ -33,7 +41,7 @@ class Descriptors:
 
     def __init__(self, fd_store: FdStore, family: str, version: str, last: str) -> None:
         self._fd_store = fd_store
-        self._prefix = f"{family}-{version}-"
+        self._prefix = prefix(family, version)
         self._fds: dict[str, int] = {}
         inherited = fd_store.inherited()
         for name in inherited:

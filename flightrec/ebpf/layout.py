@@ -62,6 +62,11 @@ class Map(IntEnum):
     DOORBELL = 8
     DRAFT = 9
 
+    @property
+    def key(self) -> str:
+        """Names its descriptor."""
+        return self.name.lower()
+
 
 class Stage(IntEnum):
     """A stage is a program that another continues in, by a tail call."""
@@ -70,6 +75,10 @@ class Stage(IntEnum):
     APPEND = 1
     REQUEST = 2
     KEEP_REQUEST = 3
+
+    @property
+    def program(self) -> str:
+        return self.name.lower()
 
 
 class Entry(IntEnum):
@@ -223,10 +232,11 @@ class State(ctypes.Structure):
         ("site_bytes", c_uint64),
         ("unrecorded", c_uint64),
         ("secret", c_uint64),
-        # The daemon's own fields, kept here so that they last exactly as long as the rings.
+        # The loaders' own fields, kept here so that they last exactly as long as the rings.
         ("recording_since", c_uint64),
         ("drm_inode", c_uint64),
         ("newest_card_inode", c_uint64),
+        ("is_from_initramfs", c_uint64),
         ("indexes", c_uint64 * (2 * INDEX_ENTRIES)),
         ("sites", c_uint8 * (SITE_ARENA_BYTES + MAX_SITE_BYTES)),
     )

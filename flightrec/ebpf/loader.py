@@ -1,22 +1,21 @@
 """Creates maps, loads programs and attaches them (include/uapi/linux/bpf.h).
 
-Every object is a file descriptor and nothing is pinned, so all of it goes when the last
+Every object is a file descriptor and the daemon pins none, so all of it goes when the last
 holder closes it.
 """
 
-import mmap
 import os
 import struct
 from collections.abc import Mapping
+from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from ..linux.syscalls import Buffer, bpf, perf_event_open
 from .layout import CAST_PLACEHOLDER, Map
 
-_MAP_CREATE, _MAP_UPDATE, _PROG_LOAD, _PROG_RUN, _GET_INFO = 0, 2, 5, 10, 15
+_MAP_CREATE, _MAP_UPDATE, _PROG_LOAD, _OBJ_GET, _PROG_RUN, _GET_INFO = 0, 2, 5, 7, 10, 15
 _RAW_TRACEPOINT_OPEN, _MAP_FREEZE, _LINK_CREATE = 17, 22, 28
-_ARRAY, _PROG_ARRAY, _PERCPU_ARRAY, _RING_BUFFER = 2, 3, 6, 27
-_READ_ONLY_FOR_PROGRAMS, _MMAPABLE = 1 << 7, 1 << 10
 _SLEEPABLE = 1 << 4
 _ATTACH_PERF_EVENT = 41
 _LOAD_IMM64, _CALL, _MOVE = 0x18, 0x85, 0xB7
@@ -24,6 +23,39 @@ _KERNEL_FUNCTION = 2
 _VERIFIER_LOG_BYTES = 1 << 20
 
 KPROBE, RAW_TRACEPOINT, SYSCALL = 2, 17, 31
+
+
+class MapType(IntEnum):
+    ARRAY = 2
+    PROGRAM_ARRAY = 3
+    PER_CPU_ARRAY = 6
+    RING_BUFFER = 27
+
+
+class MapFlag(IntEnum):
+    # Programs cannot write to it. It is frozen once it is filled.
+    CONSTANT = 1 << 7
+    MAPPABLE = 1 << 10
+
+
+class Shape(NamedTuple):
+    """Describes a map."""
+
+    type: MapType
+    value_bytes: int
+    entries: int = 1
+    flags: int = 0
+    key_bytes: int = 4
+
+    @classmethod
+    def shared(cls, size: int) -> "Shape":
+        """Describes a map to mmap. Reading one through bpf() would make the kernel skip probes."""
+        return cls(MapType.ARRAY, size, flags=MapFlag.MAPPABLE)
+
+    @property
+    def attributes(self) -> tuple[int, ...]:
+        """Gives the fields in the kernel's order."""
+        return self.type, self.key_bytes, self.value_bytes, self.entries, self.flags
 
 
 class RejectedError(Exception):
@@ -34,36 +66,18 @@ def _bpf(command: int, layout: str, *fields: int | bytes) -> int:
     return bpf(command, Buffer(struct.pack("=" + layout, *fields)))
 
 
-def _array(name: Map, map_type: int, size: int, flags: int = 0, entries: int = 1) -> int:
-    label = f"fr_{name.name.lower()}".encode()
-    return _bpf(_MAP_CREATE, "IIIII8x16s", map_type, 4, size, entries, flags, label)
+def label(name: str) -> bytes:
+    """Gives what bpftool will call a map or a program."""
+    return f"fr_{name}".encode()[:15]
 
 
-def shared_memory(name: Map, size: int) -> int:
-    """Creates a map to mmap. Reading one through bpf() would make the kernel skip probes."""
-    return _array(name, _ARRAY, size, _MMAPABLE)
+def create_map(which: Map, shape: Shape) -> int:
+    return _bpf(_MAP_CREATE, "IIIII8x16s", *shape.attributes, label(which.key))
 
 
-def per_cpu_memory(name: Map, size: int) -> int:
-    return _array(name, _PERCPU_ARRAY, size)
-
-
-def doorbell(name: Map) -> int:
-    """Creates a map whose descriptor a program can make readable."""
-    label = f"fr_{name.name.lower()}".encode()
-    return _bpf(_MAP_CREATE, "IIIII8x16s", _RING_BUFFER, 0, 0, mmap.PAGESIZE, 0, label)
-
-
-def constants(name: Map, content: bytes) -> int:
-    fd = _array(name, _ARRAY, len(content), _READ_ONLY_FOR_PROGRAMS)
+def freeze(fd: int, content: bytes) -> None:
     _update(fd, 0, content)
     _bpf(_MAP_FREEZE, "I", fd)
-    return fd
-
-
-def program_table(name: Map, entries: int) -> int:
-    """Creates a map for tail calls. The kernel empties it when its last descriptor closes."""
-    return _array(name, _PROG_ARRAY, 4, entries=entries)
 
 
 def set_program(table: int, index: int, program: int) -> None:
@@ -91,7 +105,7 @@ def load(program_type: int, name: str, code: bytes, maps: Mapping[Map, int], cas
         program = (program_type, len(code) // 8, instructions.address, licence.address)
         logging = (1, log.size, log.address) if log else (0, 0, 0)
         flags = _SLEEPABLE if program_type == SYSCALL else 0
-        return _bpf(_PROG_LOAD, "IIQQIIQ4xI16s", *program, *logging, flags, name.encode())
+        return _bpf(_PROG_LOAD, "IIQQIIQ4xI16s", *program, *logging, flags, label(name))
 
     try:
         return attempt(None)
@@ -131,6 +145,11 @@ def attach_kprobe(program: int, function: str, cookie: int, *, at_return: bool =
 def attach_tracepoint(program: int, tracepoint: str) -> int:
     name = Buffer(tracepoint.encode())
     return _bpf(_RAW_TRACEPOINT_OPEN, "QI", name.address, program)
+
+
+def open_pinned(path: Path) -> int:
+    name = Buffer(os.fsencode(path))
+    return _bpf(_OBJ_GET, "Q", name.address)
 
 
 def _info(fd: int, size: int) -> bytes:

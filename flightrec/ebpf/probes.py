@@ -4,32 +4,13 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from ..linux import btf
-from . import commits, layout, loader, planner
+from . import commits, layout, loader, recipe
 from .descriptors import Descriptors
-from .layout import (
-    CAST_FUNCTION,
-    DRAFT_BYTES,
-    SCRATCH_BYTES,
-    WORDS_STRUCTURE,
-    Call,
-    Entry,
-    Map,
-    Stage,
-)
-from .servers import DOORBELL
+from .layout import CAST_FUNCTION, WORDS_STRUCTURE, Call, Entry, Map, Stage
+from .recipe import ENTRY_POINTS, MODULE_LOAD, ON_MESSAGE, ON_MODULE_LOAD
 
-# No kernel has all of these. None of them calls another, so no message is seen twice.
-# Functions that only print errors are left out: the kernel log has those.
-ENTRY_POINTS = {
-    "__drm_dev_dbg": Entry.DEVICE_DEBUG,
-    "___drm_dbg": Entry.DEBUG,
-    "drm_dev_printk": Entry.DEVICE_PRINTK,
-    "__drm_printfn_dbg": Entry.PRINTER,
-    "__drm_printfn_debug": Entry.PLAIN_PRINTER,
-}
 # The descriptor's name, the function's, which call it is, and whether the probe is at its return.
 # Ends are attached before beginnings, so that no commit is seen to begin and not to end.
 _COMMIT_PROBES = (
@@ -57,16 +38,14 @@ _SERVER_TRACEPOINTS = {
 }
 _COMMIT_LINKS = {name for name, *_ in _COMMIT_PROBES}
 _SERVER_LINKS = {*(name for name, *_ in _SERVER_PROBES), *_SERVER_TRACEPOINTS}
-_PROGRAM, _STAGES, _REQUESTS = "program", "stages", "requests"
-# Linux 6.1's struct drm_printer has its prefix after three pointers.
-_PLAIN_PRINTER_PREFIX = 24
+_REQUESTS = "requests"
 
 log = logging.getLogger(__name__)
 
 
 class Probes:
-    def __init__(self, descriptors: Descriptors) -> None:
-        self._fds = descriptors
+    def __init__(self, descriptors: Descriptors, size: int) -> None:
+        self._fds, self._size, self._shapes = descriptors, size, recipe.shapes(size)
 
     @property
     def attached(self) -> list[str]:
@@ -89,10 +68,24 @@ class Probes:
     def sees_requests(self) -> bool:
         return self.sees_commits and _REQUESTS in self._fds
 
-    def attach(
-        self, programs: Mapping[str, bytes], found: btf.Found, rare_bytes: int, routine_bytes: int
-    ) -> None:
-        settings = _settings(found, rare_bytes, routine_bytes)
+    @property
+    def has_only_messages(self) -> bool:
+        return ON_MESSAGE in self._fds and commits.LOOK not in self._fds
+
+    def create_lasting_maps(self, programs: Mapping[str, bytes]) -> None:
+        *others, last = recipe.LASTING_MAPS
+        for which in others:
+            self._fds.add(which.key, self._create(which))
+        state = self._create(last)
+        with ExitStack() as stack, suppress(FileNotFoundError):
+            code, maps = programs[ON_MODULE_LOAD], {Map.STATE: state}
+            program = loader.load(loader.RAW_TRACEPOINT, ON_MODULE_LOAD, code, maps)
+            link = loader.attach_tracepoint(_closed_by(stack, program), MODULE_LOAD)
+            self._fds.add(MODULE_LOAD, link)
+        self._fds.add(last.key, state)
+
+    def attach_messages(self, programs: Mapping[str, bytes], found: btf.Found) -> None:
+        settings = self._settings(found)
         try:
             self._load(programs, settings, found.ids.get(CAST_FUNCTION, 0))
         except loader.RejectedError:
@@ -103,23 +96,34 @@ class Probes:
             settings.words_type = 0
             self._load(programs, settings, 0)
         for function, entry in ENTRY_POINTS.items():
-            if entry == Entry.PRINTER and not settings.printer_category:
+            if (needed := recipe.NEEDED_SETTINGS.get(entry)) and not getattr(settings, needed):
                 continue
             with suppress(FileNotFoundError):
-                self._fds.add(function, loader.attach_kprobe(self._fds[_PROGRAM], function, entry))
+                link = loader.attach_kprobe(self._fds[ON_MESSAGE], function, entry)
+                self._fds.add(function, link)
+
+    def attach_commits(self, programs: Mapping[str, bytes], found: btf.Found) -> None:
         try:
-            self._watch_commits(programs, settings)
+            self._watch_commits(programs, self._settings(found))
         except (OSError, loader.RejectedError) as error:
             # Messages are worth having without these, and the status names the blind spot.
             log.warning("cannot watch atomic commits: %s", error)
 
+    def _settings(self, found: btf.Found) -> layout.Settings:
+        settings = recipe.settings(self._size)
+        for setting, member in recipe.members().items():
+            setattr(settings, setting, found.offsets.get(member) or getattr(settings, setting))
+        if CAST_FUNCTION in found.ids:
+            settings.words_type = found.ids.get(WORDS_STRUCTURE, 0)
+        return settings
+
     def _watch_commits(self, programs: Mapping[str, bytes], settings: layout.Settings) -> None:
         with ExitStack() as stack:
             maps = self._maps(stack, settings)
-            look = loader.load(loader.RAW_TRACEPOINT, "fr_look", programs["look"], maps)
+            look = loader.load(loader.RAW_TRACEPOINT, "look", programs["look"], maps)
             self._fds.add(commits.LOOK, look)
             on_call, on_return = (
-                _closed_by(stack, loader.load(loader.KPROBE, f"fr_{name}", programs[name], maps))
+                _closed_by(stack, loader.load(loader.KPROBE, name, programs[name], maps))
                 for name in ("enter_commit", "leave_commit")
             )
             try:
@@ -128,7 +132,7 @@ class Probes:
                 log.warning("cannot record what commits ask for: %s", error)
             # A server's end cannot be read without BTF.
             for tracepoint, name in _SERVER_TRACEPOINTS.items() if settings.task_comm else ():
-                program = loader.load(loader.RAW_TRACEPOINT, f"fr_{name}", programs[name], maps)
+                program = loader.load(loader.RAW_TRACEPOINT, name, programs[name], maps)
                 with suppress(FileNotFoundError):
                     link = loader.attach_tracepoint(_closed_by(stack, program), tracepoint)
                     self._fds.add(tracepoint, link)
@@ -142,29 +146,28 @@ class Probes:
     def _load_requests(
         self, programs: Mapping[str, bytes], stack: ExitStack, maps: dict[Map, int]
     ) -> None:
-        maps = maps | {Map.DRAFT: _closed_by(stack, loader.per_cpu_memory(Map.DRAFT, DRAFT_BYTES))}
+        maps = maps | {Map.DRAFT: _closed_by(stack, self._create(Map.DRAFT))}
         _closed_by(stack, _load_stage(programs, Stage.KEEP_REQUEST, maps))
         self._fds.add(_REQUESTS, _load_stage(programs, Stage.REQUEST, maps))
 
+    def _create(self, which: Map) -> int:
+        return loader.create_map(which, self._shapes[which])
+
     def _maps(self, stack: ExitStack, settings: layout.Settings) -> dict[Map, int]:
-        return {
-            Map.SETTINGS: _closed_by(stack, loader.constants(Map.SETTINGS, bytes(settings))),
-            Map.STATE: self._fds["state"],
-            Map.RINGS: self._fds["rings"],
-            Map.COMMITS: self._fds["commits"],
-            Map.DOORBELL: self._fds[DOORBELL],
-            Map.STAGES: self._fds[_STAGES],
-        }
+        constants = _closed_by(stack, self._create(Map.SETTINGS))
+        loader.freeze(constants, bytes(settings))
+        held = {which: self._fds[which.key] for which in (*recipe.LASTING_MAPS, Map.STAGES)}
+        return held | {Map.SETTINGS: constants}
 
     def _load(self, programs: Mapping[str, bytes], settings: layout.Settings, cast: int) -> None:
-        self._fds.add(_STAGES, loader.program_table(Map.STAGES, len(Stage)))
+        self._fds.add(Map.STAGES.key, self._create(Map.STAGES))
         with ExitStack() as stack:
-            scratch = _closed_by(stack, loader.per_cpu_memory(Map.SCRATCH, SCRATCH_BYTES))
+            scratch = _closed_by(stack, self._create(Map.SCRATCH))
             maps = self._maps(stack, settings) | {Map.SCRATCH: scratch}
-            for stage in (Stage.LEARN, Stage.APPEND):
+            for stage in recipe.MESSAGE_STAGES:
                 _closed_by(stack, _load_stage(programs, stage, maps, cast))
-            code = programs["on_message"]
-            self._fds.add(_PROGRAM, loader.load(loader.KPROBE, "fr_on_message", code, maps, cast))
+            code = programs[ON_MESSAGE]
+            self._fds.add(ON_MESSAGE, loader.load(loader.KPROBE, ON_MESSAGE, code, maps, cast))
 
     def detach(self) -> None:
         for name in (
@@ -173,21 +176,21 @@ class Probes:
             *_SERVER_LINKS,
             commits.LOOK,
             _REQUESTS,
-            _PROGRAM,
-            _STAGES,
+            ON_MESSAGE,
+            Map.STAGES.key,
         ):
             self._fds.discard(name)
 
     def missed_calls(self) -> int | None:
         links = [self._fds[function] for function in self.attached]
-        return loader.missed_calls(self._fds[_PROGRAM], links) if links else None
+        return loader.missed_calls(self._fds[ON_MESSAGE], links) if links else None
 
 
 def _load_stage(
     programs: Mapping[str, bytes], stage: Stage, maps: Mapping[Map, int], cast: int = 0
 ) -> int:
-    name = stage.name.lower()
-    program = loader.load(loader.KPROBE, f"fr_{name}", programs[name], maps, cast)
+    name = stage.program
+    program = loader.load(loader.KPROBE, name, programs[name], maps, cast)
     loader.set_program(maps[Map.STAGES], stage, program)
     return program
 
@@ -202,30 +205,3 @@ def read_btf() -> btf.Found:
     files = [path for name in ("vmlinux", "drm") if (path := btf.DIRECTORY / name).exists()]
     structures = {structure for structure, _ in layout.OFFSETS.values()}
     return btf.find(files, {*structures, *commits.BTF_NAMES, WORDS_STRUCTURE, CAST_FUNCTION})
-
-
-def _settings(found: btf.Found, rare_bytes: int, routine_bytes: int) -> layout.Settings:
-    offsets = {setting: found.offsets.get(member, 0) for setting, member in layout.OFFSETS.items()}
-    offsets["printer_prefix"] = offsets["printer_prefix"] or _PLAIN_PRINTER_PREFIX
-    # Without CONFIG_OF the structure exists and printf does not follow it.
-    if not Path("/sys/firmware/devicetree").exists():
-        offsets["node_full_name"] = 0
-    settings = layout.Settings(
-        rare_bytes, routine_bytes, symbol_format=b"%ps", symbol_offset_format=b"%pS", **offsets
-    )
-    if CAST_FUNCTION in found.ids:
-        settings.words_type = found.ids.get(WORDS_STRUCTURE, 0)
-    steps = planner.steps()
-    settings.steps[: len(steps)] = steps
-    return settings
-
-
-def watch_module_loads(code: bytes, state: int) -> int | None:
-    """Attaches to the module_load tracepoint. Return the link, or None without module support."""
-    program = loader.load(loader.RAW_TRACEPOINT, "fr_module_load", code, {Map.STATE: state})
-    try:
-        return loader.attach_tracepoint(program, "module_load")
-    except FileNotFoundError:
-        return None
-    finally:
-        os.close(program)

@@ -13,7 +13,6 @@ from . import layout
 from .commits import Commits
 from .descriptors import Descriptors
 
-DOORBELL = "doorbell"
 _FLIP_COMPLETE = 2
 _MOST_PROCESSES, _MOST_EVENTS = 32768, 16
 
@@ -27,7 +26,7 @@ class MasterFile(NamedTuple):
 class Servers:
     def __init__(self, descriptors: Descriptors, commits: Commits) -> None:
         self._kernel, self._slots = commits, commits.shared.servers
-        self.doorbell = descriptors[DOORBELL]
+        self.doorbell = descriptors[layout.Map.DOORBELL.key]
         # A BPF ring buffer begins with a page for the reader's place and one for the writer's.
         page = mmap.PAGESIZE
         self._read_to = c_uint64.from_buffer(mmap.mmap(self.doorbell, page))

@@ -4,31 +4,30 @@ import hashlib
 import os
 from pathlib import Path
 
+from .. import native
 from ..errors import FlightrecError, explaining
 from ..linux.syscalls import process_abi
 
 _SOURCES = Path(__file__).parent / "preload"
-_BUILD_SECONDS = 600
+_PREBUILT = native.PREBUILT / "intel-log.so"
+_ABI = "x86-64"
 _HEADER = Path(__file__).parent.parent / "include/flightrec_intel.h"
 _FLAGS = ("-std=gnu11", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden")
 # Binding at load time keeps the dynamic linker out of the code that holds the logger's lock.
 _LINKING = ("-pthread", "-ldl", "-Wl,-z,now")
-_INSTALL = (
-    "Install a C compiler and libc's headers (Debian: apt install gcc libc6-dev; "
-    "Fedora: dnf install gcc glibc-devel), or name a compiler in CC."
-)
 
 
 def preload_library() -> Path:
-    """Returns the library's path in the user's cache, building it first if it is not there."""
-    if (abi := process_abi()) != "x86-64":
+    """Returns the library's path in a package, or else in the user's cache, where it is built."""
+    if (abi := process_abi()) != _ABI:
         raise FlightrecError(
             f"the batch logger is for x86-64, and this system is {abi or os.uname().machine}",
             "Run it on the machine that has the Intel GPU.",
         )
-    compiler = os.environ.get("CC", "").strip() or "cc"
+    if _PREBUILT.exists():
+        return _PREBUILT
     sources = sorted(path for path in _SOURCES.iterdir() if path.suffix in (".c", ".h", ".S"))
-    key = hashlib.sha256(repr((compiler, _FLAGS, _LINKING)).encode())
+    key = hashlib.sha256(repr((native.compiler(), _FLAGS, _LINKING)).encode())
     for path in (*sources, _HEADER):
         key.update(path.read_bytes())
     library = _cache_directory() / f"intel-log-{key.hexdigest()[:16]}.so"
@@ -37,7 +36,8 @@ def preload_library() -> Path:
         "Set XDG_CACHE_HOME to a directory that you can write to.",
     ):
         if not library.exists():
-            _build(compiler, [path for path in sources if path.suffix != ".h"], library)
+            library.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _build(library)
     return library
 
 
@@ -46,24 +46,12 @@ def _cache_directory() -> Path:
     return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache")) / "flightrec"
 
 
-def _build(compiler: str, sources: list[Path], library: Path) -> None:
-    import shlex
-    import tempfile
+def prebuild(directory: Path) -> None:
+    if process_abi() == _ABI:
+        _build(directory / _PREBUILT.name, "-g", "-Wl,-z,relro")
 
-    from .. import children
 
-    library.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Two builds at once each rename a whole library into place.
-    with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-        built = Path(scratch, library.name)
-        arguments = [*_FLAGS, f"-I{_HEADER.parent}", *map(str, sources), "-o", str(built)]
-        try:
-            result = children.run([*shlex.split(compiler), *arguments, *_LINKING], _BUILD_SECONDS)
-        except (OSError, ValueError) as error:
-            reason = error.strerror if isinstance(error, OSError) else error
-            raise FlightrecError(f"cannot run {compiler}: {reason}", _INSTALL) from error
-        if result.status != 0 or not built.exists():
-            lines = result.complaints.splitlines() or [f"exit status {result.status}"]
-            reason = next((line for line in lines if "error" in line.lower()), lines[-1])
-            raise FlightrecError(f"{compiler} cannot build the logger: {reason}", _INSTALL)
-        built.replace(library)
+def _build(library: Path, *flags: str) -> None:
+    sources = sorted(_SOURCES.glob("*.[cS]"))
+    arguments = [*_FLAGS, *flags, f"-I{_HEADER.parent}", *map(str, sources), *_LINKING]
+    native.build("the logger", arguments, library)

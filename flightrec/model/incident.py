@@ -145,6 +145,7 @@ class Role(StrEnum):
     SYSTEM = "system"
     EVIDENCE = "evidence"
     CHECKPOINT = "checkpoint"
+    EARLIER_RING = "earlier-ring"
 
 
 @dataclass(frozen=True)

@@ -117,5 +117,7 @@ class SnapshotInfo:
     # The last moment before the latest sleep, and the latest hotplug.
     fell_asleep: int | None = None
     hotplug: int | None = None
+    # Whether it was taken to keep the drivers' start-up.
+    is_start_up: bool = False
     # Only in a snapshot of the present. An incident keeps its evidence in files.
     evidence: Evidence | None = None

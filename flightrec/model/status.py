@@ -32,6 +32,8 @@ class History(TypedDict):
     complete_seconds: float | None
     rare_seconds: float | None
     missed_start_up: bool
+    # Whether this boot's recording began in the initramfs.
+    from_initramfs: NotRequired[bool]
     # Messages that newer ones pushed out, where they are counted.
     overruns: int | None
 

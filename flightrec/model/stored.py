@@ -51,7 +51,7 @@ KEYS: dict[type, str] = {
     Spell: "software since seconds monitors",
     SnapshotInfo: """
         boot_id time wall_time status notes log_clock log_clock_is_exact rings log?
-        evidence~ activity~ servers~ requests~ fell_asleep~ hotplug~""",
+        evidence~ activity~ servers~ requests~ fell_asleep~ hotplug~ start_up~=is_start_up""",
     Request: "time pid process card ioctl flags error properties partial=is_partial",
     Property: "object name value text before",
 }

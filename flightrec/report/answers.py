@@ -41,7 +41,7 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
     others = _candidates(query, store) if is_dump else []
     report = assemble(
         incident,
-        list(filter(None, (ending, present))),
+        [it.with_earlier_rings(store) for it in (ending, present) if it],
         earliest=query.earliest,
         is_complete=query.all or query.json,
         recurrence=_recurrence(store, incident) if incident else (),

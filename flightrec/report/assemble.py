@@ -1,7 +1,8 @@
 """Gathers what a report says, for the renderers to word."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from ..model import Entry, Row, codec
 from ..model.evidence import Evidence
@@ -33,6 +34,7 @@ class Present:
     damage: str | None = None
     # The key that was pressed shortly before the shutdown.
     press: Press | None = None
+    earlier_rings: Sequence[Snapshot] = ()
 
     @property
     def boot_id(self) -> str:
@@ -46,6 +48,14 @@ class Present:
     def servers(self) -> list[DisplayServer] | None:
         """Gives the display servers, from before the shutdown ended them if a key began that."""
         return (self.press or self.part.snapshot.info).servers
+
+    def with_earlier_rings(self, store: Store) -> "Present":
+        rings = []
+        for path in store.boot_record(self.boot_id).earlier_rings():
+            # The boot's record names one that is damaged.
+            with suppress(OSError, ValueError):
+                rings.append(Snapshot.open(path))
+        return replace(self, earlier_rings=rings)
 
     @classmethod
     def at_shutdown(cls, store: Store, boot_id: str) -> "Present | None":
@@ -156,7 +166,9 @@ def _boot(
         earlier = {_later(title, present): text for title, text in evidence.sections.items()}
         evidence.extend(_beside_incident(present, evidence) if stored else present.evidence)
     since = _monotonic(earliest, stored.incident if stored else None, present)
-    timeline = Timeline(parts, since, landmarks + evidence.entries, evidence.late_log, is_complete)
+    rings = [ring for source in (stored, present) if source for ring in source.earlier_rings]
+    events = landmarks + evidence.entries
+    timeline = Timeline(_with_rings(parts, rings), since, events, evidence.late_log, is_complete)
     return Boot(
         boot_id,
         bool(stored),
@@ -171,6 +183,17 @@ def _boot(
         {view["of"]: view for view in views if view},
         complaints.among(timeline.warnings(), moment or 0),
     )
+
+
+def _with_rings(parts: list[Part], rings: list[Snapshot]) -> list[Part]:
+    """Puts each earlier ring before the first part that is later than it, if there is one."""
+    waiting = sorted({ring.info.time: ring for ring in rings}.items())
+    merged: list[Part] = []
+    for part in parts:
+        while waiting and waiting[0][0] < part.snapshot.info.time:
+            merged.append(Part(ring := waiting.pop(0)[1], ring.log_records()))
+        merged.append(part)
+    return merged
 
 
 def _later(title: str, present: Present) -> str:

@@ -40,6 +40,7 @@ class Sort(Enum):
 
     RARE = "rare message", 4
     ROUTINE = "routine message", 2
+    START_UP = "start-up message", 4
     EVENT = "mark or event", 2
     WARNING = "kernel warning or GPU log line", 2
     BOOT = "boot log line", 2
@@ -87,8 +88,10 @@ class Excerpt:
             self._add(_sort_of(entry), entry.time, size, 1, entry)
             barriers += [entry.time] if size and messages.times else []
         self._split = self._lead_up_start(timeline.began)
+        self._start_up_end = min(timeline.start_up_end, self._split)
         landmarks = [self._moment, self._end, *(f["time"] for f in timeline.failed_commits())]
-        for run in folding.runs(messages, landmarks, [*barriers, self._split], timeline.holes()):
+        barriers += [self._split, self._start_up_end]
+        for run in folding.runs(messages, landmarks, barriers, timeline.holes()):
             self._add_run(run)
 
     def _lead_up_start(self, recording_began: int) -> int:
@@ -122,7 +125,11 @@ class Excerpt:
         index: int | None = None,
     ) -> None:
         from_end = LEAD_UP_NS + _PRESENT_FACTOR * abs(self._end - time)
-        nearness, items = -min(abs(time - self._moment), from_end), self._items[sort]
+        nearness = -min(abs(time - self._moment), from_end)
+        if index is not None and time < self._start_up_end:
+            # Of a start-up, the first lines say most.
+            sort, nearness = Sort.START_UP, -time
+        items = self._items[sort]
         self._number += 1
         if nearness > self._farthest[sort]:
             item = _Item(

@@ -89,6 +89,10 @@ def _history(history: History) -> str:
         text += f"; {counted(history['overruns'], 'older one')} overwritten"
     if history["missed_start_up"]:
         text += "; driver start-up was missed"
+        if not history.get("from_initramfs"):
+            text += " (to record it: sudo flightrec initramfs enable)"
+    elif history.get("from_initramfs"):
+        text += "; driver start-up is kept"
     return text
 
 

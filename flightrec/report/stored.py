@@ -46,6 +46,7 @@ class Stored:
     evidence: Evidence = field(default_factory=Evidence)
     # Of a boot that ended without a shutdown: those that are newer than the incident's own parts.
     checkpoints: list[Part] = field(default_factory=list)
+    earlier_rings: list[Snapshot] = field(default_factory=list)
     # The crash dumps as they are now, and what each that could be read says, by its name.
     dump_files: list[Piece] = field(default_factory=list)
     dumps: dict[str, Summary] = field(default_factory=dict)
@@ -127,7 +128,9 @@ def _place_last(stored: Stored, logs: list[Path]) -> None:
 
 
 def _take(stored: Stored, role: Role, path: Path) -> None:
-    if role == Role.SYSTEM:
+    if role == Role.EARLIER_RING:
+        stored.earlier_rings.append(Snapshot.open(path))
+    elif role == Role.SYSTEM:
         stored.system = codec.read(System, path)
     elif role == Role.EVIDENCE:
         evidence = codec.read(Evidence, path)

@@ -116,7 +116,8 @@ def _claims(
         is_bystander = number and boot.present and boot.present.is_live
         scale = _BYSTANDER_WEIGHT if is_bystander else 1
         for sort, size in excerpts[number].sizes.items():
-            weight = 0 if is_bystander and sort in (Sort.BOOT, Sort.LOG) else sort.weight
+            is_early = sort in (Sort.BOOT, Sort.LOG, Sort.START_UP)
+            weight = 0 if is_bystander and is_early else sort.weight
             claims[number, sort] = size, weight * scale
         claims |= {(number, b.title): (b.size, _BLOCK_WEIGHT * scale) for b in activity + evidence}
     return claims

@@ -67,6 +67,12 @@ class Timeline:
         return min((note.time for note in self._notes() if note.source == "flightrec"), default=0)
 
     @property
+    def start_up_end(self) -> int:
+        """Gives the time up to which the drivers' start-up was kept, if it was."""
+        infos = (part.snapshot.info for part in self.parts)
+        return max((info.time for info in infos if info.is_start_up), default=0)
+
+    @property
     def end(self) -> int:
         return max((part.snapshot.info.time for part in self.parts), default=0)
 

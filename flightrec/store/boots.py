@@ -1,6 +1,7 @@
-"""Keeps the start of each boot's kernel log, its checkpoints, and its ring at shutdown."""
+"""Keeps the start of each boot's kernel log, its checkpoints, and copies of its ring."""
 
 import gzip
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ from ..linux import gpus
 from ..linux.kernel_log import head_of, is_whole_line
 from ..model import codec
 from ..model.evidence import Evidence
+from ..model.incident import Piece, Role
 from ..model.servers import Press
 from ..model.snapshot import SnapshotInfo
 from ..model.system import System
@@ -37,6 +39,12 @@ def _named(path: Path, error: Exception) -> str:
     return f"the boot's {path.name}: {codec.reason(error)}"
 
 
+def pack(path: Path, snapshot: BinaryIO) -> None:
+    snapshot.seek(0)
+    with writing(path) as file, gzip.open(file, "wb", compresslevel=1) as packed:
+        shutil.copyfileobj(snapshot, packed)
+
+
 class BootRecord:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -44,6 +52,9 @@ class BootRecord:
         self.boot_log = directory / "kernel-log"
         # What a live report has of the compositor and the monitors, as Evidence.
         self.desktop = directory / "desktop.json"
+        # The ring as it was after the drivers had started, and before new probes replaced it.
+        self.start_up = directory / "ring-at-start-up.gz"
+        self.replaced_ring = directory / "ring-before-restart.gz"
         self._press = directory / "press.json"
         self._start = directory / "start.json"
         self._running = directory / "running"
@@ -130,7 +141,7 @@ class BootRecord:
         """Names the damaged files and says what is wrong, leaving out the ring at shutdown."""
         if self.has_evidence() or self._start.exists():
             yield from self.start_damage()
-        for path in (self.boot_log, *self.checkpoints()):
+        for path in (self.boot_log, *self.earlier_rings(), *self.checkpoints()):
             try:
                 if path == self.boot_log:
                     check_log(path)
@@ -166,15 +177,25 @@ class BootRecord:
         copy_into(self.shutdown, snapshot)
         self.drop_checkpoints()
 
+    def earlier_rings(self) -> list[Path]:
+        return list(filter(Path.exists, (self.start_up, self.replaced_ring)))
+
+    def share_earlier_rings(self, incident: Path) -> list[Piece]:
+        """Links them into an incident's directory, which can outlast this record."""
+        rings = self.earlier_rings()
+        for ring in rings:
+            with suppress(FileExistsError):
+                os.link(ring, incident / ring.name)
+            sync_directory(incident)
+        return [Piece(ring.name, Role.EARLIER_RING) for ring in rings]
+
     def checkpoints(self) -> list[Path]:
         return sorted(self.directory.glob("checkpoint-*.gz"))
 
     def add_checkpoint(self, time: int, snapshot: BinaryIO, *, is_whole: bool) -> int:
         """Returns its size. One that holds all there is replaces those before it."""
         path = self.directory / f"checkpoint-{time:020}.gz"
-        snapshot.seek(0)
-        with writing(path) as file, gzip.open(file, "wb", compresslevel=1) as packed:
-            shutil.copyfileobj(snapshot, packed)
+        pack(path, snapshot)
         if is_whole:
             self.drop_checkpoints(keep=path)
         return path.stat().st_size
@@ -187,7 +208,7 @@ class BootRecord:
     def drop_evidence(self) -> None:
         """Keeps only the usage, and start.json, which helps to date the other boots."""
         others = self._running, self._press, self.desktop, self.shutdown, self.boot_log
-        for path in (*others, *self.checkpoints()):
+        for path in (*others, *self.earlier_rings(), *self.checkpoints()):
             path.unlink(missing_ok=True)
 
     def remove(self) -> None:

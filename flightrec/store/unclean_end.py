@@ -80,6 +80,8 @@ def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence)
         if not (link := directory / checkpoint.name).exists():
             os.link(checkpoint, link)
         add(checkpoint.name, Role.CHECKPOINT)
+    for piece in record.share_earlier_rings(directory):
+        add(piece.name, piece.role)
     sync_directory(directory)
     if start and SYSTEM not in pieces:
         codec.write(directory / SYSTEM, start["system"])

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from ..helpers.reports import first_screen, texts
+from ..helpers.vm import images, packages
 from ..helpers.vm.guest import AS_SEATED, STATE
 from ..helpers.vm.machine import PSTORE_ADDRESS, wait_for
 
@@ -186,3 +187,27 @@ def test_an_oops_in_drm_that_kills_the_machine_is_found_in_pstore(machine):
         True,
     )
     assert any("NULL pointer dereference" in line for line in texts(report, "kernel"))
+
+
+def test_sway_is_told_at_login_and_at_once_and_a_click_saves_the_report(machine):
+    """Nothing was enabled for this user, and sway starts no graphical-session.target."""
+    machine.unpack(packages.for_apt(images.DESKTOPS, "mako-notifier", with_flightrec=False))
+    # The files alone, so that the bus does not start it in the other desktops.
+    machine.run(f"for deb in {packages.DEBS}/*; do dpkg -x $deb /opt/mako; done")
+    machine.kernel_does("hang")
+    (hang,) = machine.wait_for_capture()
+    mako = f"{AS_SEATED} LD_LIBRARY_PATH=/opt/mako/usr/lib/x86_64-linux-gnu /opt/mako/usr/bin/mako"
+
+    def wait_until_shown(text):
+        wait_for(lambda: text in machine.attempt(f"{mako}ctl list").stdout, text, 200)
+
+    log_in(machine, "sway")
+    machine.run(f"systemd-run --collect -p BindsTo=desktop@sway.service {mako}")
+    wait_until_shown("The GPU hung")
+    machine.run(f"{mako}ctl invoke")
+    wait_until_shown("The report was saved")
+    machine.run("flightrec trigger news")
+    wait_until_shown("A graphics report was saved")
+
+    report = machine.run(f"cat ~seated/flightrec-{hang['id']}.txt")
+    assert report.startswith("flightrec report: GPU hang on card0")

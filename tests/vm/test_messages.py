@@ -17,9 +17,10 @@ sleep 2 | modetest -M virtio_gpu -s $connector:1024x768 -v
 
 
 def debug_lines_of_dmesg(guest, action):
-    """What the kernel logs at debug level during `action`, read without flightrec."""
-    guest.run("echo oracle begins > /dev/kmsg")
-    action()
+    """What the kernel logs at debug level during `action`, or else since the boot."""
+    if action:
+        guest.run("echo oracle begins > /dev/kmsg")
+        action()
     raw = guest.fetch("dd if=/dev/kmsg bs=8192 iflag=nonblock 2> /dev/null || true")
     records = re.findall(rb"^7,[^;]*;(.*)$", raw.rpartition(b"oracle begins")[2], re.MULTILINE)
     unescaped = (r.decode("unicode_escape").encode("latin-1") for r in records)

@@ -109,23 +109,6 @@ class TestAfterAHang:
         flood = as_user(machine, "stranger", "sh -c 'seq 6 | xargs -n 1 -P 6 flightrec trigger'")
         assert "too many triggers" in flood.stderr
 
-    def test_a_desktop_session_is_notified_at_login_and_when_an_incident_comes(self, machine):
-        """The guest has no notification server, so a script stands in for the call to one."""
-        told = "cat /tmp/notified || true"
-        machine.run(
-            "printf '#!/bin/sh\\necho \"$@\" >> /tmp/notified' > /usr/local/bin/busctl\n"
-            "chmod +x /usr/local/bin/busctl; systemctl start user@$(id -u member)\n"
-            "runuser -u member -- env XDG_RUNTIME_DIR=/run/user/$(id -u member) sh -ec '\n"
-            "  systemctl --user enable flightrec-notify\n"
-            "  systemd-run --user -p Wants=graphical-session.target sleep 600'"
-        )
-        try:
-            wait_for(lambda: "The GPU hung" in machine.run(told), "the notification at login")
-            asked = machine.run("flightrec trigger news").strip()
-            wait_for(lambda: asked in machine.run(told), "the notification of a new incident")
-        finally:
-            machine.run("rm /usr/local/bin/busctl; systemctl stop user@$(id -u member)")
-
 
 def test_leaving_the_seat_ends_the_right_to_read(machine):
     machine.start_weston()

@@ -1,18 +1,23 @@
-"""Tells the user at the screen of incidents, through org.freedesktop.Notifications."""
+"""Tells the user at the screen of incidents, and saves a report if they ask for that."""
 
-import html
 import io
+import itertools
 import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from ... import children, client
-from ...errors import FlightrecError
+from ...durable import replace_text
+from ...errors import FlightrecError, explaining
+from ...linux.clock import boot_id
 from ...model import codec
 from ...model.incident import Kind
 from ...store.incidents import RECENT, Listing
-from ...text import printable
 from ...units import counted
+from .notification import Notification
 
 _HEADLINES = {
     Kind.HANG: "The GPU hung",
@@ -22,23 +27,46 @@ _HEADLINES = {
     Kind.REQUESTED: "A graphics report was saved",
     Kind.UNCLEAN: "The computer stopped without shutting down",
 }
-_SERVICE = "org.freedesktop.Notifications"
-_ANSWER_SECONDS = 60
+_WAIT_SECONDS, _PAUSE_SECONDS = 120, 3
+# Until then the desktop's own server may be on its way, and another must not take its name.
+_OWN_SERVER_SECONDS = 30
+_LOOKUP_SECONDS = 10
 
 
-def notify_of_new_incidents() -> None:
-    """Raises one notification, for the most severe. If that fails, the next call tries again."""
-    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-    record = Path(state, "flightrec/notified")
-    told = record.read_text(errors="replace").splitlines() if record.exists() else []
+def notify_when_possible() -> None:
+    began = time.monotonic()
+    while (waited := time.monotonic() - began) < _WAIT_SECONDS:
+        with suppress(FlightrecError):
+            return notify_of_new_incidents(may_start=waited > _OWN_SERVER_SECONDS)
+        time.sleep(_PAUSE_SECONDS)
+    return notify_of_new_incidents()
+
+
+def notify_of_new_incidents(*, may_start: bool = True) -> None:
+    """Raises one notification, for the most severe. If that fails, the next call tries again.
+
+    The screen may be frozen, so one that gets no answer is raised once more, in a later boot.
+    """
     listing = io.BytesIO()
     client.call({"command": "list", "json": True, "since": f"{RECENT.days}d"}, listing)
     incidents = codec.parse(dict[str, list[Listing]], listing.getvalue())["incidents"]
-    new = [i for i in incidents if _key(i) not in told and not i["glitch"]]
-    if new:
-        _notify(min(reversed(new), key=lambda incident: incident["kind"].rank), len(new) - 1)
-        record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text("".join(f"{_key(incident)}\n" for incident in incidents))
+    told, this_boot = _read_told(), boot_id()
+    new = [i for i in incidents if told.get(_key(i)) not in ("", this_boot) and not i["glitch"]]
+    if not new:
+        return
+    worst = min(reversed(new), key=lambda incident: incident["kind"].rank)
+    lines = _describe(worst, others=len(new) - 1)
+    shown = Notification(_HEADLINES[worst["kind"]], lines, "Save report", may_start=may_start)
+    told |= {_key(i): "" if _key(i) in told else this_boot for i in new}
+    _write_told({key: told[key] for key in map(_key, incidents) if key in told})
+
+    def follow() -> None:
+        if (is_accepted := shown.was_accepted()) is not None:
+            _write_told(_read_told() | {_key(incident): "" for incident in new})
+        if is_accepted:
+            _save_and_say_where(worst["id"])
+
+    _in_background(follow)
 
 
 def _key(incident: Listing) -> str:
@@ -46,22 +74,66 @@ def _key(incident: Listing) -> str:
     return f"{incident['id']} {incident['kind']}"
 
 
-def _notify(incident: Listing, others: int) -> None:
-    # The body is markup.
-    who = html.escape(printable(incident["process"] or ""), quote=False)
+def _told_file() -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Path(state, "flightrec/notified")
+
+
+def _read_told() -> dict[str, str]:
+    """Gives by key the boot in which each was shown, or nothing if it need not be again."""
+    file = _told_file()
+    lines = file.read_text(errors="replace").splitlines() if file.exists() else []
+    return dict(line.partition("\t")[::2] for line in lines)
+
+
+def _write_told(told: dict[str, str]) -> None:
+    _told_file().parent.mkdir(parents=True, exist_ok=True)
+    replace_text(_told_file(), "".join(f"{key}\t{boot}\n" for key, boot in told.items()))
+
+
+def _describe(incident: Listing, others: int) -> list[str]:
     when = f"{datetime.fromisoformat(incident['time']).astimezone():%a %H:%M}"
-    lines = [
-        ", ".join(filter(None, (when, who, f"and {counted(others, 'other')}" if others else "")))
-    ]
-    lines.append(f"To report it, run: flightrec show --summary {incident['id']}")
-    # Application, the notification to replace, icon, summary, body, actions, hints, never expire.
-    values = ["flightrec", "0", "video-display", _HEADLINES[incident["kind"]], "\n".join(lines)]
-    path = "/" + _SERVICE.replace(".", "/")
-    command = ["busctl", "--user", "call", "--", _SERVICE, path, _SERVICE]
-    command += ["Notify", "susssasa{sv}i", *values, "0", "0", "0"]
-    child = children.run(command, _ANSWER_SECONDS)
-    if child.status != 0:
-        raise FlightrecError(
-            f"the desktop took no notification: {child.complaints.strip() or 'no answer'}",
-            "Run this in a desktop session that has a notification server.",
-        )
+    parts = when, incident["process"], f"and {counted(others, 'other')}" if others else ""
+    how = f"To report it, run: flightrec show --summary {incident['id']}"
+    return [", ".join(filter(None, parts)), how]
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    """Forks, because a server may answer only the connection that asked."""
+    if os.fork():
+        return
+    try:
+        os.setsid()
+        for stream in range(3):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        work()
+    finally:
+        os._exit(0)
+
+
+def _save_and_say_where(incident_id: str) -> None:
+    try:
+        file = _save(incident_id)
+    except FlightrecError as error:
+        Notification("The report was not saved", [error.cause, error.remedy], "", may_start=True)
+        return
+    saved = Notification("The report was saved", [str(file)], "Show in folder", may_start=True)
+    if saved.was_accepted():
+        saved.show_in_folder(file)
+
+
+def _save(incident_id: str) -> Path:
+    report = io.BytesIO()
+    client.call({"command": "show", "id": incident_id}, report)
+    with explaining("cannot write the file", f"Run: flightrec show {incident_id} > bug.txt"):
+        # This gives the home directory if the user has no folder for downloads.
+        answer = children.run(["systemd-path", "user-download"], _LOOKUP_SECONDS).stdout
+        folder = Path(os.fsdecode(bytes(answer)).removesuffix("\n"))
+        folder = folder if folder.is_absolute() and folder.is_dir() else Path.home()
+        # An earlier copy may have the user's own notes.
+        endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+        files = (folder / f"flightrec-{incident_id}{ending}.txt" for ending in endings)
+        file = next(file for file in files if not os.path.lexists(file))
+        with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
+            out.write(report.getvalue())
+    return file

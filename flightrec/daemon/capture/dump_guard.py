@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import trio
-from trio.to_thread import run_sync as in_thread
 
 from ... import drivers
 from ...errors import FlightrecError
@@ -17,6 +16,7 @@ from ...linux.crash_dumps import DEVCOREDUMP, CrashDump
 from ...linux.files import attribute
 from ...model.incident import Verdict
 from ...model.outcomes import State
+from ..threads import in_abandonable_thread
 from .context import Context
 
 KALLSYMS = Path("/proc/kallsyms")
@@ -56,7 +56,7 @@ class DumpGuard:
         await self._keep_awake()
         if self._is_fixed is None and self._present_obstacle():
             # Only now, as the search takes the kernel some tenths of a second.
-            self._is_fixed = await in_thread(_kernel_has, self._symbol, abandon_on_cancel=True)
+            self._is_fixed = await in_abandonable_thread(_kernel_has, self._symbol)
         return self._present_obstacle()
 
     def _may_touch_gpu(self) -> bool:
@@ -89,13 +89,13 @@ class DumpGuard:
         if attribute(self._control) == "auto":
             self._is_holding = True
             with suppress(OSError, FlightrecError), trio.move_on_after(_SETTING_SECONDS):
-                await in_thread(self._settings.set, self._control, "on", abandon_on_cancel=True)
+                await in_abandonable_thread(self._settings.set, self._control, "on")
 
     async def aclose(self) -> None:
         """Lets the GPU sleep again. If the daemon ends first, that is undone all the same."""
         if self._is_holding:
             with trio.move_on_after(_SETTING_SECONDS):
-                await in_thread(self._settings.restore, self._control, abandon_on_cancel=True)
+                await in_abandonable_thread(self._settings.restore, self._control)
 
 
 def _kernel_has(symbol: str) -> bool:

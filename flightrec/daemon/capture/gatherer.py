@@ -16,6 +16,7 @@ from ...model import codec
 from ...model.evidence import Evidence
 from ...model.incident import Piece, Role
 from ...store.pieces import SYSTEM
+from ..threads import in_abandonable_thread
 from .collectors import slowdown
 from .context import Context
 from .folder import Folder
@@ -118,7 +119,7 @@ class Gatherer:
 
     async def _try_system(self, patience: int) -> bool:
         with trio.move_on_after(seconds := SYSTEM_SECONDS * patience) as deadline:
-            description = await in_thread(system.describe, abandon_on_cancel=True)
+            description = await in_abandonable_thread(system.describe)
         if deadline.cancelled_caught:
             self._progress.missing[SYSTEM] = f"system details: no answer within {seconds} s"
             return False

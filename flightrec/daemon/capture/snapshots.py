@@ -89,6 +89,14 @@ class Snapshots:
                 Piece(name, Role.KERNEL_LOG, snapshot=f"snapshot-{number}"), lines
             )
 
+    async def save_earlier_rings(self) -> None:
+        folder, record = self._folder, self._store.boot_record(self._progress.boot_id)
+        try:
+            for piece in await in_thread(record.share_earlier_rings, folder.directory):
+                await folder.list_piece(piece)
+        except OSError as error:
+            self._progress.missing["earlier rings"] = f"the boot's earlier rings: {error.strerror}"
+
     async def _find_stuck_job(self, file: BinaryIO) -> None:
         """Finds the stuck job again whenever a new signal has come to lead the incident."""
         snapshot, group = await in_thread(Snapshot.read, file), self._progress.group

@@ -48,6 +48,7 @@ class Capture:
         await self._evidence.save_findings()
         await self._evidence.save_system()
         await self._evidence.save(When.AT_ONCE)
+        await self._snapshots.save_earlier_rings()
         if not self._has_aftermath:
             await self._save_aftermath(aftermath_at)
         await self._settle()

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import trio
-from trio.to_thread import run_sync as in_thread
 
 from ...linux import gpus
 from ...model.evidence import Evidence, Subject
@@ -14,6 +13,7 @@ from ...model.usage import Software, Spell
 from ...store import usage
 from ...store.boots import BootRecord
 from ...units import SECOND
+from ..threads import in_abandonable_thread
 
 # A power cut loses a fifth of the hours at most, and never more than the second of these.
 _LEAST_UNSAVED_SECONDS, _MOST_UNSAVED_SECONDS, _UNSAVED_SHARE = 30, 600, 1 / 5
@@ -67,4 +67,4 @@ class Usage:
         with trio.move_on_after(_SAVE_SECONDS), suppress(OSError):
             async with self._writing:
                 spells = copy.deepcopy(self._spells)
-                await in_thread(usage.save, self._record, spells, abandon_on_cancel=True)
+                await in_abandonable_thread(usage.save, self._record, spells)

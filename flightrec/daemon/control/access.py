@@ -16,6 +16,7 @@ import trio
 
 from ...errors import FlightrecError
 from ...linux import processes
+from ..threads import in_abandonable_thread
 
 GROUP = "flightrec"
 
@@ -63,9 +64,7 @@ class _GroupLookup:
             if trio.current_time() >= self._stale_at:
                 self._gid = None
                 with suppress(KeyError), trio.move_on_after(_LOOKUP_SECONDS):
-                    group = await trio.to_thread.run_sync(
-                        grp.getgrnam, GROUP, abandon_on_cancel=True
-                    )
+                    group = await in_abandonable_thread(grp.getgrnam, GROUP)
                     self._gid = group.gr_gid
                 self._stale_at = trio.current_time() + _LOOKUP_LASTS_SECONDS
         return self._gid

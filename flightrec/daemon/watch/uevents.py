@@ -9,6 +9,7 @@ from pyroute2.netlink.uevent import MarshalUevent
 
 from ...detect import uevents
 from ...model.signals import Weight
+from ..threads import in_abandonable_thread
 from . import Source, Watch
 
 _UEVENT_BYTES = 8192
@@ -33,7 +34,7 @@ class UeventWatch(Source):
         while True:
             await self._changed.wait()
             self._changed = trio.Event()
-            await trio.to_thread.run_sync(self.recorder.refresh, abandon_on_cancel=True)
+            await in_abandonable_thread(self.recorder.refresh)
 
     async def _make_up_for_losses(self) -> None:
         while True:

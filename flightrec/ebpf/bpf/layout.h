@@ -51,7 +51,7 @@ struct state {
 	u64 rare_head, routine_head;
 	u64 site_bytes, unrecorded;
 	u64 secret;
-	u64 recording_since, drm_inode, newest_card_inode;
+	u64 recording_since, drm_inode, newest_card_inode, is_from_initramfs;
 	u64 by_address[INDEX_ENTRIES], by_content[INDEX_ENTRIES];
 	u8 sites[SITE_ARENA_BYTES + MAX_SITE_BYTES];
 };
@@ -175,7 +175,7 @@ _Static_assert(sizeof(struct commits) == COMMITS_BYTES, "layout.py disagrees");
 _Static_assert(sizeof(struct scratch) <= SCRATCH_BYTES, "layout.py disagrees");
 _Static_assert(__builtin_offsetof(struct site, text) == SITE_HEADER_BYTES, "layout.py disagrees");
 
-/* loader.py puts descriptors in place of these map numbers. */
+/* A loader puts descriptors in place of these map numbers. */
 #define MAP(number) ((void *)bpf_pseudo_fd(1, number))
 #define MAP_VALUE(number) ((void *)bpf_pseudo_fd(2, number))
 #define SETTINGS ((const volatile struct settings *)MAP_VALUE(MAP_SETTINGS))
@@ -229,7 +229,7 @@ static __always_inline u64 peek(struct scratch *s, u64 address)
 
 /* Lets the program load up to ten words at a kernel address directly, at a tenth of the cost of
  * a helper call. A load that faults gives 0. This is bpf_rdonly_cast() of Linux 6.2 to a
- * structure that begins with words; loader.py puts that function in the place of the number. */
+ * structure that begins with words; a loader puts that function in the place of the number. */
 static __always_inline const volatile u64 *as_words(u64 address)
 {
 	const u64 *(*const cast)(u64, u32) = (void *)CAST_PLACEHOLDER;

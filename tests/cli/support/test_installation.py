@@ -2,13 +2,14 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from flightrec import cli
+from flightrec import cli, native
 from flightrec.cli.support import installation, manual
 
 from ...conftest import FLIGHTREC
@@ -43,12 +44,13 @@ def root(tmp_path, monkeypatch):
 
     def run(*command):
         if command[1] in ("enable", "disable"):
-            offline = [word for word in command if word != "--now"]
-            subprocess.run([*offline, f"--root={tmp_path}"], check=True)
+            subprocess.run([*command, f"--root={tmp_path}"], check=True)
 
     monkeypatch.setattr(installation, "_ETC", tmp_path / "etc")
     monkeypatch.setattr(installation, "_run", run)
-    monkeypatch.setattr(installation, "_require_root_and_systemd", lambda: None)
+    monkeypatch.setattr(installation, "_require_root", lambda: None)
+    monkeypatch.setattr(installation, "_has_systemd", lambda: True)
+    monkeypatch.setattr(installation, "_in_sessions", lambda *commands: None)
     return tmp_path
 
 
@@ -62,13 +64,38 @@ def test_every_unit_is_installed_and_uninstalling_leaves_nothing(root):
     assert {path.name for path in root.glob("etc/systemd/*/*.wants/*")} == {
         "flightrec.service",
         "flightrec-sleep.service",
+        "flightrec-notify.service",
+        "flightrec-notify.path",
     }
-
-    installation._run("systemctl", "enable", "--global", *installation._units_to_enable("user"))
-    assert list(root.glob("etc/systemd/user/*.wants/*"))
     for _ in range(2):
         installation.uninstall()
         assert not files_under(root)
+
+
+@pytest.mark.parametrize("is_from_make", [True, False])
+def test_a_package_replaces_the_units_of_a_copy_and_removes_only_one_from_make(
+    root, monkeypatch, is_from_make
+):
+    prefix = root / "usr/local"
+    environment = prefix / "lib/flightrec" if is_from_make else root / "opt/flightrec"
+    installation.install()
+    unit = root / "etc/systemd/system/flightrec.service"
+    unit.write_text(installation.packaged_file(unit.name, f"{environment}/bin/python"))
+    (environment / "bin").mkdir(parents=True)
+    make("install-extras", prefix)
+    (prefix / "bin").mkdir()
+    (prefix / "bin/flightrec").symlink_to(environment / "bin/flightrec")
+    shutil.copytree(PROJECT / "systemd", root / "usr/lib/systemd/system")
+    shutil.copytree(PROJECT / "systemd/user", root / "usr/lib/systemd/user")
+    monkeypatch.setattr(native, "is_packaged", lambda: True)
+
+    installation.install()
+
+    links = [root / "etc" / name for name in files_under(root / "etc") if "wants/" in name]
+    assert len(links) == 4
+    assert all(str(link.readlink()).startswith(("/usr/lib/", "/lib/")) for link in links)
+    assert not [name for name in files_under(root / "etc") if "wants" not in name]
+    assert environment.exists() == bool(files_under(prefix)) == (not is_from_make)
 
 
 @pytest.mark.parametrize("manager", ["system", "user"])

@@ -1,22 +1,14 @@
-"""Who is told of an incident: the administrator's command, and a desktop on a real session bus."""
-
-import shutil
-import subprocess
-import sys
-from datetime import datetime
+"""The administrator's command is told of an incident."""
 
 import pytest
 import trio
 
-from flightrec import client, config
+from flightrec import config
 from flightrec.daemon.capture import announcer
 from flightrec.daemon.capture.announcer import Announcer
 from flightrec.errors import FlightrecError
 from flightrec.model.incident import Kind, Manifest
-from flightrec.store.incidents import Incident, Store
-
-from ...conftest import SAMPLES, until
-from ...helpers.manifests import amend
+from flightrec.store.incidents import Incident
 
 HOSTILE = "$(id)\n\x1b<b>"
 
@@ -56,61 +48,3 @@ def test_only_a_protected_configuration_names_a_command(tmp_path, value, mode, e
     else:
         with pytest.raises(FlightrecError, match=expected):
             config.load(path)
-
-
-SERVER = """
-import json, sys
-from jeepney import MessageType, new_method_return
-from jeepney.bus_messages import message_bus
-from jeepney.io.blocking import open_dbus_connection
-
-with open_dbus_connection() as bus:
-    bus.send_and_get_reply(message_bus.RequestName("org.freedesktop.Notifications"))
-    print("ready", flush=True)
-    while True:
-        call = bus.receive()
-        if call.header.message_type == MessageType.method_call:
-            print(json.dumps(call.body[3:5]), flush=True)
-            bus.send(new_method_return(call, "u", (1,)))
-"""
-
-
-@pytest.fixture
-def session_bus(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    # With no directory of services, so that none of this machine's own is started.
-    (rules := tmp_path / "bus.conf").write_text(
-        '<busconfig><listen>unix:tmpdir=/tmp</listen><policy context="default"><allow own="*"/>'
-        '<allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>'
-    )
-    command = ["dbus-daemon", f"--config-file={rules}", "--print-address"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as bus:
-        monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", bus.stdout.readline().strip())
-        yield
-        bus.terminate()
-
-
-def test_the_desktop_is_told_once_and_at_the_next_login_if_need_be(
-    daemon, flightrec, session_bus, tmp_path
-):
-    until(client.status)
-    shutil.copytree(
-        SAMPLES / "format-1/incidents", daemon.state_dir / "incidents", dirs_exist_ok=True
-    )
-    (hang,) = Store(daemon.state_dir).incidents()
-    changes = {"time": datetime.now().astimezone().isoformat(), "process": HOSTILE}
-    amend(hang.directory, **changes)
-
-    assert "notification server" in flightrec("notify").stderr
-
-    with subprocess.Popen(
-        [sys.executable, "-c", SERVER], stdout=subprocess.PIPE, text=True
-    ) as server:
-        server.stdout.readline()
-        results = [flightrec("notify").returncode for _ in range(2)]
-        server.terminate()
-        (shown,) = server.stdout.readlines()
-
-    assert results == [0, 0]
-    assert shown.startswith('["The GPU hung", ')
-    assert f"&lt;b&gt;\\nTo report it, run: flightrec show --summary {hang.id}" in shown

@@ -90,6 +90,18 @@ def run_inside(root, opt, *command):
     as_root("env", "-i", _PATH, "unshare", "--mount", "sh", "-c", enter, root, opt, *command)
 
 
+def run_in_copy(root, opt, *command):
+    """Does as run_inside(), with /dev, and then drops whatever the command changed."""
+    enter = """set -e; layers=$2; mount -t tmpfs none "$layers"; cd "$layers"; mkdir upper work root
+        mount -t overlay none -o "lowerdir=$0,upperdir=upper,workdir=work" root
+        mount --bind "$1" root/opt; mount --rbind /dev root/dev; shift 2
+        exec unshare -pf --mount-proc --root=root "$@"
+    """
+    with scratch_directory() as layers:
+        script = "sh", "-c", enter, root, opt, layers
+        as_root("env", "-i", _PATH, "unshare", "--mount", *script, *command)
+
+
 @contextmanager
 def scratch_directory():
     """A temporary directory in which root may leave files."""

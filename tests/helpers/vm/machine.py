@@ -52,7 +52,15 @@ class Machine:
     """Changes to the root disk are lost when it closes. A spare one is a file of its own."""
 
     def __init__(
-        self, kernel, payload, *, count_instructions=False, may_reboot=False, log_size="16M"
+        self,
+        kernel,
+        payload,
+        *,
+        count_instructions=False,
+        may_reboot=False,
+        log_size="16M",
+        initrd=None,
+        arguments="",
     ):
         self._born = time.monotonic()
         self._scratch = tempfile.TemporaryDirectory(prefix="flightrec-")
@@ -63,7 +71,7 @@ class Machine:
         self.spare_disk = Path(self._scratch.name, "spare")
         self.spare_disk.touch()
         subprocess.run(["/sbin/mkfs.ext4", "-qF", "-b4096", self.spare_disk, "48M"], check=True)
-        command = self._command(kernel, payload, count_instructions, log_size)
+        command = self._command(kernel, payload, count_instructions, log_size, initrd, arguments)
         # Otherwise a panic ends QEMU, and the test with it.
         command.append("-no-shutdown" if may_reboot else "-no-reboot")
         self._complaints = Path(self._scratch.name, "stderr")
@@ -79,7 +87,7 @@ class Machine:
             self.close()
             raise
 
-    def _command(self, kernel, payload, count_instructions, log_size):
+    def _command(self, kernel, payload, count_instructions, log_size, initrd, arguments):
         image = kernel.image
         emulator, serial = _EMULATORS[image.arch]
         boot = image.root / "boot"
@@ -97,11 +105,11 @@ class Machine:
             "systemd.mask=getty.target vt.global_cursor_default=0 tsc=reliable "
             # QEMU 7.2 can keep a stale int3 if one CPU patches code that another is translating,
             # which panics the guest. So the second CPU is only online where a test needs it.
-            "maxcpus=1 panic=-1",
+            f"maxcpus=1 panic=-1 {arguments}",
             "-chardev": f"socket,id=agent,path={self._agent_path},server=on,wait=off",
         }
-        if kernel.needs_initrd:
-            options["-initrd"] = boot / f"initrd.img-{kernel.release}"
+        if initrd or kernel.needs_initrd:
+            options["-initrd"] = initrd or boot / f"initrd.img-{kernel.release}"
         if image.arch == "amd64":
             options["-append"] += f" memmap=1M${PSTORE_ADDRESS:#x}"
         if count_instructions:
@@ -173,6 +181,12 @@ class Machine:
     def run(self, script, seconds=300):
         """Returns what the script printed. It must succeed."""
         return self.finish(self.start(script), seconds=seconds).stdout
+
+    def unpack(self, archive):
+        """Unpacks a tar archive at the root. It goes by the spare disk, whose files are lost."""
+        with self.spare_disk.open("r+b") as disk:
+            disk.write(archive.read_bytes())
+        self.run("blockdev --flushbufs /dev/vdc; tar -xf /dev/vdc -C /")
 
     def is_usable(self):
         """Says whether it still runs, and will for long enough for any test."""

@@ -15,6 +15,8 @@ import time
 import tomllib
 from pathlib import Path
 
+from flightrec import extras
+
 from . import images
 from .images import as_root
 
@@ -55,21 +57,21 @@ def evaluate_in(root, module, expression):
         return json.loads((opt / "value").read_text())
 
 
-def _digest(directory):
+def digest_of(directory):
     digest = hashlib.sha256()
     for path in sorted(filter(Path.is_file, directory.rglob("*"))):
         digest.update(os.fsencode(path.relative_to(directory)) + path.read_bytes())
     return digest.hexdigest()
 
 
-def _cached(directory, name, recipe, make):
-    """Returns the archive for this recipe. If there is none, make(path) writes it."""
+def cached(directory, name, recipe, make, suffix=".tar"):
+    """Returns the file for this recipe. If there is none, make(path) writes it."""
     directory /= name
-    archive = directory / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}.tar"
+    archive = directory / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}{suffix}"
     with images.locked(directory):
         if not archive.exists():
             # Only by age, since another work tree may be about to use any of them.
-            for other in directory.glob("*.tar"):
+            for other in directory.glob(f"*{suffix}"):
                 if other.stat().st_mtime < time.time() - _KEPT_SECONDS:
                     other.unlink()
             unfinished = archive.with_suffix(".new")
@@ -90,7 +92,7 @@ def _wheels():
     requirements = [
         *settings["build-system"]["requires"],
         *settings["project"]["dependencies"],
-        *settings["project"]["optional-dependencies"]["perfetto"],
+        *(it for extra in extras.REQUIREMENTS.values() for it in extra),
     ]
 
     def make(archive):
@@ -101,7 +103,7 @@ def _wheels():
             Path(scratch, "requirements.txt").write_text("\n".join(requirements))
             packed.add(scratch, "opt/rig/wheels")
 
-    return _cached(images.CACHE, "dependencies", requirements, make)
+    return cached(images.CACHE, "dependencies", requirements, make)
 
 
 def _layer(image, step, fill=lambda rig: None, bases=()):
@@ -118,8 +120,8 @@ def _layer(image, step, fill=lambda rig: None, bases=()):
             images.run_inside(image.root, scratch / "opt", "/opt/rig/build.sh", *step)
             as_root("tar", "--mode=a+rX", "--owner=0", "-cf", archive, "-C", scratch, "opt/rig")
 
-        recipe = (step, _digest(rig), [base.name for base in bases])
-        return _cached(image.directory, step[0], recipe, make)
+        recipe = (step, digest_of(rig), [base.name for base in bases])
+        return cached(image.directory, step[0], recipe, make)
 
 
 def build(kernel):
@@ -144,4 +146,4 @@ def build(kernel):
         for layer in layers:
             as_root("tar", "--concatenate", "-f", archive, layer)
 
-    return _cached(image.directory, "payloads", [layer.name for layer in layers], join)
+    return cached(image.directory, "payloads", [layer.name for layer in layers], join)

@@ -1,0 +1,74 @@
+"""Shows a notification and waits for its answer, through org.freedesktop.Notifications."""
+
+import html
+import os
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from jeepney import DBusAddress, HeaderFields, MatchRule, MessageFlag, message_bus, new_method_call
+from jeepney.io.blocking import open_dbus_connection
+from jeepney.wrappers import DBusErrorResponse, unwrap_msg
+
+from ...errors import FlightrecError
+from ...text import printable
+
+_SERVER, _FILE_MANAGER = (
+    DBusAddress("/" + name.replace(".", "/"), name, name)
+    for name in ("org.freedesktop.Notifications", "org.freedesktop.FileManager1")
+)
+_ANSWER_SECONDS = 60
+_CLOSED_BY_USER = 2
+
+
+class Notification:
+    def __init__(self, summary: str, lines: list[str], button: str, *, may_start: bool) -> None:
+        """Shows it. With `may_start`, the bus may start a notification server for it."""
+        body = "\n".join(html.escape(printable(line), quote=False) for line in lines)
+        # Some servers have no buttons, and only tell of a click on the notification itself.
+        actions = ["default", button, "button", button] if button else []
+        # Application, the notification to replace, icon, summary, body, actions, hints, no expiry.
+        values = "flightrec", 0, "video-display", summary, body, actions
+        call = new_method_call(_SERVER, "Notify", "susssasa{sv}i", (*values, {}, 0))
+        call.header.flags |= 0 if may_start else MessageFlag.no_auto_start
+        try:
+            self._bus = open_dbus_connection(_bus_address())
+            self._signals = self._bus.filter(MatchRule(type="signal"), queue=deque()).queue
+            departures = MatchRule(sender=message_bus.bus_name, member="NameOwnerChanged")
+            departures.add_arg_condition(0, _SERVER.bus_name)
+            for rule in (departures, MatchRule(type="signal", interface=_SERVER.interface)):
+                self._bus.send(message_bus.AddMatch(rule))
+            reply = self._bus.send_and_get_reply(call, timeout=_ANSWER_SECONDS)
+            (self._id,) = unwrap_msg(reply)
+        except (OSError, RuntimeError, ValueError, DBusErrorResponse) as error:
+            raise FlightrecError(
+                f"the desktop took no notification: {str(error) or 'no answer'}",
+                "Run this in a desktop session that has a notification server.",
+            ) from None
+        self._server = reply.header.fields[HeaderFields.sender]
+
+    def was_accepted(self) -> bool | None:
+        """Waits for a click or a dismissal. Gives None if it ends with neither."""
+        with suppress(OSError):
+            while True:
+                signal = self._bus.recv_until_filtered(self._signals)
+                fields = signal.header.fields
+                is_own = fields[HeaderFields.sender] == self._server
+                match fields[HeaderFields.member], signal.body:
+                    case "ActionInvoked", (self._id, _) if is_own:
+                        return True
+                    case "NotificationClosed", (self._id, reason) if is_own:
+                        return False if reason == _CLOSED_BY_USER else None
+                    case "NameOwnerChanged", (_, self._server, _):
+                        break
+        return None
+
+    def show_in_folder(self, file: Path) -> None:
+        call = new_method_call(_FILE_MANAGER, "ShowItems", "ass", ([file.as_uri()], ""))
+        with suppress(OSError):
+            self._bus.send_and_get_reply(call, timeout=_ANSWER_SECONDS)
+
+
+def _bus_address() -> str:
+    runtime = os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
+    return os.environ.get("DBUS_SESSION_BUS_ADDRESS") or f"unix:path={runtime}/bus"

@@ -1,0 +1,2 @@
+#!/bin/sh
+/usr/lib/flightrec-initramfs/start

@@ -1,0 +1,142 @@
+"""Notifications, on a real session bus. The guests try a real notification server."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from flightrec import client
+from flightrec.linux.clock import boot_id
+from flightrec.store.incidents import Store
+
+from ...conftest import FLIGHTREC, SAMPLES, until
+from ...helpers.manifests import amend
+
+SERVER = Path(__file__).parents[2] / "helpers/notification_server.py"
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A user's home, with a session bus."""
+    (home := tmp_path / "a <home>").mkdir()
+    for name in ("HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.setenv(name, str(home))
+    # With no directory of services, so that none of this machine's own is started.
+    (rules := tmp_path / "bus.conf").write_text(
+        '<busconfig><listen>unix:tmpdir=/tmp</listen><policy context="default"><allow own="*"/>'
+        '<allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>'
+    )
+    command = ["dbus-daemon", f"--config-file={rules}", "--print-address"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as bus:
+        monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", bus.stdout.readline().strip())
+        yield home
+        bus.terminate()
+
+
+@pytest.fixture
+def hang(daemon):
+    until(client.status)
+    incidents = daemon.state_dir / "incidents"
+    shutil.copytree(SAMPLES / "format-1/incidents", incidents, dirs_exist_ok=True)
+    (hang,) = Store(daemon.state_dir).incidents()
+    amend(hang.directory, time=datetime.now().astimezone().isoformat(), process="$(id)\n\x1b<b>")
+    return hang
+
+
+@contextmanager
+def notification_server():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["timeout", "120", sys.executable, SERVER], **pipes) as process:
+        process.stdout.readline()
+        server = SimpleNamespace(
+            next_call=lambda: json.loads(process.stdout.readline()),
+            send=lambda *signal: print(json.dumps(signal), file=process.stdin, flush=True),
+        )
+        try:
+            yield server
+        finally:
+            process.terminate()
+        server.other_calls = process.stdout.readlines()
+
+
+def after_a_reboot(home):
+    told = home / "flightrec/notified"
+    told.write_text(told.read_text().replace(boot_id(), "an earlier boot"))
+
+
+def test_the_desktop_is_told_once_and_at_the_next_login_if_need_be(hang, flightrec, home):
+    assert "notification server" in flightrec("notify").stderr
+
+    with notification_server() as server:
+        results = [flightrec("notify").returncode for _ in range(2)]
+        _, _, _, summary, body, actions, *_ = server.next_call()
+
+    assert (results, server.other_calls) == ([0, 0], [])
+    assert summary == "The GPU hung"
+    assert body.endswith(f"&lt;b&gt;\nTo report it, run: flightrec show --summary {hang.id}")
+    assert actions[1::2] == ["Save report"] * 2
+
+
+def test_with_wait_a_server_may_come_late(hang, home):
+    with subprocess.Popen([*FLIGHTREC, "notify", "--wait"]) as notify:
+        with pytest.raises(subprocess.TimeoutExpired):
+            notify.wait(2)
+        with notification_server() as server:
+            assert server.next_call()[3] == "The GPU hung"
+            assert notify.wait(60) == 0
+
+
+@pytest.mark.parametrize(("is_dismissed", "repeats"), [(True, 0), (False, 1)])
+def test_one_that_nobody_answered_comes_once_more_in_a_later_boot(
+    hang, flightrec, home, is_dismissed, repeats
+):
+    with notification_server() as server:
+        flightrec("notify")
+        server.next_call()
+        if is_dismissed:
+            server.send("NotificationClosed", "uu", 2)
+            until(lambda: boot_id() not in (home / "flightrec/notified").read_text())
+        for _ in range(3):
+            after_a_reboot(home)
+            flightrec("notify")
+
+    assert len(server.other_calls) == repeats
+    assert not list(home.glob("*.txt"))
+
+
+def test_a_click_saves_the_report_beside_any_earlier_copy_and_shows_where(hang, flightrec, home):
+    (home / "user-dirs.dirs").write_text('XDG_DOWNLOAD_DIR="$HOME/Téléchargements"\n')
+    (downloads := home / "Téléchargements").mkdir()
+    (earlier := downloads / f"flightrec-{hang.id}.txt").write_text("my notes")
+    saved = downloads / f"flightrec-{hang.id}-2.txt"
+
+    with notification_server() as server:
+        flightrec("notify")
+        server.send("ActionInvoked", "us", server.next_call()[5][2])
+        _, _, _, summary, body, *_ = server.next_call()
+        server.send("ActionInvoked", "us", "default")
+        uris, _ = server.next_call()
+
+    assert summary == "The report was saved"
+    assert body == str(saved).replace("<", "&lt;").replace(">", "&gt;")
+    assert uris == [saved.as_uri()]
+    assert saved.read_text().startswith("flightrec report: GPU hang")
+    assert (saved.stat().st_mode & 0o777, earlier.read_text()) == (0o600, "my notes")
+
+
+def test_a_report_that_cannot_be_saved_says_why(hang, flightrec, home):
+    with notification_server() as server:
+        flightrec("notify")
+        server.next_call()
+        shutil.rmtree(hang.directory)
+        server.send("ActionInvoked", "us", "default")
+        _, _, _, summary, body, *_ = server.next_call()
+
+    assert (summary, list(home.glob("*.txt"))) == ("The report was not saved", [])
+    assert hang.id in body
