@@ -66,11 +66,13 @@ install-extras:
 	umask 022 && for extra in $(EXTRAS); do file="$(PREFIX)/$${extra#*:}"; \
 		mkdir -p "$${file%/*}" && $(FLIGHTREC) generate $${extra%:*} > "$$file" || exit; done
 
+# If a package is installed too, its service takes over again.
 uninstall:
 	@[ "$$(id -u)" = 0 ] || { echo 'Removing needs root. Run: sudo make uninstall' >&2; exit 1; }
 	[ ! -e $(FLIGHTREC) ] || [ ! -d /run/systemd/system ] || $(FLIGHTREC) service uninstall
 	@$(MAKE) --no-print-directory uninstall-extras
 	rm -rf $(INSTALLED) $(PREFIX)/bin/flightrec
+	[ ! -x /usr/bin/flightrec ] || /usr/bin/flightrec service install
 	@echo 'Removed. Any incidents are still in /var/lib/flightrec.'
 
 uninstall-extras:

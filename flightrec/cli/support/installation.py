@@ -86,7 +86,7 @@ def _remove_units() -> None:
 
 def _python_of_installed_unit() -> Path | None:
     """Gives the Python of the unit that install() has written, in this release or any other."""
-    unit = _destinations()[UNIT]
+    unit = _ETC / "systemd/system" / UNIT
     start = unit.is_file() and _OWN_START.search(unit.read_text(errors="replace"))
     return Path(start[1]) if start else None
 
@@ -113,14 +113,15 @@ def _in_sessions(*commands: list[str]) -> None:
 
 
 def _destinations() -> dict[str, Path]:
-    """Gives where each packaged file goes, by its name in the package."""
+    """Gives where each packaged file goes, by its name in the package, unless it is masked."""
     system = {
         file.name: _ETC / _NOT_UNITS.get(file.name, f"systemd/system/{file.name}")
         for file in _PACKAGED.iterdir()
         if file.is_file()
     }
     user = (f"user/{file.name}" for file in (_PACKAGED / "user").iterdir())
-    return system | {name: _ETC / "systemd" / name for name in user}
+    everything = system | {name: _ETC / "systemd" / name for name in user}
+    return {name: path for name, path in everything.items() if not path.is_char_device()}
 
 
 def _units_to_enable(manager: str) -> list[str]:

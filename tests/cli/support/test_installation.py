@@ -72,6 +72,21 @@ def test_every_unit_is_installed_and_uninstalling_leaves_nothing(root):
         assert not files_under(root)
 
 
+def test_a_masked_unit_stays_masked(root):
+    (mask := root / "etc/systemd/system/flightrec-sleep.service").parent.mkdir(parents=True)
+    # A device of the test's own, so that a fault here cannot harm this machine's /dev/null.
+    controller, terminal = os.openpty()
+    mask.symlink_to(os.ttyname(terminal))
+    mode = mask.stat().st_mode
+
+    installation.install()
+    installation.uninstall()
+
+    assert (mask.is_symlink(), mask.stat().st_mode) == (True, mode)
+    for descriptor in (controller, terminal):
+        os.close(descriptor)
+
+
 @pytest.mark.parametrize("is_from_make", [True, False])
 def test_a_package_replaces_the_units_of_a_copy_and_removes_only_one_from_make(
     root, monkeypatch, is_from_make
