@@ -7,7 +7,7 @@ from dataclasses import replace
 import trio
 from trio.to_thread import run_sync as in_thread
 
-from ...collect.table import COMPOSITOR, DISPLAY, SERVER_LOGS, SOFTWARE
+from ...collect.table import COMPOSITOR, DISPLAY, SERVER_LOGS, SOFTWARE, USUAL_PAUSES
 from ...model.evidence import Evidence
 from ...model.servers import Key, Press, ServerState
 from ...units import SECOND
@@ -83,23 +83,33 @@ class Desktop:
                 await self._save(await self._read_devices() if is_first else None)
 
     async def _save_settled(self) -> None:
-        await self._save(await self._read_devices())
+        """Tries again for what comes too slowly, since a login keeps a machine busy."""
+        for patience, pause in enumerate((0, *USUAL_PAUSES), 1):
+            await trio.sleep(pause)
+            if self._storage.busy:
+                self._saved = None
+                return
+            if await self._save(await self._read_devices(patience), patience):
+                return
 
-    async def _read_devices(self) -> Evidence | None:
+    async def _read_devices(self, patience: int = 1) -> Evidence | None:
         """Gives None if the screen is no longer a server's, and an earlier reading says more."""
         when = f"monitors and KMS state, {time.monotonic():.0f} s after boot"
-        devices = await present.gather(self._context, [DISPLAY])
+        devices = await present.gather(self._context, [DISPLAY], patience)
         states = [server.state for server in self._recorder.servers.current() or ()]
         has_left = states and all(it.is_over or it == ServerState.SWITCHED_AWAY for it in states)
         if has_left and self._record.desktop.exists():
             return None
         return replace(devices, details=[*devices.details, ("Read", when)])
 
-    async def _save(self, devices: Evidence | None) -> None:
-        """Replaces what was saved, or without `devices` only adds the servers' last lines."""
+    async def _save(self, devices: Evidence | None, patience: int = 1) -> bool:
+        """Replaces what was saved, or without `devices` only adds the servers' last lines. Says
+        whether all of it came in time."""
         async with self._writing:
             saved = await in_thread(self._record.saved_desktop)
-            user_space = await present.gather(self._context, [COMPOSITOR, SOFTWARE, SERVER_LOGS])
+            collectors = COMPOSITOR, SOFTWARE, SERVER_LOGS
+            user_space = await present.gather(self._context, collectors, patience)
+            is_overdue = user_space.is_overdue or bool(devices and devices.is_overdue)
             # A server that has gone meanwhile no longer tells its Mesa.
             servers = self._recorder.servers.current() or []
             has_gone = bool(servers) and all(server.state.is_over for server in servers)
@@ -112,4 +122,5 @@ class Desktop:
                 saved.details = [row for row in saved.details if row[0] not in labels]
                 saved.extend(devices)
             with suppress(OSError):
-                await in_thread(self._record.save_desktop, saved)
+                await in_thread(self._record.save_desktop, replace(saved, is_overdue=False))
+        return not is_overdue

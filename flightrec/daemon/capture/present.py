@@ -23,9 +23,10 @@ async def capture(context: Context) -> BinaryIO:
     return file
 
 
-async def gather(context: Context, collectors: Iterable[Collector]) -> Evidence:
+async def gather(context: Context, collectors: Iterable[Collector], patience: int = 1) -> Evidence:
     """Runs the collectors side by side, and adds up what they find in their order."""
-    subject = Subject(context.recorder.boot_id, servers=context.recorder.servers.current())
+    recorder = context.recorder
+    subject = Subject(recorder.boot_id, servers=recorder.servers.current(), patience=patience)
     found = {collector: Evidence() for collector in collectors}
 
     async def run(collector: Collector) -> None:

@@ -13,10 +13,11 @@ import trio.testing
 
 from flightrec import client
 from flightrec.collect import previous_boot
-from flightrec.daemon.capture import checkpoints, steps, unclean_boots
+from flightrec.collect.table import COMPOSITOR
+from flightrec.daemon.capture import checkpoints, desktop, steps, unclean_boots
 from flightrec.daemon.capture.checkpoints import Checkpoints
 from flightrec.daemon.capture.desktop import Desktop
-from flightrec.model.evidence import Subject
+from flightrec.model.evidence import Evidence, Subject
 from flightrec.model.outcomes import recovered
 from flightrec.model.servers import Key
 from flightrec.report import answers
@@ -244,3 +245,28 @@ def test_pstore_gives_that_boots_records_wherever_systemd_has_put_them(tmp_path,
         "pstore 1700/001/dmesg.txt": "Kernel panic \\xff",
         "pstore console-ramoops-0": "Kernel panic \\xff",
     }
+
+
+def test_a_desktop_that_was_too_slow_at_the_login_is_asked_again(store, monkeypatch):
+    monkeypatch.setattr(desktop, "USUAL_PAUSES", (0, 0, 0))
+    patiences = []
+
+    async def slow_twice(collector, subject):
+        if collector != COMPOSITOR:
+            return Evidence()
+        patiences.append(subject.patience)
+        if len(patiences) < 3:
+            return Evidence(missing=["the compositor: no answer"], is_overdue=True)
+        return Evidence(details=[("Compositor", "sway, pid 7")])
+
+    async def scenario(daemon):
+        monkeypatch.setattr(daemon.collectors, "run", slow_twice)
+        saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
+        await saver.begin()
+        await Desktop(daemon.context, saver, None)._save_settled()
+
+    run_daemon(store, scenario, boot_id=EARLIER)
+
+    saved = store.boot_record(EARLIER).saved_desktop()
+    assert (patiences, saved.missing) == ([1, 2, 3], [])
+    assert ("Compositor", "sway, pid 7") in saved.details
