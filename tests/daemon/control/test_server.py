@@ -96,7 +96,8 @@ def test_readers_that_never_read_hold_few_children_and_none_once_gone(daemon, so
         for _ in range(MOST_REPORTS_PER_USER):
             reader = stack.enter_context(socket.socket(socket.AF_UNIX))
             reader.connect(str(socket_path))
-            reader.sendall(b'{"command": "dump"}\n')
+            # The default report could fit in the buffers, and let its child end.
+            reader.sendall(b'{"command": "dump", "all": true}\n')
         until(lambda: workers(daemon) == MOST_REPORTS_PER_USER)
         with pytest.raises(client.FlightrecError, match="4 reports open"):
             client.call({"command": "list"})
