@@ -26,6 +26,7 @@ def kernel(monkeypatch, sysfs):
         # As on a kernel without BTF.
         offset={}.__getitem__,
         member=lambda _, name: {}[name],
+        card=lambda _: None,
     )
 
     def report(signal):
