@@ -19,7 +19,11 @@ class Generator(NamedTuple):
 
 GENERATORS = (
     Generator(
-        "mkinitramfs", {"initramfs-tools-hook": Path("/etc/initramfs-tools/hooks/flightrec")}
+        "mkinitramfs",
+        {
+            "initramfs-tools-hook": Path("/etc/initramfs-tools/hooks/flightrec"),
+            "initramfs-tools-script": Path("/etc/initramfs-tools/scripts/init-top/flightrec"),
+        },
     ),
     # dracut has no directory for modules in /etc.
     Generator(

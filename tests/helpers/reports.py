@@ -2,7 +2,8 @@
 
 import re
 
-_HASHED_POINTER = re.compile(r"\b0{8}(?!0{8})[0-9a-f]{8}\b")
+# Early in a boot, the kernel has no key to hash with.
+_HASHED_POINTER = re.compile(r"\b0{8}(?!0{8})[0-9a-f]{8}\b|\(____ptrval____\)")
 
 
 def entries(report, source=None):
