@@ -29,6 +29,8 @@ def case(system, *values, name=""):
 def start_up_lines(lines):
     """The console draws for as long as the machine is up, so this ends at its first frame."""
     tagged = [without_pointers(line) for line in lines if "[drm:" in line]
+    # The kernel begins its dump of the atomic state only under drm.debug.
+    tagged = [line for line in tagged if "[drm:drm_atomic_print_new_state" not in line]
     end = next(n for n, line in enumerate(tagged) if "] committing " in line)
     return Counter(tagged[: end + 1])
 
