@@ -33,9 +33,7 @@ def apt(machine, words):
 def test_with_no_compiler_it_records_from_its_installation_until_it_is_purged(boot, kernel):
     machine = boot(f"package on {kernel}", kernel)
     machine.unpack(packages.for_apt(KERNELS[kernel].image))
-    machine.run(
-        f"{APT} purge '~i(~nllvm|~nclang|~nbpfcc)'; rm /usr/bin/cc /usr/bin/gcc", 900
-    )
+    machine.run(f"{APT} purge '~i(~nllvm|~nclang|~nbpfcc)'; rm /usr/bin/cc /usr/bin/gcc", 900)
     assert machine.run("find /usr/lib -name 'libLLVM*' -o -name 'libbcc*'") == ""
 
     apt(machine, f"install {DEBS}/*.deb")
