@@ -78,7 +78,6 @@ def test_it_replaces_make_install_of_an_earlier_release(boot, tmp_path):
     machine.run(f"cd /opt/earlier; {OFFLINE} make install", 900)
     machine.kernel_does("say before the hang", "hang")
     (stored,) = machine.wait_for_capture()
-    machine.wait_for_quiet()
     machine.kernel_does("say before the upgrade")
 
     output = apt(machine, f"install {DEBS}/*.deb")
