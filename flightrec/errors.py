@@ -1,5 +1,6 @@
 """Defines the one kind of failure that is shown to people without a traceback."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -30,3 +31,8 @@ def explaining(failure: str, remedy: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise FlightrecError(f"{failure}: {error.strerror}", remedy) from None
+
+
+def require_root(action: str) -> None:
+    if os.geteuid():
+        raise FlightrecError(f"{action} needs root", "Run this with sudo.")

@@ -122,11 +122,12 @@ class EbpfBackend:
         try:
             found = probes.read_btf()
             self.commits.start(found)
+            settings = self._probes.settings(found)
             if not has_messages:
-                self._probes.attach_messages(self._programs(), found)
+                self._probes.attach_messages(self._programs(), settings, found)
                 self._state.recording_since = self._state.recording_since or time.monotonic_ns()
                 self._state.newest_card_inode = max(gpus.card_inodes(), default=0)
-            self._probes.attach_commits(self._programs(), found)
+            self._probes.attach_commits(self._programs(), settings)
         except (OSError, loader.RejectedError) as error:
             self._probes.detach()
             raise diagnosis.explain(error) from error
@@ -134,14 +135,16 @@ class EbpfBackend:
     def health(self) -> Health:
         state = self._state
         health = Health(unrecorded=state.unrecorded)
+        # sysfs numbers its inodes in order of creation.
+        health.missed_start_up = any(i <= state.newest_card_inode for i in gpus.card_inodes())
         if state.recording_since:
             until = {
                 name: r.overwritten_until(state.secret) or 0 for name, r in self._rings.items()
             }
             health.rare_since = max(state.recording_since, until["rare"])
             health.complete_since = max(health.rare_since, until["routine"])
-        # sysfs numbers its inodes in order of creation.
-        health.missed_start_up = any(i <= state.newest_card_inode for i in gpus.card_inodes())
+            # From then on, only the copy in the boot's record has it.
+            health.missed_start_up |= self.is_from_initramfs and bool(until["rare"])
         if not self._changing.acquire(blocking=False):
             health.problems.append(FlightrecError("the probes are attaching", "Wait a moment."))
             return health

@@ -1,9 +1,8 @@
 """Record the GPU driver's start-up from the next boot on, with a loader in the initramfs."""
 
 import argparse
-import os
 
-from ..errors import FlightrecError, explaining
+from ..errors import explaining, require_root
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from ..initramfs import setup
 
-    if os.geteuid():
-        raise FlightrecError("changing the initramfs needs root", "Run this with sudo.")
+    require_root("changing the initramfs")
     rebuild = not arguments.no_rebuild
     when = "From the next boot" if rebuild else "Once you have rebuilt the initramfs and rebooted"
     with explaining(

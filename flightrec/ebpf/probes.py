@@ -84,8 +84,9 @@ class Probes:
             self._fds.add(MODULE_LOAD, link)
         self._fds.add(last.key, state)
 
-    def attach_messages(self, programs: Mapping[str, bytes], found: btf.Found) -> None:
-        settings = self._settings(found)
+    def attach_messages(
+        self, programs: Mapping[str, bytes], settings: layout.Settings, found: btf.Found
+    ) -> None:
         try:
             self._load(programs, settings, found.ids.get(CAST_FUNCTION, 0))
         except loader.RejectedError:
@@ -102,14 +103,14 @@ class Probes:
                 link = loader.attach_kprobe(self._fds[ON_MESSAGE], function, entry)
                 self._fds.add(function, link)
 
-    def attach_commits(self, programs: Mapping[str, bytes], found: btf.Found) -> None:
+    def attach_commits(self, programs: Mapping[str, bytes], settings: layout.Settings) -> None:
         try:
-            self._watch_commits(programs, self._settings(found))
+            self._watch_commits(programs, settings)
         except (OSError, loader.RejectedError) as error:
             # Messages are worth having without these, and the status names the blind spot.
             log.warning("cannot watch atomic commits: %s", error)
 
-    def _settings(self, found: btf.Found) -> layout.Settings:
+    def settings(self, found: btf.Found) -> layout.Settings:
         settings = recipe.settings(self._size)
         for setting, member in recipe.members().items():
             setattr(settings, setting, found.offsets.get(member) or getattr(settings, setting))

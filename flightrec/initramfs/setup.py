@@ -77,8 +77,8 @@ def prebuild(directory: Path) -> None:
 
 def build_loader(output: Path, *flags: str) -> None:
     constants = [f"-D{name}={value}u" for name, value in plan.c_constants().items()]
-    arguments = ["-O2", "-Wall", "-Wextra", *constants, *flags, *sorted(_SOURCES.glob("*.c"))]
-    native.build("the initramfs's loader", list(map(str, arguments)), output)
+    options = ["-O2", "-Wall", "-Wextra", *constants, *flags]
+    native.build("the initramfs's loader", [*options, *sorted(_SOURCES.glob("*.c"))], output)
 
 
 def _loader() -> bytes:

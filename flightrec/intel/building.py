@@ -53,5 +53,5 @@ def prebuild(directory: Path) -> None:
 
 def _build(library: Path, *flags: str) -> None:
     sources = sorted(_SOURCES.glob("*.[cS]"))
-    arguments = [*_FLAGS, *flags, f"-I{_HEADER.parent}", *map(str, sources), *_LINKING]
-    native.build("the logger", arguments, library)
+    options = [*_FLAGS, *flags, f"-I{_HEADER.parent}"]
+    native.build("the logger", [*options, *sources, *_LINKING], library)

@@ -54,7 +54,7 @@ class BootRecord:
         self.desktop = directory / "desktop.json"
         # The ring as it was after the drivers had started, and before new probes replaced it.
         self.start_up = directory / "ring-at-start-up.gz"
-        self.replaced_ring = directory / "ring-before-restart.gz"
+        self.replaced_ring = directory / "ring-before-restart"
         self._press = directory / "press.json"
         self._start = directory / "start.json"
         self._running = directory / "running"
@@ -176,6 +176,11 @@ class BootRecord:
     def save_shutdown(self, snapshot: BinaryIO) -> None:
         copy_into(self.shutdown, snapshot)
         self.drop_checkpoints()
+
+    def keep_shutdown_as_replaced_ring(self) -> None:
+        self.replaced_ring.unlink(missing_ok=True)
+        os.link(self.shutdown, self.replaced_ring)
+        sync_directory(self.directory)
 
     def earlier_rings(self) -> list[Path]:
         return list(filter(Path.exists, (self.start_up, self.replaced_ring)))

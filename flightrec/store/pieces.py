@@ -22,7 +22,7 @@ _ROLES = {
     r"system\.json": Role.SYSTEM,
     r"(?!system|manifest)\w[\w-]*\.json": Role.EVIDENCE,
     r"checkpoint-(\d+)\.gz": Role.CHECKPOINT,
-    r"ring-[a-z-]+\.gz": Role.EARLIER_RING,
+    r"ring-at-start-up\.gz|ring-before-restart": Role.EARLIER_RING,
 }
 
 

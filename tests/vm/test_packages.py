@@ -101,5 +101,5 @@ def test_it_replaces_make_install_of_an_earlier_release(boot, tmp_path):
     assert said == ["before the hang", "before the upgrade", "after the upgrade"]
     # An incident after the upgrade has the old ring too, and keeps it.
     later = machine.run("flightrec trigger --wait later").strip()
-    machine.run(f"rm {STATE}/boots/*/ring-*.gz")
+    machine.run(f"rm {STATE}/boots/*/ring-*")
     assert "said before the upgrade" in machine.fetch(f"flightrec show {later}").decode()

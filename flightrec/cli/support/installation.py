@@ -1,6 +1,5 @@
 """Makes this copy of flightrec the one that the systemd service runs, or removes the service."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from ... import children, native
-from ...errors import FlightrecError
+from ...errors import FlightrecError, require_root
 from ...linux.syscalls import process_abi
 
 UNIT = "flightrec.service"
@@ -41,7 +40,7 @@ def packaged_file(name: str, python: str = sys.executable) -> str:
 
 def install() -> None:
     """Enables and restarts the service. A package has its own units, and replaces a copy's."""
-    _require_root()
+    require_root("changing the service")
     replaced = _python_of_installed_unit() if native.is_packaged() else None
     if replaced:
         _remove_units()
@@ -66,7 +65,7 @@ def install() -> None:
 
 def uninstall() -> None:
     """Leaves the incidents, the configuration and the group, which are the administrator's."""
-    _require_root()
+    require_root("changing the service")
     if _has_systemd():
         _in_sessions(["stop", "flightrec-notify.path"])
         if native.is_packaged() or _python_of_installed_unit():
@@ -133,11 +132,6 @@ def _units_to_enable(manager: str) -> list[str]:
         and (native.is_packaged() or path.exists())
         and "[Install]" in packaged_file(name).splitlines()
     )
-
-
-def _require_root() -> None:
-    if os.geteuid():
-        raise FlightrecError("changing the service needs root", "Run this with sudo.")
 
 
 def _has_systemd() -> bool:

@@ -3,7 +3,7 @@
 import html
 import os
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from jeepney import DBusAddress, HeaderFields, MatchRule, MessageFlag, message_bus, new_method_call
@@ -31,8 +31,9 @@ class Notification:
         values = "flightrec", 0, "video-display", summary, body, actions
         call = new_method_call(_SERVER, "Notify", "susssasa{sv}i", (*values, {}, 0))
         call.header.flags |= 0 if may_start else MessageFlag.no_auto_start
+        on_failure = ExitStack()
         try:
-            self._bus = open_dbus_connection(_bus_address())
+            self._bus = on_failure.enter_context(open_dbus_connection(_bus_address()))
             self._signals = self._bus.filter(MatchRule(type="signal"), queue=deque()).queue
             departures = MatchRule(sender=message_bus.bus_name, member="NameOwnerChanged")
             departures.add_arg_condition(0, _SERVER.bus_name)
@@ -41,6 +42,7 @@ class Notification:
             reply = self._bus.send_and_get_reply(call, timeout=_ANSWER_SECONDS)
             (self._id,) = unwrap_msg(reply)
         except (OSError, RuntimeError, ValueError, DBusErrorResponse) as error:
+            on_failure.close()
             raise FlightrecError(
                 f"the desktop took no notification: {str(error) or 'no answer'}",
                 "Run this in a desktop session that has a notification server.",

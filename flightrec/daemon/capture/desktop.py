@@ -14,6 +14,7 @@ from ...units import SECOND
 from ..rate_limit import RateLimit
 from . import present
 from .checkpoints import Checkpoints
+from .collectors import slowdown
 from .context import Context
 
 # A server has set its modes after this long, and a program that only tries them has gone.
@@ -84,11 +85,12 @@ class Desktop:
 
     async def _save_settled(self) -> None:
         """Tries again for what comes too slowly, since a login keeps a machine busy."""
-        for patience, pause in enumerate((0, *USUAL_PAUSES), 1):
+        for attempt, pause in enumerate((0, *USUAL_PAUSES), 1):
             await trio.sleep(pause)
             if self._storage.busy:
                 self._saved = None
                 return
+            patience = attempt * slowdown()
             if await self._save(await self._read_devices(patience), patience):
                 return
 

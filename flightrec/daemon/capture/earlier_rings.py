@@ -24,11 +24,10 @@ async def keep_replaced_ring(recorder: Recorder, record: BootRecord) -> None:
 
     def keep() -> bool:
         ebpf = recorder.backends.ebpf
-        with record.shutdown.open("rb") as file:
-            rings = Snapshot.read(file).info.rings
-            if not own_index(rings) or (ebpf and ebpf.has_ring_of(rings)):
-                return False
-            boots.pack(record.replaced_ring, file)
+        rings = Snapshot.open(record.shutdown).info.rings
+        if not own_index(rings) or (ebpf and ebpf.has_ring_of(rings)):
+            return False
+        record.keep_shutdown_as_replaced_ring()
         return True
 
     with suppress(OSError, ValueError):
