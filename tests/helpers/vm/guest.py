@@ -81,7 +81,7 @@ class Guest(Machine):
         """Leaves the service stopped, with an empty store and no crash dump waiting."""
         self.run(
             "systemctl stop flightrec; systemctl reset-failed\n"
-            f"rm -rf {STATE}/incidents {STATE}/boots/*/ring-*.gz\n"
+            f"rm -rf {STATE}/incidents {STATE}/boots/*/ring-*\n"
             "for dump in /sys/class/devcoredump/*/data /sys/class/drm/card*/error; do\n"
             "  [ ! -e $dump ] || echo > $dump; done\n"
             "while compgen -G '/sys/class/devcoredump/devcd*'; do sleep 0.1; done\n"
