@@ -25,6 +25,7 @@ def run(figures):
     _, small_peak = stream(inspect, block, repeats // 100)
     seconds, peak = stream(inspect, block, repeats)
     figures.show("grep -ciE for three words, 1 GB", f"{grep:.1f} s")
-    figures.show("flightrec inspect, 1 GB", f"{seconds:.0f} s ({seconds / grep:.1f} times that)")
+    value = f"{seconds:.1f} s ({seconds / grep:.1f} times that)"
+    figures.show("flightrec inspect, 1 GB", value, "10", seconds <= 10 * grep)
     value = f"{peak:.0f} MB ({peak / small_peak:.2f} times that for 10 MB)"
     figures.show("its peak memory", value, "constant", peak < 1.5 * small_peak)

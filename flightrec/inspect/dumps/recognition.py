@@ -113,5 +113,7 @@ def _places(text: bytes, words: bytes) -> Iterator[int]:
         at, end = start - 1, start + _STRIDE + len(words) - 1
         # All the words have a space, and the ascii85 that is most of a dump has none.
         if text.find(b" ", start, end) >= 0:
-            while (at := text.find(words, at + 1, end)) >= 0:
-                yield at
+            # find() stops at each byte that is like the last one wanted, and spaces are common.
+            while (at := text.find(words.rstrip(), at + 1, end)) >= 0:
+                if at < start + _STRIDE and text.startswith(words, at):
+                    yield at

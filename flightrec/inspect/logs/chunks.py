@@ -36,7 +36,8 @@ def decoded(blocks: Iterable[bytes], name: str) -> Iterator[str]:
             if not number and block.startswith(magic):
                 raise FlightrecError(f"{name} {what}", remedy)
         # A crash leaves a run of NULs in a syslog, right before the next boot's first line.
-        text = decoder.decode(block, final=not following).replace("\0", "")
+        text = decoder.decode(block, final=not following)
+        text = text.replace("\0", "") if "\0" in text else text
         # A last line with no newline may still be the rest of the one before it.
         yield _plain(text if following or text.endswith("\n") else text + "\n")
 

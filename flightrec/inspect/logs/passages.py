@@ -41,9 +41,10 @@ def edge_of(sample: str) -> int | None:
 
 def passages(chunk: str, keywords: Iterable[str] | None) -> Iterator[Passage]:
     """Yields the lines that have one of the lower-case keywords, or all lines for None."""
-    lines = chunk.split("\n")
+    indexes = range(chunk.count("\n")) if keywords is None else _lines_with(keywords, chunk)
+    lines = chunk.split("\n") if indexes else []
     done = 0
-    for wanted in range(len(lines) - 1) if keywords is None else _lines_with(keywords, chunk):
+    for wanted in indexes:
         if wanted < done:
             continue
         first = _start_of(lines, wanted, max(done, wanted - _MOST_WRAPS))

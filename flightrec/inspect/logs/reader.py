@@ -90,7 +90,7 @@ class LogReader:
                 self._is_log = True
                 yield sighting
             yield from self._in_records()
-            self.line_count += chunk.count("\n")
+            self.line_count = self._records.line - 1
 
     def check(self) -> None:
         """Raises an error if what was read was no log."""

@@ -46,9 +46,10 @@ class Records:
         # For the caller to empty.
         self.found: list[Record] = []
         self.has_json = self.is_log = False
-        # The last brace, if JSON may go on after it, and the number of its line.
+        # The number of the line that has been reached.
+        self.line = 1
+        # The last brace, if JSON may go on after it.
         self._brace: str | None = None
-        self._line = 1
         self._timelines = 0
 
     def taken_from(self, pieces: Iterable[str]) -> Iterator[str]:
@@ -77,8 +78,9 @@ class Records:
                     unread = '"' + (stretch["escape"] or "") if stretch["string"] else ""
                     at, self._brace = len(text), "}"
                     left.append("\n" * stretch[0].count("\n"))
-                self._line += text.count("\n", start, at)
+                self.line += text.count("\n", start, at)
             yield "".join(left)
+        self.line += unread.count("\n")
         yield unread
 
     def _take(self, stretch: str) -> None:
@@ -89,7 +91,7 @@ class Records:
                 fields = json.loads("{" + _QUOTING.sub("", stretch), strict=False)
                 if (message := _message_in(fields)) is not None:
                     boot = fields.get("_BOOT_ID", self._timelines)
-                    self.found.append(Record(self._line, boot, message[:LONGEST_LINE], fields))
+                    self.found.append(Record(self.line, boot, message[:LONGEST_LINE], fields))
                     self.is_log = True
                     return
         for key in _LIST.findall(stretch):
