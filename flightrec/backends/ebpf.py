@@ -122,12 +122,13 @@ class EbpfBackend:
         try:
             found = probes.read_btf()
             self.commits.start(found)
-            settings = self._probes.settings(found)
-            if not has_messages:
-                self._probes.attach_messages(self._programs(), settings, found)
-                self._state.recording_since = self._state.recording_since or time.monotonic_ns()
-                self._state.newest_card_inode = max(gpus.card_inodes(), default=0)
-            self._probes.attach_commits(self._programs(), settings)
+            with self._probes.loading(self._programs(), found) as loading:
+                if not has_messages:
+                    self._probes.attach_messages(loading)
+                    state = self._state
+                    state.recording_since = state.recording_since or time.monotonic_ns()
+                    state.newest_card_inode = max(gpus.card_inodes(), default=0)
+                self._probes.attach_commits(loading)
         except (OSError, loader.RejectedError) as error:
             self._probes.detach()
             raise diagnosis.explain(error) from error
@@ -197,7 +198,7 @@ class EbpfBackend:
         sites_at = out.tell()
         out.write(sites)
         return {
-            "format": "ebpf-1",
+            "format": "ebpf-2",
             "time": now,
             "secret": self._state.secret,
             "rings": rings,

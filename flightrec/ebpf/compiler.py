@@ -89,7 +89,7 @@ def compile_for(architecture: str) -> Compiled:
     cflags = [
         f"-I{SOURCES}",
         f"-DARCH_{architecture}",
-        *(f"-D{name}={value}" for name, value in constants.items()),
+        *(f"-D{name}={value}{'ULL' * (value >= 2**63)}" for name, value in constants.items()),
     ]
     arguments = [bcc_child.__file__, str(SOURCES / "probe.c"), ",".join(PROGRAMS), *cflags]
     for python in filter(os.path.exists, PYTHONS):

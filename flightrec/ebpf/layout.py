@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from ctypes import c_char, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import Enum, IntEnum
 
+GOLDEN_RATIO = 0x9E3779B97F4A7C15
 MAX_ARGUMENTS = 24
 MAX_STRING_BYTES = 240
 MAX_RECORD_BYTES = 2048
@@ -45,8 +46,10 @@ STATE_DEVICE_AT = 8
 CAST_PLACEHOLDER = 0x7FFF0001
 CAST_FUNCTION, WORDS_STRUCTURE = "bpf_rdonly_cast", "sysinfo"
 
-# Checksum, site, length, time, pid.
-RECORD_HEADER = struct.Struct("<IHHQI")
+# A record begins with two words. From the lowest bit, one has the checksum, the pid and the site,
+# and the other the time without its lowest bits, and the length.
+RECORD_HEADER_BYTES = 16
+CHECK_BITS, SITE_SHIFT, TIME_SHIFT, LENGTH_SHIFT = 26, 48, 4, 53
 # A site, after its `pace`: text length, argument count, flags, each argument's width and kind.
 SITE_HEADER = struct.Struct(f"<24xHBB{2 * (MAX_ARGUMENTS + 2)}x{MAX_ARGUMENTS + 2}s")
 
@@ -137,6 +140,7 @@ class Kind(IntEnum):
     SYMBOL_OFFSET = 7
     NESTED = 8
     NODE = 9
+    POINTER = 10
 
 
 class Value(Enum):
@@ -213,9 +217,7 @@ OFFSETS = {
 
 class Settings(ctypes.Structure):
     _fields_ = (
-        ("rare_bytes", c_uint32),
-        ("routine_bytes", c_uint32),
-        ("words_type", c_uint32),
+        *((name, c_uint32) for name in "rare_bytes routine_bytes routine_at last_offset".split()),
         *((name, c_uint32) for name in OFFSETS),
         ("symbol_format", c_char * 4),
         ("symbol_offset_format", c_char * 4),
@@ -355,7 +357,6 @@ def constants_in(module: Mapping[str, object]) -> dict[str, int]:
 def c_constants() -> dict[str, int]:
     return constants_in(globals()) | {
         "COMMITS_BYTES": ctypes.sizeof(Commits),
-        "RECORD_HEADER_BYTES": RECORD_HEADER.size,
         "SITE_HEADER_BYTES": SITE_HEADER.size,
         "SETTINGS_BYTES": ctypes.sizeof(Settings),
         "STATE_BYTES": ctypes.sizeof(State),

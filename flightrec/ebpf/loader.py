@@ -7,12 +7,13 @@ holder closes it.
 import os
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from ..linux.syscalls import Buffer, bpf, perf_event_open
-from .layout import CAST_PLACEHOLDER, Map
+from .layout import CAST_FUNCTION, CAST_PLACEHOLDER, WORDS_STRUCTURE, Map
 
 _MAP_CREATE, _MAP_UPDATE, _PROG_LOAD, _OBJ_GET, _PROG_RUN, _GET_INFO = 0, 2, 5, 7, 10, 15
 _RAW_TRACEPOINT_OPEN, _MAP_FREEZE, _LINK_CREATE = 17, 22, 28
@@ -89,36 +90,63 @@ def _update(fd: int, index: int, content: bytes) -> None:
     _bpf(_MAP_UPDATE, "I4xQQQ", fd, key.address, value.address, 0)
 
 
-def load(program_type: int, name: str, code: bytes, maps: Mapping[Map, int], cast: int = 0) -> int:
-    """Links and loads a program. `cast` is the BTF id of bpf_rdonly_cast(), or 0 without it."""
+class Cast(NamedTuple):
+    """Holds the BTF IDs that as_words() in bpf/layout.h needs, or 0 for a kernel without them."""
+
+    function: int = 0
+    structure: int = 0
+
+    @classmethod
+    def among(cls, ids: Mapping[str, int]) -> "Cast":
+        found = cls(ids.get(CAST_FUNCTION, 0), ids.get(WORDS_STRUCTURE, 0))
+        return found if all(found) else cls()
+
+
+NO_CAST = Cast()
+
+
+def _linked(code: bytes, maps: Mapping[Map, int], cast: Cast) -> bytes:
     linked = bytearray(code)
     for index, (opcode, registers, number) in enumerate(struct.iter_unpack("<BB2xi", code)):
-        if opcode == _LOAD_IMM64 and registers >> 4:
-            struct.pack_into("<i", linked, index * 8 + 4, maps[Map(number)])
+        if opcode == _LOAD_IMM64 and registers >> 4 and number:
+            replacement = opcode, registers, maps[Map(number)]
+        elif opcode == _LOAD_IMM64 and registers >> 4:
+            replacement = opcode, registers & 0xF, cast.structure
         elif opcode == _CALL and number == CAST_PLACEHOLDER:
             # Without the function this is dead code, for which any valid instruction will do.
-            replacement = (_CALL, _KERNEL_FUNCTION << 4, cast) if cast else (_MOVE, 0, 0)
-            struct.pack_into("<BB2xi", linked, index * 8, *replacement)
-    instructions, licence = Buffer(bytes(linked)), Buffer(b"Dual MIT/GPL")
+            call = _CALL, _KERNEL_FUNCTION << 4, cast.function
+            replacement = call if cast.function else (_MOVE, 0, 0)
+        else:
+            continue
+        struct.pack_into("<BB2xi", linked, index * 8, *replacement)
+    return bytes(linked)
 
-    def attempt(log: Buffer | None) -> int:
+
+def load(
+    program_type: int, name: str, code: bytes, maps: Mapping[Map, int], cast: Cast = NO_CAST
+) -> int:
+    """Links and loads a program."""
+
+    def attempt(cast: Cast, log: Buffer | None = None) -> int:
+        instructions, licence = Buffer(_linked(code, maps, cast)), Buffer(b"Dual MIT/GPL")
         program = (program_type, len(code) // 8, instructions.address, licence.address)
         logging = (1, log.size, log.address) if log else (0, 0, 0)
         flags = _SLEEPABLE if program_type == SYSCALL else 0
         return _bpf(_PROG_LOAD, "IIQQIIQ4xI16s", *program, *logging, flags, label(name))
 
+    # A kernel may have the function and not offer it to this type of program.
+    for each in dict.fromkeys((cast, NO_CAST)):
+        with suppress(OSError):
+            return attempt(each)
+    # Logging slows the verifier greatly, so it is only for explaining a refusal.
+    log = Buffer(bytes(_VERIFIER_LOG_BYTES))
     try:
-        return attempt(None)
-    except OSError:
-        # Logging slows the verifier greatly, so it is only for explaining a refusal.
-        log = Buffer(bytes(_VERIFIER_LOG_BYTES))
-        try:
-            return attempt(log)
-        except OSError as error:
-            if not log.memory.value:
-                raise
-            last_lines = log.memory.value.decode(errors="replace").splitlines()[-3:]
-            raise RejectedError("; ".join(last_lines)) from error
+        return attempt(NO_CAST, log)
+    except OSError as error:
+        if not log.memory.value:
+            raise
+        last_lines = log.memory.value.decode(errors="replace").splitlines()[-3:]
+        raise RejectedError("; ".join(last_lines)) from error
 
 
 def run(program: int, *arguments: int) -> int:

@@ -63,7 +63,7 @@ def _in_conversion(state: str, character: str) -> Step:
     if character in "lLzt":
         return _go("long")
     if character in "csp":
-        kind = {"c": Kind.INT, "s": Kind.STRING, "p": Kind.LONG}[character]
+        kind = {"c": Kind.INT, "s": Kind.STRING, "p": Kind.POINTER}[character]
         return _plan(_go("p" if character == "p" else "text"), kind)
     # The kernel prints nothing past a conversion that it does not know.
     return _go({".": "precision", "%": "text"}.get(character, "stopped"))

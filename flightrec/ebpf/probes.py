@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 
 from ..linux import btf
 from . import commits, layout, loader, recipe
@@ -41,6 +42,26 @@ _SERVER_LINKS = {*(name for name, *_ in _SERVER_PROBES), *_SERVER_TRACEPOINTS}
 _REQUESTS = "requests"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Loading:
+    """Loads programs for one kernel. Their descriptors close with `stack`."""
+
+    programs: Mapping[str, bytes]
+    maps: Mapping[Map, int]
+    settings: layout.Settings
+    cast: loader.Cast
+    stack: ExitStack
+
+    def program(self, name: str, kind: int = loader.KPROBE) -> int:
+        code = self.programs[name]
+        return _closed_by(self.stack, loader.load(kind, name, code, self.maps, self.cast))
+
+    def stage(self, stage: Stage) -> int:
+        program = self.program(stage.program)
+        loader.set_program(self.maps[Map.STAGES], stage, program)
+        return program
 
 
 class Probes:
@@ -84,91 +105,62 @@ class Probes:
             self._fds.add(MODULE_LOAD, link)
         self._fds.add(last.key, state)
 
-    def attach_messages(
-        self, programs: Mapping[str, bytes], settings: layout.Settings, found: btf.Found
-    ) -> None:
-        try:
-            self._load(programs, settings, found.ids.get(CAST_FUNCTION, 0))
-        except loader.RejectedError:
-            if not settings.words_type:
-                raise
-            # A kernel may have the function and not offer it to kprobes.
-            self.detach()
-            settings.words_type = 0
-            self._load(programs, settings, 0)
+    @contextmanager
+    def loading(self, programs: Mapping[str, bytes], found: btf.Found) -> Iterator[_Loading]:
+        """Makes the maps that only programs hold, for attach_messages() and attach_commits()."""
+        settings = recipe.settings(self._size)
+        for setting, member in recipe.members().items():
+            setattr(settings, setting, found.offsets.get(member) or getattr(settings, setting))
+        if Map.STAGES.key not in self._fds:
+            self._fds.add(Map.STAGES.key, self._create(Map.STAGES))
+        maps = {which: self._fds[which.key] for which in (*recipe.LASTING_MAPS, Map.STAGES)}
+        with ExitStack() as stack:
+            for which in (Map.SETTINGS, Map.SCRATCH, Map.DRAFT):
+                maps[which] = _closed_by(stack, self._create(which))
+            loader.freeze(maps[Map.SETTINGS], bytes(settings))
+            yield _Loading(programs, maps, settings, loader.Cast.among(found.ids), stack)
+
+    def attach_messages(self, loading: _Loading) -> None:
+        for stage in recipe.MESSAGE_STAGES:
+            loading.stage(stage)
+        self._fds.add(ON_MESSAGE, os.dup(loading.program(ON_MESSAGE)))
         for function, entry in ENTRY_POINTS.items():
-            if (needed := recipe.NEEDED_SETTINGS.get(entry)) and not getattr(settings, needed):
+            needed = recipe.NEEDED_SETTINGS.get(entry)
+            if needed and not getattr(loading.settings, needed):
                 continue
             with suppress(FileNotFoundError):
                 link = loader.attach_kprobe(self._fds[ON_MESSAGE], function, entry)
                 self._fds.add(function, link)
 
-    def attach_commits(self, programs: Mapping[str, bytes], settings: layout.Settings) -> None:
+    def attach_commits(self, loading: _Loading) -> None:
         try:
-            self._watch_commits(programs, settings)
+            self._watch_commits(loading)
         except (OSError, loader.RejectedError) as error:
             # Messages are worth having without these, and the status names the blind spot.
             log.warning("cannot watch atomic commits: %s", error)
 
-    def settings(self, found: btf.Found) -> layout.Settings:
-        settings = recipe.settings(self._size)
-        for setting, member in recipe.members().items():
-            setattr(settings, setting, found.offsets.get(member) or getattr(settings, setting))
-        if CAST_FUNCTION in found.ids:
-            settings.words_type = found.ids.get(WORDS_STRUCTURE, 0)
-        return settings
-
-    def _watch_commits(self, programs: Mapping[str, bytes], settings: layout.Settings) -> None:
-        with ExitStack() as stack:
-            maps = self._maps(stack, settings)
-            look = loader.load(loader.RAW_TRACEPOINT, "look", programs["look"], maps)
-            self._fds.add(commits.LOOK, look)
-            on_call, on_return = (
-                _closed_by(stack, loader.load(loader.KPROBE, name, programs[name], maps))
-                for name in ("enter_commit", "leave_commit")
-            )
-            try:
-                self._load_requests(programs, stack, maps)
-            except (OSError, loader.RejectedError) as error:
-                log.warning("cannot record what commits ask for: %s", error)
-            # A server's end cannot be read without BTF.
-            for tracepoint, name in _SERVER_TRACEPOINTS.items() if settings.task_comm else ():
-                program = loader.load(loader.RAW_TRACEPOINT, name, programs[name], maps)
-                with suppress(FileNotFoundError):
-                    link = loader.attach_tracepoint(_closed_by(stack, program), tracepoint)
-                    self._fds.add(tracepoint, link)
-            for name, function, call, at_return in (*_SERVER_PROBES, *_COMMIT_PROBES):
-                program = on_return if at_return else on_call
-                with suppress(FileNotFoundError):
-                    if name not in self._fds:
-                        link = loader.attach_kprobe(program, function, call, at_return=at_return)
-                        self._fds.add(name, link)
-
-    def _load_requests(
-        self, programs: Mapping[str, bytes], stack: ExitStack, maps: dict[Map, int]
-    ) -> None:
-        maps = maps | {Map.DRAFT: _closed_by(stack, self._create(Map.DRAFT))}
-        _closed_by(stack, _load_stage(programs, Stage.KEEP_REQUEST, maps))
-        self._fds.add(_REQUESTS, _load_stage(programs, Stage.REQUEST, maps))
+    def _watch_commits(self, loading: _Loading) -> None:
+        self._fds.add(commits.LOOK, os.dup(loading.program("look", loader.RAW_TRACEPOINT)))
+        on_call, on_return = map(loading.program, ("enter_commit", "leave_commit"))
+        try:
+            loading.stage(Stage.KEEP_REQUEST)
+            self._fds.add(_REQUESTS, os.dup(loading.stage(Stage.REQUEST)))
+        except (OSError, loader.RejectedError) as error:
+            log.warning("cannot record what commits ask for: %s", error)
+        # A server's end cannot be read without BTF.
+        for tracepoint, name in _SERVER_TRACEPOINTS.items() if loading.settings.task_comm else ():
+            program = loading.program(name, loader.RAW_TRACEPOINT)
+            with suppress(FileNotFoundError):
+                self._fds.add(tracepoint, loader.attach_tracepoint(program, tracepoint))
+        for name, function, call, at_return in (*_SERVER_PROBES, *_COMMIT_PROBES):
+            program = on_return if at_return else on_call
+            with suppress(FileNotFoundError):
+                if name not in self._fds:
+                    link = loader.attach_kprobe(program, function, call, at_return=at_return)
+                    self._fds.add(name, link)
 
     def _create(self, which: Map) -> int:
         return loader.create_map(which, self._shapes[which])
-
-    def _maps(self, stack: ExitStack, settings: layout.Settings) -> dict[Map, int]:
-        constants = _closed_by(stack, self._create(Map.SETTINGS))
-        loader.freeze(constants, bytes(settings))
-        held = {which: self._fds[which.key] for which in (*recipe.LASTING_MAPS, Map.STAGES)}
-        return held | {Map.SETTINGS: constants}
-
-    def _load(self, programs: Mapping[str, bytes], settings: layout.Settings, cast: int) -> None:
-        self._fds.add(Map.STAGES.key, self._create(Map.STAGES))
-        with ExitStack() as stack:
-            scratch = _closed_by(stack, self._create(Map.SCRATCH))
-            maps = self._maps(stack, settings) | {Map.SCRATCH: scratch}
-            for stage in recipe.MESSAGE_STAGES:
-                _closed_by(stack, _load_stage(programs, stage, maps, cast))
-            code = programs[ON_MESSAGE]
-            self._fds.add(ON_MESSAGE, loader.load(loader.KPROBE, ON_MESSAGE, code, maps, cast))
 
     def detach(self) -> None:
         for name in (
@@ -185,15 +177,6 @@ class Probes:
     def missed_calls(self) -> int | None:
         links = [self._fds[function] for function in self.attached]
         return loader.missed_calls(self._fds[ON_MESSAGE], links) if links else None
-
-
-def _load_stage(
-    programs: Mapping[str, bytes], stage: Stage, maps: Mapping[Map, int], cast: int = 0
-) -> int:
-    name = stage.program
-    program = loader.load(loader.KPROBE, name, programs[name], maps, cast)
-    loader.set_program(maps[Map.STAGES], stage, program)
-    return program
 
 
 def _closed_by(stack: ExitStack, fd: int) -> int:

@@ -57,8 +57,12 @@ def shapes(size: int) -> dict[Map, Shape]:
 
 def settings(size: int) -> layout.Settings:
     """Gives the settings for a kernel of which nothing is known. See members()."""
+    rare, routine = ring_bytes(size)
     known = layout.Settings(
-        *ring_bytes(size),
+        rare,
+        routine,
+        routine_at=rare + MAX_RECORD_BYTES,
+        last_offset=rare + MAX_RECORD_BYTES + routine - 4,
         printer_prefix=_PLAIN_PRINTER_PREFIX,
         symbol_format=b"%ps",
         symbol_offset_format=b"%pS",

@@ -22,9 +22,10 @@ SLOTS = 64
 class Action(IntEnum):
     """Says what a step does. Descriptors go in numbered slots, and a map's is its number."""
 
+    # This one is for linking the programs.
+    FIND_CAST = 0
     # These write to the plan's own data, at `at`.
-    FIND_OFFSET = 0
-    FIND_CAST = 1
+    FIND_OFFSET = 1
     DRAW_RANDOM = 2
     READ_CLOCK = 3
     FIND_NEWEST_INODE = 4
@@ -105,8 +106,7 @@ def _fill_settings(plan: _Plan, size: int) -> range:
     for setting, (structure, member) in recipe.members().items():
         field = _field(settings, Settings, setting)
         plan.step(Action.FIND_OFFSET, data=field, name=structure, detail=member)
-    field = _field(settings, Settings, "words_type")
-    plan.step(Action.FIND_CAST, data=field, name=CAST_FUNCTION, detail=WORDS_STRUCTURE)
+    plan.step(Action.FIND_CAST, name=CAST_FUNCTION, detail=WORDS_STRUCTURE)
     plan.step(Action.FILL_MAP, Map.SETTINGS.key, data=settings, name=Map.SETTINGS.key)
     return settings
 

@@ -42,7 +42,7 @@ class FailedCommit(RingCopy):
 
 
 class EbpfIndex(TypedDict):
-    format: Literal["ebpf-1"]
+    format: Literal["ebpf-1", "ebpf-2"]
     time: int
     secret: int
     rings: dict[str, RingCopy]

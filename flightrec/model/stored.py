@@ -23,7 +23,7 @@ from .usage import Software, Spell
 
 INCIDENT_VERSION = SNAPSHOT_VERSION = 1
 # The formats within a snapshot, each with its version.
-INDEX_FORMATS = ("ebpf-1", "tracefs-1", "kmsg-1", "activity-1")
+INDEX_FORMATS = ("ebpf-1", "ebpf-2", "tracefs-1", "kmsg-1", "activity-1")
 
 KEYS: dict[type, str] = {
     Manifest: """

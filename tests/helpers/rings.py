@@ -5,7 +5,7 @@ import re
 import struct
 from datetime import UTC, datetime
 
-from flightrec.ebpf.layout import MAX_RECORD_BYTES, RECORD_HEADER, SITE_ALIGNMENT, SITE_HEADER
+from flightrec.ebpf.layout import MAX_RECORD_BYTES, SITE_ALIGNMENT, SITE_HEADER
 from flightrec.model.incident import Kind, Manifest, Piece, Role
 from flightrec.model.snapshot import SnapshotInfo
 from flightrec.report.answers import answer
@@ -16,15 +16,15 @@ from flightrec.units import SECOND
 SECRET = 0x1234_5678_9ABC_DEF0
 
 
-def checked(record, position):
-    """The record, padded and with its checksum, as bpf/rings.h writes it."""
-    record = bytearray(record + bytes(-len(record) % 8))
+def record_at(position, site, time, values):
+    """The record of pid 7, as docs/reference/formats.md has it."""
+    words = site << 48 | 7 << 26, 16 + len(values) << 53 | time // 16
+    record = struct.pack("<QQ", *words) + values + bytes(-len(values) % 4)
     total, sums = 0, position + SECRET
-    for (word,) in struct.iter_unpack("<Q", record):
+    for (word,) in struct.iter_unpack("<Q", record + bytes(len(record) % 8)):
         total += word
         sums += total
-    struct.pack_into("<I", record, 0, sums * 0x9E3779B97F4A7C15 % 2**64 >> 32)
-    return record
+    return struct.pack("<Q", words[0] | sums * 0x9E3779B97F4A7C15 % 2**64 >> 38) + record[8:]
 
 
 class Rings:
@@ -41,8 +41,8 @@ class Rings:
         ring = self._rings["rare" if rare else "routine"]
         for site in sites:
             self.time, self.count = self.time + 10_000, self.count + 1
-            head = RECORD_HEADER.pack(0, self._site(site), RECORD_HEADER.size + 4, self.time, 7)
-            ring += checked(head + struct.pack("<I", self.count), len(ring))
+            values = struct.pack("<I", self.count)
+            ring += record_at(len(ring), self._site(site), self.time, values)
 
     def _site(self, name):
         if name not in self._sites:
@@ -63,7 +63,7 @@ class Rings:
             span = {"start": 0, "end": len(ring), "at": file.tell(), "bytes": size}
             rings[name] = {"head": len(ring), "tail": 0, "spans": [span]}
             file.write(ring.ljust(size, b"\0"))
-        index = {"format": "ebpf-1", "time": self.time, "secret": SECRET, "gfp_names": []}
+        index = {"format": "ebpf-2", "time": self.time, "secret": SECRET, "gfp_names": []}
         index |= {"rings": rings, "sites": {"at": file.tell(), "bytes": len(self._arena)}}
         file.write(self._arena)
         snapshots.finish(file, SnapshotInfo("boot", self.time + 1, rings=[index], **info))

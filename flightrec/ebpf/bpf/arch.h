@@ -18,15 +18,19 @@
 #define ARGUMENT(regs, n) \
 	REGISTER(regs, (n) == 0 ? 14 : (n) == 1 ? 13 : (n) == 2 ? 12 : (n) == 3 ? 11 : (n) == 4 ? 9 : 8)
 #define RESULT(regs) REGISTER(regs, 10)
+#define STACK(regs) REGISTER(regs, 19)
+/* `stack` is the words at STACK(). */
+#define CALLER(regs, stack) (stack)[0]
+#define WORDS_BEFORE_ARGUMENTS 1
 
 /* The stack holds the return address and then the arguments. One read of a few words
  * serves nearly every message, and kernel stacks always have that much above them. */
 static __always_inline void enter_frame(struct scratch *s, void *regs, u64 in_registers)
 {
-	u64 stack = REGISTER(regs, 19);
+	u64 stack = STACK(regs);
 	u64 *slot = &s->arguments[in_registers];
 
-	if (SETTINGS->words_type) {
+	if (WORDS_TYPE) {
 		const volatile u64 *words = as_words(stack);
 
 		slot[0] = words[0];
@@ -57,11 +61,14 @@ static __always_inline u64 open_va_list(struct scratch *s, u64 *list)
 #define ARGUMENT_REGISTERS 8
 #define ARGUMENT(regs, n) REGISTER(regs, n)
 #define RESULT(regs) REGISTER(regs, 0)
+#define STACK(regs) REGISTER(regs, 31)
+#define CALLER(regs, stack) REGISTER(regs, 30)
+#define WORDS_BEFORE_ARGUMENTS 0
 
 static __always_inline void enter_frame(struct scratch *s, void *regs, u64 in_registers)
 {
-	s->caller = REGISTER(regs, 30);
-	s->stack = REGISTER(regs, 31);
+	s->caller = CALLER(regs, NULL);
+	s->stack = STACK(regs);
 	s->loaded = in_registers;
 }
 
@@ -76,6 +83,9 @@ static __always_inline u64 open_va_list(struct scratch *s, u64 *list)
 }
 
 #endif
+
+#define ANY_ARGUMENT(regs, stack, n) \
+	((n) < ARGUMENT_REGISTERS ? ARGUMENT(regs, n) : (stack)[(n) - ARGUMENT_REGISTERS + WORDS_BEFORE_ARGUMENTS])
 
 /* Starts reading a call's variable arguments, which follow `named` ordinary ones. */
 static __always_inline void begin_call(struct scratch *s, void *regs, const int named)

@@ -19,6 +19,21 @@ static __always_inline u8 *next_value(struct scratch *s)
 
 /* Each of these writes one value at `out` and returns its size. */
 
+/* Little-endian: the next value overwrites an int's upper half. */
+static __always_inline u64 put_integer(u8 *out, u64 value, u64 kind)
+{
+	*(u64 *)out = value;
+	return kind * 4;
+}
+
+/* Only a hash of a pointer is ever shown, so half of one will do. NULL and error numbers stay what
+ * they are, and nothing else comes to look like them. */
+static __always_inline u64 put_pointer(u8 *out, u64 pointer)
+{
+	*(u32 *)out = (u64)(s32)pointer == pointer ? pointer : pointer * GOLDEN_RATIO >> 34 | 1 << 30;
+	return 4;
+}
+
 static __always_inline u64 put_status(u8 *out, u8 status)
 {
 	*out = status;
@@ -49,7 +64,7 @@ static __always_inline u64 nul_bits(u64 word)
 static __always_inline u64 put_short_string(u8 *out, u64 pointer)
 {
 	/* Within one page, a first word that is not 0 shows that the rest can be read. */
-	if (!SETTINGS->words_type || (pointer & 4095) > 4096 - 4 * 8)
+	if (!WORDS_TYPE || (pointer & 4095) > 4096 - 4 * 8)
 		return 0;
 
 	const volatile u64 *words = as_words(pointer);
@@ -165,9 +180,9 @@ static __always_inline bool append_arguments(struct scratch *s, struct site *sit
 		if (!out)
 			return false;
 		if (kind <= KIND_LONG) {
-			/* Little-endian: the next value overwrites an int's upper half. */
-			*(u64 *)out = value;
-			s->length += kind * 4;
+			s->length += put_integer(out, value, kind);
+		} else if (kind == KIND_POINTER) {
+			s->length += put_pointer(out, value);
 		} else if (kind == KIND_STRING) {
 			s->length += put_string(out, value);
 		} else {

@@ -28,11 +28,10 @@ static __always_inline struct ioctl *ioctl_of(u32 thread)
 /* The arguments are (device, data, file). A bad property fails before any commit begins. */
 static __always_inline void enter_ioctl(void *regs, u64 call)
 {
-	u32 thread = bpf_get_current_pid_tgid(), flags = 0;
+	u32 thread = bpf_get_current_pid_tgid();
+	u32 flags = call == CALL_IOCTL ? FETCH(u32, ARGUMENT(regs, 1)) : 0;
 	struct ioctl *ioctl = ioctl_of(thread);
 
-	if (call == CALL_IOCTL)
-		bpf_probe_read_kernel(&flags, sizeof(flags), (void *)ARGUMENT(regs, 1));
 	/* Compositors try planes on every frame. Only a mode set is worth knowing to be refused. */
 	if ((flags & (TEST_ONLY | ALLOW_MODESET)) == TEST_ONLY) {
 		if (ioctl->thread == thread)
@@ -74,7 +73,7 @@ static __always_inline void begin_commit(u64 state, bool is_blocking)
 		/* The state is there already if the end of an earlier commit was missed. */
 		if (slot->state != state && __sync_val_compare_and_swap(&slot->state, 0, state))
 			continue;
-		bpf_probe_read_kernel(&slot->device, 8, (void *)state + STATE_DEVICE_AT);
+		slot->device = FETCH(u64, state + STATE_DEVICE_AT);
 		bpf_get_current_comm(slot->name, sizeof(slot->name));
 		slot->pid = task >> 32;
 		slot->blocked_thread = is_blocking ? task : 0;
@@ -90,7 +89,7 @@ static __always_inline void copy_lead_up(struct failure *failure)
 	u64 head = STATE->routine_head, length = head < LEAD_UP_BYTES ? head : LEAD_UP_BYTES;
 	u64 offset = (head - length) % SETTINGS->routine_bytes;
 	u64 first = SETTINGS->routine_bytes - offset;
-	u8 *ring = RINGS + SETTINGS->rare_bytes + MAX_RECORD_BYTES;
+	u8 *ring = RINGS + SETTINGS->routine_at;
 
 	if (first > length)
 		first = length;

@@ -2,6 +2,7 @@
 /* The maps and what is in them. Upper-case constants that are not defined in these
  * files come from layout.py, which mirrors the structures that Python reads or writes. */
 #pragma once
+#include "pace.h"
 
 /* One transition of the format parser; see planner.py. */
 struct step {
@@ -12,9 +13,8 @@ struct step {
 /* Frozen before the program loads, so the verifier treats these as constants and
  * one compiled program serves every kernel. An offset of 0 means unknown. */
 struct settings {
-	u32 rare_bytes, routine_bytes;
-	/* See as_words(). 0 on a kernel that cannot do that. */
-	u32 words_type;
+	/* The last two are offsets in the map of both rings. */
+	u32 rare_bytes, routine_bytes, routine_at, last_offset;
 	u32 device_driver, device_bus, device_class, drm_device_dev;
 	u32 printer_arg, printer_origin, printer_prefix, printer_category;
 	u32 node_full_name, node_parent, node_properties, property_value, property_next;
@@ -28,12 +28,7 @@ struct settings {
 
 /* The constant part of a call site's messages, stored once. Only `pace` changes afterwards. */
 struct site {
-	struct pace {
-		u64 window_start;
-		u32 window_bytes, tick;
-		u16 burst;
-		u8 busy;
-	} pace;
+	struct pace pace;
 	u16 text_bytes;
 	u8 argument_count, flags;
 	/* Arguments count from 1. The parser uses the first and last slot as bins. */
@@ -145,21 +140,16 @@ struct commits {
  * verifier does not follow values through maps: in registers, every possible
  * length of every argument would be a path of its own to verify. */
 struct scratch {
-	volatile u64 device, caller, format, prefix, flags;
+	volatile u64 device, caller, format, prefix, flags, category;
 	volatile u64 stack, in_registers, loaded;
-	volatile u64 length, site, segment;
+	volatile u64 length, site, first_site, segment;
 	/* By segment. The message itself is segment 0. */
 	volatile u64 deferred_count, deferred_pointer[MAX_SEGMENTS], deferred_kind[MAX_SEGMENTS];
+	volatile u8 brief_length;
 	u64 word[4];
 	/* Counts from 1, with room for a whole register area past the limit. */
 	u64 arguments[2 * MAX_ARGUMENTS + 16];
 	union {
-		struct {
-			u32 check;
-			u16 site, length;
-			u64 time;
-			u32 pid;
-		} header;
 		u8 bytes[MAX_RECORD_BYTES + 8];
 		u64 words[MAX_RECORD_BYTES / 8];
 	} record;
@@ -218,14 +208,9 @@ static __always_inline void go_to_stage(void *regs, u32 stage)
 	tail_call(regs, MAP(MAP_STAGES), stage);
 }
 
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
-
-/* Returns the word at a kernel address, or 0 if it cannot be read. */
-static __always_inline u64 peek(struct scratch *s, u64 address)
-{
-	bpf_probe_read_kernel(s->word, 8, (void *)address);
-	return s->word[0];
-}
+/* The BTF ID that as_words() needs, or 0 on a kernel that cannot do that. A loader puts it in the
+ * place of map 0, so the verifier drops whichever way is not taken. */
+#define WORDS_TYPE ((u64)MAP(0))
 
 /* Lets the program load up to ten words at a kernel address directly, at a tenth of the cost of
  * a helper call. A load that faults gives 0. This is bpf_rdonly_cast() of Linux 6.2 to a
@@ -234,5 +219,20 @@ static __always_inline const volatile u64 *as_words(u64 address)
 {
 	const u64 *(*const cast)(u64, u32) = (void *)CAST_PLACEHOLDER;
 
-	return cast(address, SETTINGS->words_type);
+	return cast(address, WORDS_TYPE);
+}
+
+/* The integer at a kernel address, or 0 if it cannot be read. */
+#define FETCH(type, address) ({								\
+	u64 fetched_from = (address);							\
+	type copied;									\
+	WORDS_TYPE ? *(const volatile type *)as_words(fetched_from) :			\
+		     (bpf_probe_read_kernel(&copied, sizeof(copied), (void *)fetched_from), copied);	\
+})
+
+/* Returns the word at a kernel address, or 0 if it cannot be read. */
+static __always_inline u64 peek(struct scratch *s, u64 address)
+{
+	bpf_probe_read_kernel(s->word, 8, (void *)address);
+	return s->word[0];
 }

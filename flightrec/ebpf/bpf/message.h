@@ -5,6 +5,7 @@
 #include "arch.h"
 #include "sites.h"
 #include "arguments.h"
+#include "brief.h"
 #include "rings.h"
 
 /* KERN_DEBUG is "\0017". */
@@ -19,11 +20,12 @@ static __always_inline struct scratch *direct_call(void *regs, u64 device, const
 {
 	struct scratch *s = of_this_cpu(MAP(MAP_SCRATCH));
 
-	if (s) {
-		s->device = device;
-		s->flags = 0;
-		begin_call(s, regs, named);
-	}
+	if (!s || (named == 4 && record_brief(regs, s)))
+		return NULL;
+	s->device = device;
+	s->flags = 0;
+	s->category = ARGUMENT(regs, named - 2);
+	begin_call(s, regs, named);
 	return s;
 }
 
@@ -32,7 +34,7 @@ static __always_inline struct scratch *printer_call(void *regs, const bool has_c
 	struct scratch *s = of_this_cpu(MAP(MAP_SCRATCH));
 	u64 printer = ARGUMENT(regs, 0);
 
-	if (!s || (has_category && !is_wanted(peek(s, printer + SETTINGS->printer_category))))
+	if (!s || (has_category && !is_wanted(s->category = peek(s, printer + SETTINGS->printer_category))))
 		return NULL;
 	s->prefix = peek(s, printer + SETTINGS->printer_prefix);
 	if (has_category) {
@@ -41,7 +43,7 @@ static __always_inline struct scratch *printer_call(void *regs, const bool has_c
 		s->device = peek(s, peek(s, printer + SETTINGS->printer_arg) + SETTINGS->drm_device_dev);
 	} else {
 		s->flags = SITE_PREFIXED | SITE_UNTAGGED;
-		s->caller = s->device = 0;
+		s->caller = s->device = s->category = 0;
 	}
 	if (begin_va_format(s, ARGUMENT(regs, 1)))
 		return s;
@@ -49,7 +51,7 @@ static __always_inline struct scratch *printer_call(void *regs, const bool has_c
 	return NULL;
 }
 
-/* Reads the call's arguments. Returns NULL if the mask excludes the message. */
+/* Reads the call's arguments. Returns NULL if the mask excludes the message, or it is recorded. */
 static __always_inline struct scratch *begin_message(void *regs, u64 entry)
 {
 	struct scratch *s;
@@ -72,10 +74,10 @@ static __always_inline struct scratch *begin_message(void *regs, u64 entry)
 	return NULL;
 }
 
-/* Continues with the nested format (%pV) that is set up in `s`. */
+/* Continues with the message or the nested format (%pV) that is set up in `s`. */
 static __always_inline void go_to_format(void *regs, struct scratch *s)
 {
-	u64 site = index_find(STATE->by_address, address_hash(s));
+	u64 site = index_find(STATE->by_address, address_hash(s->device, s->caller, s->format));
 
 	s->site = site;
 	if (site)
@@ -101,7 +103,7 @@ static __always_inline bool is_node_segment(struct scratch *s)
 
 static __always_inline bool append_message(struct scratch *s, u64 site)
 {
-	s->record.header.site = site;
+	s->first_site = site;
 	if (s->flags & SITE_PREFIXED)
 		append_string(s, s->prefix);
 	return append_arguments(s, site_numbered(site));
@@ -128,13 +130,13 @@ static __always_inline void finish_segment(void *regs, struct scratch *s, bool i
 {
 	if (is_whole && s->segment < s->deferred_count) {
 		s->segment++;
-		s->device = s->caller = s->flags = 0;
+		s->device = s->caller = s->flags = s->category = 0;
 		if (is_node_segment(s))
 			go_to_stage(regs, STAGE_APPEND);
 		else if (begin_va_format(s, s->deferred_pointer[s->segment % MAX_SEGMENTS]))
 			go_to_format(regs, s);
 	}
-	write_record(s);
+	write_record(s, s->first_site, s->length);
 }
 
 static __always_inline void append_stage(void *regs)
@@ -149,7 +151,6 @@ static __always_inline void append_stage(void *regs)
 		__sync_fetch_and_add(&STATE->unrecorded, 1);
 }
 
-/* A known site is appended here and now, which saves nearly every message a tail call. */
 static __always_inline void start_stage(void *regs, u64 entry)
 {
 	struct scratch *s = begin_message(regs, entry);
@@ -158,13 +159,7 @@ static __always_inline void start_stage(void *regs, u64 entry)
 		return;
 	s->length = RECORD_HEADER_BYTES;
 	s->segment = s->deferred_count = 0;
-
-	u64 site = index_find(STATE->by_address, address_hash(s));
-
-	if (site)
-		finish_segment(regs, s, append_message(s, site));
-	else
-		go_to_stage(regs, STAGE_LEARN);
+	go_to_format(regs, s);
 }
 
 static __always_inline void forget_addresses(void)

@@ -2,9 +2,9 @@
 /* Records calls to DRM's debug functions, which the kernel makes whatever drm.debug is.
  * Nothing is formatted here: a record is a call site's number and the raw arguments.
  *
- * on_message does it all for a known call site. A new site goes on to learn and append, and
- * so does each nested format. They are joined by tail calls, so that the verifier need not
- * check loops within loops. */
+ * on_message does it all for a brief message. Any other goes on to append, by way of learn if
+ * its call site is new, and so does each nested format. They are joined by tail calls, so that
+ * the verifier need not check loops within loops. */
 #include "maintenance.h"
 #include "commits.h"
 #include "frames.h"

@@ -107,10 +107,7 @@ static __always_inline void read_legacy(struct draft *d, u64 data, u64 call)
 
 static __always_inline u32 id_of_property(u64 config, u32 member)
 {
-	u64 property;
-
-	bpf_probe_read_kernel(&property, 8, (void *)config + member);
-	return MEMBER(u32, property, property_base);
+	return MEMBER(u32, FETCH(u64, config + member), property_base);
 }
 
 /* Asks for a framebuffer or a blob to be copied. */

@@ -1,46 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The two rings: which one a message goes to, and how it gets there. */
+/* Puts a record in one of the two rings. docs/reference/formats.md describes its header. */
 #pragma once
-#include "layout.h"
-
-/* A tick is 2^30 ns, about a second. Each tick in which a site logs adds to its
- * `busy` score, and each one in which it is silent takes a point off. A site is routine
- * after ten busy ticks in a row, or if it keeps logging more than once in ten. */
-#define TICK_SHIFT 30
-#define BUSY_PER_TICK 10
-#define BUSY_ROUTINE 100
-#define BUSY_LIMIT 250
-/* Messages without a pause that still count as one event, such as a link training. */
-#define LONGEST_BURST 800
-
-/* CPUs race on `pace`, which at worst puts a message in the other ring. */
-static __always_inline bool is_rare(struct pace *pace, u64 time, u64 size)
-{
-	u32 tick = time >> TICK_SHIFT;
-	s32 silent = tick - pace->tick - 1;
-
-	if (silent >= 0) {
-		s32 busy = pace->busy > silent ? pace->busy - silent : 0;
-
-		pace->busy = busy + BUSY_PER_TICK > BUSY_LIMIT ? BUSY_LIMIT : busy + BUSY_PER_TICK;
-		pace->tick = tick;
-		if (silent)
-			pace->burst = 0;
-	}
-	if (pace->busy > BUSY_ROUTINE || pace->burst >= LONGEST_BURST)
-		return false;
-
-	/* However it is paced, a site gets a third of each lap of the ring, and no more. */
-	if (STATE->rare_head - pace->window_start >= SETTINGS->rare_bytes) {
-		pace->window_start = STATE->rare_head;
-		pace->window_bytes = 0;
-	}
-	if (pace->window_bytes + size > SETTINGS->rare_bytes / 3)
-		return false;
-	pace->window_bytes += size;
-	pace->burst++;
-	return true;
-}
+#include "sites.h"
 
 /* Writers claim space with one atomic addition and never wait, so a reader can meet a
  * record that is half written, or that a stalled CPU wrote over. The checksum exposes
@@ -48,43 +9,47 @@ static __always_inline bool is_rare(struct pace *pace, u64 time, u64 size)
  * secret, so that a string from user space cannot pose as a record.
  *
  * A record is never split: one that passes the ring's end runs into slack behind it. */
-static __always_inline void write_record(struct scratch *s)
+static __always_inline void write_record(struct scratch *s, u64 site, u64 length)
 {
-	u64 length = s->length, time = bpf_ktime_get_ns(), position, offset;
-
-	if (length > MAX_RECORD_BYTES)
+	if (length >= MAX_RECORD_BYTES)
 		return;
-	*(u64 *)&s->record.bytes[length] = 0;
-	s->record.header.check = 0;
-	s->record.header.length = length;
-	s->record.header.time = time;
-	s->record.header.pid = bpf_get_current_pid_tgid() >> 32;
+	*(u32 *)&s->record.bytes[length] = 0;
 
-	u64 size = (length + 7) & ~7ULL;
+	u64 first = site << SITE_SHIFT | bpf_get_current_pid_tgid() >> 32 << CHECK_BITS;
+	u64 time = bpf_ktime_get_ns(), size = (length + 3) & ~3ULL, position, offset;
 
-	if (is_rare(&site_numbered(s->record.header.site)->pace, time, size)) {
+	if (is_rare(&site_numbered(site)->pace, time, size, &STATE->rare_head, &SETTINGS->rare_bytes)) {
 		position = fetch_and_add(&STATE->rare_head, size);
 		offset = position % SETTINGS->rare_bytes;
 	} else {
 		position = fetch_and_add(&STATE->routine_head, size);
-		offset = position % SETTINGS->routine_bytes + SETTINGS->rare_bytes + MAX_RECORD_BYTES;
+		offset = position % SETTINGS->routine_bytes + SETTINGS->routine_at;
 	}
 	OPAQUE(offset);
-	if (offset > (u64)SETTINGS->rare_bytes + MAX_RECORD_BYTES + SETTINGS->routine_bytes)
+	if (offset > SETTINGS->last_offset)
 		return;
 
 	volatile u64 *out = (u64 *)(RINGS + offset);
-	u64 sum = 0, sum_of_sums = position + STATE->secret;
+	u64 sum = first, sum_of_sums = first + position + STATE->secret;
 
-#define COPY(i) (sum_of_sums += sum += ({ u64 word = s->record.words[i]; out[i] = word; word; }))
-#define COPY_IF_THERE(i) if (size <= (i) * 8) goto copied; COPY(i)
+#define PUT(place, value) (sum_of_sums += sum += ({ u64 word = (value); (place) = word; word; }))
+#define COPY_IF_THERE(i) if (size < (i) * 8 + 8) goto copied; PUT(out[i], s->record.words[i])
+	PUT(out[1], length << LENGTH_SHIFT | time >> TIME_SHIFT << (64 - LENGTH_SHIFT) >> (64 - LENGTH_SHIFT));
 	/* Unrolled as far as most records go. */
-	COPY(0); COPY(1); COPY(2);
-	COPY_IF_THERE(3); COPY_IF_THERE(4); COPY_IF_THERE(5); COPY_IF_THERE(6);
-	COPY_IF_THERE(7); COPY_IF_THERE(8); COPY_IF_THERE(9); COPY_IF_THERE(10);
+	COPY_IF_THERE(2); COPY_IF_THERE(3); COPY_IF_THERE(4); COPY_IF_THERE(5);
+	COPY_IF_THERE(6); COPY_IF_THERE(7); COPY_IF_THERE(8); COPY_IF_THERE(9);
+	s->length = size;
 #pragma nounroll
-	for (u64 i = 11; i < MAX_RECORD_BYTES / 8 && i * 8 < s->length; i++)
-		COPY(i);
+	for (u64 i = 10; i < MAX_RECORD_BYTES / 8 && i * 8 + 8 <= s->length; i++)
+		PUT(out[i], s->record.words[i]);
 copied:
-	*(volatile u32 *)out = sum_of_sums * GOLDEN_RATIO >> 32;
+	/* The next record may begin in the other half of the last word. */
+	if (size & 4) {
+		u64 last = size - 4;
+
+		OPAQUE(last);
+		last %= MAX_RECORD_BYTES;
+		PUT(*(volatile u32 *)((u8 *)out + last), *(u32 *)&s->record.bytes[last]);
+	}
+	out[0] = first | sum_of_sums * GOLDEN_RATIO >> (64 - CHECK_BITS);
 }

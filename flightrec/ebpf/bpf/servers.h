@@ -31,11 +31,7 @@ static __always_inline struct server *server_at(u64 slot)
 	for (u64 slot = 0; slot < SERVER_SLOTS; slot++)				\
 		for (struct server *server = server_at(slot); server; server = NULL)
 
-#define MEMBER(type, address, offset) ({							\
-	type member;										\
-	bpf_probe_read_kernel(&member, sizeof(member), (void *)(address) + SETTINGS->offset);	\
-	member;											\
-})
+#define MEMBER(type, address, offset) FETCH(type, (address) + SETTINGS->offset)
 
 static __always_inline void wake_daemon(void)
 {

@@ -7,6 +7,7 @@
 #pragma once
 #include "layout.h"
 
+#define CATEGORY_DP 8
 #define MAX_NAME_BYTES 64
 #define MAX_CALLER_BYTES 160
 #define MAX_FORMAT_BYTES 384
@@ -124,6 +125,7 @@ static __always_inline bool draft_site(struct scratch *s)
 	for (int i = 0; i <= SITE_HEADER_BYTES / 8; i++)
 		((volatile u64 *)s->draft.words)[i] = 0;
 	draft->flags = s->flags;
+	draft->pace.is_free = (u32)s->category == CATEGORY_DP;
 	copy_name(s, owner_of(s));
 	copy_name(s, s->device);
 
@@ -173,9 +175,9 @@ static __always_inline u64 store_site(struct scratch *s)
 	return offset / SITE_ALIGNMENT;
 }
 
-static __always_inline u64 address_hash(struct scratch *s)
+static __always_inline u64 address_hash(u64 device, u64 caller, u64 format)
 {
-	return mix(mix(STATE->generation + s->device, s->caller), s->format) * GOLDEN_RATIO;
+	return (mix((STATE->generation + device) * GOLDEN_RATIO, caller) ^ format) * GOLDEN_RATIO;
 }
 
 /* Returns a number for the device, caller and format in `s`, or 0 if there can be none. */
@@ -187,7 +189,7 @@ static __always_inline u64 learn_site(struct scratch *s)
 
 	u64 number = store_site(s);
 
-	index_add(STATE->by_address, address_hash(s), number);
+	index_add(STATE->by_address, address_hash(s->device, s->caller, s->format), number);
 	return number;
 }
 

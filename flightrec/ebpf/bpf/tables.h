@@ -6,7 +6,7 @@
 struct owner {
 	u32 pid, born;
 	char name[16];
-};
+} __attribute__((aligned(8)));
 
 /* A job or frame is valid once it has `number`, which in a ring is its position plus one. That
  * comes first and is written last, so a reader that copies forwards never takes half a record. */
@@ -86,12 +86,7 @@ _Static_assert(sizeof(struct tables) <= TABLES_BYTES, "tables.py disagrees");
 #define OFFSET(name) TABLES->offsets[OFFSET_##name]
 #define AT(structure, member) TABLES->offsets[OFFSET_##structure##__##member]
 
-/* A member of a structure in the kernel's memory, or 0 if it cannot be read. */
-#define FETCH(type, address) ({							\
-	type fetched;								\
-	bpf_probe_read_kernel(&fetched, sizeof(fetched), (void *)(address));	\
-	fetched;								\
-})
+/* A member of a structure in the kernel's memory. */
 #define WORD(address, structure, member) FETCH(u64, (address) + AT(structure, member))
 #define INT(address, structure, member) FETCH(u32, (address) + AT(structure, member))
 
@@ -116,7 +111,8 @@ static __always_inline struct owner current_owner(void)
 
 	owner.pid = bpf_get_current_pid_tgid() >> 32;
 	owner.born = WORD(leader, task_struct, start_boottime) / NS_PER_CLOCK_TICK;
-	bpf_probe_read_kernel(owner.name, sizeof(owner.name), (void *)leader + AT(task_struct, comm));
+	((u64 *)owner.name)[0] = WORD(leader, task_struct, comm);
+	((u64 *)owner.name)[1] = WORD(leader + 8, task_struct, comm);
 	return owner;
 }
 

@@ -73,9 +73,11 @@ def fast_path_for(text: str, kinds: bytes, context: Context) -> FastPath | None:
             expected.append(Kind.STRING)
         elif letter == "p" and not fields:
             template += "%s"
-            runs[-1] += "Q"
+            # The first format kept all of a pointer.
+            is_whole = kinds[len(expected) :][:1] == bytes([Kind.LONG])
+            runs[-1] += "Q" if is_whole else "i"
             pointers.append(len(expected))
-            expected.append(Kind.LONG)
+            expected.append(Kind.LONG if is_whole else Kind.POINTER)
         elif letter in ("d", "i", "u", "x", "X") and not set(flags) & set("+ "):
             bits = BITS.get(length, 64)
             code = _SIGNED_CODES[bits]

@@ -12,7 +12,7 @@ import time
 import uuid
 from collections.abc import Callable
 
-from ..layout import Value
+from ..layout import GOLDEN_RATIO, Value
 from .values import CUT, NOT_CAPTURED, Argument, Context, Node, Spec, not_understood, signed
 
 _MAX_ERRNO = 4095
@@ -78,7 +78,11 @@ def symbol(name: str, context: Context) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _hashed(address: int, key: bytes) -> int:
-    digest = hashlib.blake2s(address.to_bytes(8, "little"), digest_size=4, key=key).digest()
+    """Gives the same for a whole address as for what put_pointer() in bpf/arguments.h keeps."""
+    if signed(address, 64) != signed(address, 32):
+        address = address * GOLDEN_RATIO % 2**64 >> 34 | 1 << 30
+    kept = (address % 2**32).to_bytes(4, "little")
+    digest = hashlib.blake2s(kept, digest_size=4, key=key).digest()
     return int.from_bytes(digest, "little")
 
 
@@ -95,7 +99,7 @@ def _address(suffix: str, spec: Spec, address: int, context: Context) -> str:
         address = _hashed(address, context.pointer_key)
     if spec.width < 0:
         spec = spec._replace(flags=spec.flags + "0", width=16)
-    return spec.number(address, "x")
+    return spec.number(address % 2**64, "x")
 
 
 def _little(data: bytes) -> int:

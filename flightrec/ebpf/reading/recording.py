@@ -9,9 +9,9 @@ from operator import itemgetter
 
 from ...model import Entry
 from ...model.snapshot import EbpfIndex, FailedCommit, RingIndex
-from ..layout import RECORD_HEADER
+from .framing import BY_FORMAT
 from .records import Decoder
-from .ring import CopiedRing, heads_in, own_index, time_at
+from .ring import CopiedRing, heads_in, own_index
 from .values import Context
 
 # CPUs stamp a record before they claim its place, so neighbours can be out of order.
@@ -26,9 +26,9 @@ class EbpfRecording:
     def __init__(self, data: memoryview, index: EbpfIndex, earlier: Sequence[RingIndex]) -> None:
         secret, after = index["secret"], own_index(earlier)
         heads = heads_in(after, secret)
-        self._data, self.secret = data, secret
+        self._data, self.secret, self._framing = data, secret, BY_FORMAT[index["format"]]
         self._rings = {
-            name: CopiedRing(data, ring, secret, heads.get(name, 0))
+            name: CopiedRing(data, ring, secret, heads.get(name, 0), self._framing)
             for name, ring in index["rings"].items()
         }
         sites = data[index["sites"]["at"] :][: index["sites"]["bytes"]]
@@ -43,7 +43,7 @@ class EbpfRecording:
         self._lead_ups = self._take_lead_ups(failed, secret, heads.get("routine", 0))
         self.gaps = [
             (
-                time_at(data, ring.offsets[0]) if ring.offsets else index["time"],
+                self._framing.header(data, ring.offsets[0])[2] if ring.offsets else index["time"],
                 f"{name} ring messages before this point were overwritten",
             )
             for name, ring in self._rings.items()
@@ -54,7 +54,7 @@ class EbpfRecording:
         """Takes the records that led up to failed commits, each once, out of the routine ones."""
         by_position: dict[int, int] = {}
         for failure in failed:
-            copied = CopiedRing(self._data, failure, secret, since)
+            copied = CopiedRing(self._data, failure, secret, since, self._framing)
             by_position |= {copied.position_at(offset): offset for offset in copied.offsets}
         routine = self._rings["routine"]
         for position in by_position:
@@ -73,14 +73,14 @@ class EbpfRecording:
         return (self.entry_at(message[3]) for message in self.messages())
 
     def entry_at(self, offset: int) -> Entry:
-        _, site, length, time, pid = RECORD_HEADER.unpack_from(self._data, offset)
-        values = bytes(self._data[offset + RECORD_HEADER.size : offset + length])
+        site, length, time, pid = self._framing.header(self._data, offset)
+        values = bytes(self._data[offset + self._framing.header_bytes : offset + length])
         return Entry(time, "ring", self._text(site, values), pid)
 
     def _headers(self, offsets: Iterable[int], *, is_rare: bool) -> Iterator[Message]:
-        data, unpack = self._data, RECORD_HEADER.unpack_from
+        data, header = self._data, self._framing.header
         for offset in offsets:
-            _, site, _, time, _ = unpack(data, offset)
+            site, _, time, _ = header(data, offset)
             yield time, site, is_rare, offset
 
 

@@ -9,7 +9,7 @@ from .printf import Format
 from .values import CUT, UNREADABLE, Argument, Context, Node, Spec
 
 _FIRST_STATUS = min(status.value for status in Value)
-_INTEGER_BYTES = {Kind.INT.value: 4, Kind.LONG.value: 8}
+_INTEGER_BYTES = {Kind.INT.value: 4, Kind.LONG.value: 8, Kind.POINTER.value: 4}
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class _Payload:
         start, self._at = self._at, self._at + size
         if self._at > len(self._data):
             return None
-        return int.from_bytes(self._data[start : self._at], "little")
+        return int.from_bytes(self._data[start : self._at], "little", signed=True)
 
     def pointee(self) -> bytes | Value | None:
         if self._at >= len(self._data):

@@ -3,27 +3,21 @@
 A position counts the bytes ever written to a ring; bpf/rings.h is the writer.
 """
 
-import struct
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import BinaryIO
 
 from ...model.snapshot import EbpfIndex, RingCopy, RingIndex, Span
-from ..layout import MAX_RECORD_BYTES, RECORD_HEADER
-
-_GOLDEN = 0x9E3779B97F4A7C15
-_TIME = struct.Struct("<8xQ")
-
-
-def time_at(data: memoryview, offset: int) -> int:
-    time: int = _TIME.unpack_from(data, offset)[0]
-    return time
+from ..layout import MAX_RECORD_BYTES
+from .framing import CURRENT, Framing
 
 
 def own_index(indexes: Sequence[RingIndex]) -> EbpfIndex | None:
-    return next((index for index in indexes if index["format"] == "ebpf-1"), None)
+    return next(
+        (index for index in indexes if index["format"] == "ebpf-2" or index["format"] == "ebpf-1"),
+        None,
+    )
 
 
 def heads_in(index: EbpfIndex | None, secret: int) -> dict[str, int]:
@@ -39,31 +33,6 @@ def laps(start: int, end: int, size: int) -> Iterator[tuple[int, int]]:
         stop = min(end, start + size - start % size)
         yield start, stop
         start = stop
-
-
-def _whole_records(
-    data: memoryview, base: int, start: int, end: int, secret: int
-) -> Iterator[tuple[int, int]]:
-    """Yields the position and size of each valid record that starts in [start, end).
-
-    `data` begins at position `base`. After a bad record, every word is tried as a start.
-    """
-    words = data.cast("Q")
-    at, stop, available = (start - base) // 8, (end - base) // 8, len(words)
-    smallest = RECORD_HEADER.size
-    while at < stop:
-        first = words[at]
-        length = first >> 48
-        count = (length + 7) >> 3
-        if smallest <= length <= MAX_RECORD_BYTES and at + count <= available:
-            check, position = first & 0xFFFFFFFF, base + at * 8
-            # The writer summed with the checksum's own field at zero.
-            total = sum(accumulate(words[at : at + count])) - check * count + position + secret
-            if total * _GOLDEN >> 32 & 0xFFFFFFFF == check:
-                yield position, count * 8
-                at += count
-                continue
-        at += 1
 
 
 @dataclass(frozen=True)
@@ -97,15 +66,17 @@ class LiveRing:
         if head <= self.size:
             return None
         for start, end, memory in self._laps(head - self.size, head):
-            for position, _ in _whole_records(memory, start, start, end, secret):
-                return time_at(memory, position - start)
+            for position, _ in CURRENT.whole_records(memory, start, start, end, secret):
+                return CURRENT.header(memory, position - start)[2]
         return None
 
 
 class CopiedRing:
     """Finds where in `data` the whole records at or after position `since` are."""
 
-    def __init__(self, data: memoryview, index: RingCopy, secret: int, since: int) -> None:
+    def __init__(
+        self, data: memoryview, index: RingCopy, secret: int, since: int, framing: Framing
+    ) -> None:
         self.offsets = array("Q")
         self.torn = 0
         self._spans = index["spans"]
@@ -117,7 +88,7 @@ class CopiedRing:
             base, at = span["start"], span["at"]
             memory = data[at : at + span["bytes"]]
             start = max(expected, base)
-            for position, size in _whole_records(memory, base, start, span["end"], secret):
+            for position, size in framing.whole_records(memory, base, start, span["end"], secret):
                 if position - expected > forgiven:
                     self.torn += 1
                 self.offsets.append(at + position - base)

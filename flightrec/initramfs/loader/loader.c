@@ -49,8 +49,8 @@ static struct slot {
 	int fd;
 	uint32_t value_bytes, flags;
 } slots[SLOTS];
-/* The BTF ID of the function that FIND_CAST names, and whether to look for it. */
-static uint32_t cast;
+/* The BTF IDs of the function and the structure that FIND_CAST names, and whether to look. */
+static uint32_t cast, words;
 static bool may_cast = true;
 
 void *read_whole(const char *path, size_t *size)
@@ -147,7 +147,9 @@ static bool load_program(const struct step *step, const void *unlinked)
 	program->insn_cnt = step->bytes / sizeof(*code);
 	for (struct bpf_insn *it = code; it < code + program->insn_cnt; it++) {
 		if (it->code == (BPF_LD | BPF_DW | BPF_IMM) && it->src_reg) {
-			it->imm = slots[(uint32_t)it->imm % SLOTS].fd;
+			if (!it->imm)
+				it->src_reg = 0;
+			it->imm = it->imm ? slots[(uint32_t)it->imm % SLOTS].fd : (int)words;
 		} else if (it->code == (BPF_JMP | BPF_CALL) && it->imm == CAST_PLACEHOLDER) {
 			it->imm = cast;
 			if (cast)
@@ -228,7 +230,7 @@ static bool take_step(const struct step *step, void *data)
 		return true;
 	case ACTION_FIND_CAST:
 		cast = may_cast ? id_of_function(step->name) : 0;
-		*half = cast ? id_of_structure(step->detail) : 0;
+		words = cast ? id_of_structure(step->detail) : 0;
 		return true;
 	case ACTION_DRAW_RANDOM:
 		/* This early, waiting for entropy could take minutes. */

@@ -101,8 +101,8 @@ def test_reads_the_kernels_names_for_allocation_flags():
         ("%hhx%zu%-8lld", [(Kind.INT, 0), (Kind.LONG, 0), (Kind.LONG, 8)]),
         ("%16phN%ps", [(Kind.BYTES, 16), (Kind.SYMBOL, 0)]),
         ("%*pbl", [(Kind.INT, WIDTH_FROM_ARGUMENT), (Kind.BITMAP, WIDTH_FROM_ARGUMENT)]),
-        ("%p%pad%pra%pr", [(Kind.LONG, 0), (Kind.BYTES, 8), (Kind.BYTES, 16), (Kind.BYTES, 32)]),
-        ("%p s %pus %ptR", [(Kind.LONG, 0)] * 3),
+        ("%p%pad%pra%pr", [(Kind.POINTER, 0), (Kind.BYTES, 8), (Kind.BYTES, 16), (Kind.BYTES, 32)]),
+        ("%p s %pus %ptR", [(Kind.POINTER, 0)] * 3),
         ("%d %f %s", [(Kind.INT, 0)]),
     ],
 )
@@ -120,7 +120,7 @@ def test_the_renderer_takes_exactly_what_the_planner_captures():
         return f"%{''.join(fields) if ending != '%' else ''}{ending}" + generator.choice(["", " s"])
 
     def value(kind, width):
-        if kind in (Kind.INT, Kind.LONG):
+        if kind in (Kind.INT, Kind.LONG, Kind.POINTER):
             return generator.choice([0, 5, 2**32 - 1, ADDRESS])
         return {Kind.NESTED: "inner", Kind.NODE: Node(b"c", ["", "n"])}.get(
             kind, generator.randbytes(width if 0 < width < 64 else 5)
@@ -157,6 +157,9 @@ def test_the_fast_path_gives_what_the_full_renderer_gives():
             if kind == Kind.STRING:
                 values.append(generator.randbytes(generator.randrange(9)))
                 stored += bytes([len(values[-1])]) + values[-1]
+            elif kind == Kind.POINTER:
+                values.append(generator.choice([0, -22, 2**30 + 5, -(2**31)]) % 2**64)
+                stored += values[-1].to_bytes(8, "little")[:4]
             else:
                 values.append(generator.choice(integers))
                 stored += values[-1].to_bytes(8, "little")[: 4 * kind]
@@ -196,7 +199,7 @@ def test_integers_and_strings_come_out_as_the_c_library_prints_them(conversions)
 @given(st.text("%%%*.-#0159dlhsxpeEbhrRUVat4cGgOFSN \n", max_size=24), st.randoms())
 def test_any_format_renders_from_what_was_planned_for_it(text, generator):
     def value(kind, width):
-        if kind in (Kind.INT, Kind.LONG):
+        if kind in (Kind.INT, Kind.LONG, Kind.POINTER):
             return generator.getrandbits(64)
         nested = {Kind.NESTED: "inner", Kind.NODE: Node(b"c", ["", "n"])}
         size = width if kind == Kind.BYTES and width <= 240 else generator.randrange(241)

@@ -7,16 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flightrec.ebpf.layout import MAX_RECORD_BYTES, RECORD_HEADER
-from flightrec.ebpf.reading.ring import CopiedRing, LiveRing, time_at
+from flightrec.ebpf.layout import MAX_RECORD_BYTES
+from flightrec.ebpf.reading.framing import CURRENT
+from flightrec.ebpf.reading.ring import CopiedRing, LiveRing
 
-from ...helpers.rings import SECRET, checked
+from ...helpers.rings import SECRET, record_at
 
 SIZE = 8192
 
 
 class Writer:
-    """A record's time is its number."""
+    """A record's time is 16 times its number."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -27,8 +28,7 @@ class Writer:
 
     def claim(self):
         values = self.random.randbytes(self.random.choice([0, 4, 28, 61, 700]))
-        header = RECORD_HEADER.pack(0, 1, RECORD_HEADER.size + len(values), len(self.positions), 7)
-        record = checked(header + values, self.head)
+        record = record_at(self.head, 1, 16 * len(self.positions), values)
         self.positions.append(self.head)
         self.head += len(record)
         return self.positions[-1] % SIZE, record
@@ -47,8 +47,8 @@ class Writer:
         out = out or io.BytesIO()
         index = self.ring.copy(out, since)
         data = memoryview(out.getvalue())
-        copied = CopiedRing(data, index, SECRET, since)
-        return [time_at(data, offset) for offset in copied.offsets], copied
+        copied = CopiedRing(data, index, SECRET, since, CURRENT)
+        return [CURRENT.header(data, offset)[2] // 16 for offset in copied.offsets], copied
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -61,7 +61,9 @@ def test_finds_exactly_what_was_not_overwritten(seed):
     assert numbers == writer.held()
     assert copied.torn == 0
     assert copied.overwritten == (writer.head > SIZE)
-    assert writer.ring.overwritten_until(SECRET) == (numbers[0] if copied.overwritten else None)
+    assert writer.ring.overwritten_until(SECRET) == (
+        16 * numbers[0] if copied.overwritten else None
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -136,9 +138,9 @@ def test_only_whole_records_come_out_of_a_ring_that_is_scribbled_over(seed, coun
     for offset, garbage in scribbles:
         writer.store(offset, garbage)
     # The checksum may miss a change to a word's top byte alone.
-    for at in range(0, len(before), 8):
-        if writer.memory[at : at + 7] == before[at : at + 7]:
-            writer.memory[at + 7] = before[at + 7]
+    for at in range(0, len(before), 4):
+        if writer.memory[at : at + 3] == before[at : at + 3]:
+            writer.memory[at + 3] = before[at + 3]
 
     numbers, _ = writer.read()
 
