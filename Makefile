@@ -22,6 +22,7 @@ FOR_ARCH := fakeroot libarchive-tools makepkg pacman-package-manager zstd
 
 .PHONY: help deb rpm arch install install-extras uninstall uninstall-extras
 .PHONY: demo samples check check-tools images lint lock test test-all test-arm64 bench rig clean
+.PHONY: bench-arm64 rig-arm64
 
 help:
 	@echo 'make deb             build a package in dist/ (or: make rpm, make arch)'
@@ -122,8 +123,10 @@ test-all: rig check-tools lint images
 images: rig
 	$(BIN)/python -m tests.helpers.vm
 
-test-arm64: rig
+rig-arm64: rig
 	$(NEED) qemu-system-arm qemu-user-static binfmt-support arch-test
+
+test-arm64: rig-arm64
 	FLIGHTREC_KERNELS=6.12-arm64 $(BIN)/pytest tests/vm/test_messages.py \
 		-k 'conversion or cannot_be_shown or clocks or pid or real_clients'
 
@@ -136,6 +139,9 @@ samples: rig
 
 bench: rig check-tools
 	@$(BIN)/python -m bench
+
+bench-arm64: rig-arm64
+	@$(BIN)/python -m bench arm64
 
 clean:
 	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

@@ -1,8 +1,6 @@
 """Times a signal until a full ring is synced on the host's disk, beside a bare write of it."""
 
-import ctypes
 import logging
-import mmap
 import os
 import statistics
 import tempfile
@@ -11,7 +9,7 @@ from types import SimpleNamespace
 
 from flightrec.backends.ebpf import EbpfBackend
 from flightrec.daemon.capture import steps
-from flightrec.ebpf import layout
+from flightrec.ebpf import compiler, descriptors, layout, recipe
 from flightrec.store.incidents import Store
 from tests.helpers.bare_daemon import run_daemon, signal
 from tests.helpers.vm.images import CACHE
@@ -26,22 +24,15 @@ class MemoryBackend(EbpfBackend):
     """The host has no DRM. This is the real backend over plain memory, as full as it gets."""
 
     def __init__(self):
-        nobody = SimpleNamespace(inherited=list, keep=lambda *_: None)
-        super().__init__(0x15E, RING_BYTES, nobody, Path())
+        prefix = descriptors.prefix(self.name, compiler.version(RING_BYTES))
+        maps = {prefix + which.key: os.memfd_create("map") for which in recipe.LASTING_MAPS}
+        for which, fd in zip(recipe.LASTING_MAPS, maps.values(), strict=True):
+            os.write(fd, os.urandom(RING_BYTES) if which == layout.Map.RINGS else b"")
+            os.ftruncate(fd, recipe.shapes(RING_BYTES)[which].value_bytes)
+        fd_store = SimpleNamespace(inherited=lambda: list(maps), adopt=maps.pop)
+        super().__init__(0x15E, RING_BYTES, fd_store, Path())
         self._state.rare_head = self._state.routine_head = 10 * RING_BYTES
         self._state.site_bytes = layout.SITE_ARENA_BYTES - layout.SITE_ALIGNMENT
-
-    def _create_maps(self):
-        sizes = {
-            "rings": RING_BYTES + 2 * layout.MAX_RECORD_BYTES,
-            "commits": ctypes.sizeof(layout.Commits),
-            "state": ctypes.sizeof(layout.State),
-        }
-        for name, size in sizes.items():
-            self._fds.add(name, os.memfd_create(name))
-            os.ftruncate(self._fds[name], size)
-        with mmap.mmap(self._fds["rings"], 0) as rings:
-            rings.write(os.urandom(len(rings)))
 
     def refresh(self):
         pass

@@ -59,11 +59,13 @@ def run(figures):
         guest.run(f"sleep {IDLE_SECONDS}")
         per_second = (wake_ups(guest) - before) / IDLE_SECONDS
         status = guest.run(f"cat /proc/{PID}/status")
+        maps = guest.status()["memory"]["maps"]
         peer = megabytes(guest.run(f'/opt/rig/venv/bin/python -c "{LIBRARIES_ALONE}"'), "VmRSS")
 
     resident, peak = (megabytes(status, field, RING_KIB) for field in ("VmRSS", "VmHWM"))
     figures.show("Python with trio and pyroute2 imported", f"{peer:.1f} MB")
-    beside = f"{resident:.1f} MB ({resident / peer:.2f} times that)"
-    figures.show("resident beside the ring", beside, "48 MB", resident <= 48)
+    beside = f"{resident:.1f} MB ({resident - peer:.1f} MB more)"
+    figures.show("resident beside the ring", beside, "8 MB more", resident - peer <= 8)
+    figures.show("its maps, with the ring", f"{maps / 1e6:.1f} MB")
     figures.show("at its peak", f"{peak:.1f} MB")
     figures.show("wake-ups a second, while Weston draws", f"{per_second:.2f}", "1", per_second <= 1)

@@ -15,7 +15,7 @@ from tests.helpers.vm.machine import wait_for
 from .timing import FLIGHTREC, measure
 
 # Enough of the test module's messages to fill one MiB.
-MESSAGES_TO_FILL = 26_000
+MESSAGES_TO_FILL = 36_000
 OVERWRITTEN = b"routine ring messages before this point were overwritten"
 
 
@@ -83,7 +83,7 @@ def run(figures):
             held = messages_in_a_mebibyte(guest)
             saved_ring(guest, 8, small)
             saved_ring(guest, 80, large)
-        figures.show("Weston's messages in a 1 MiB ring", f"{held:,}", "12,000", held >= 12_000)
+        figures.show("Weston's messages in a 1 MiB ring", f"{held:,}", "25,000", held >= 25_000)
 
         count, seconds, memory = render(small, rounds=3)
         rate = count / seconds

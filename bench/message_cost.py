@@ -3,10 +3,10 @@
 import json
 from contextlib import closing
 
-from flightrec.ebpf.layout import Stage
 from tests.helpers.vm.guest import Guest
 
 STORM = "/opt/rig/storm 400 5"
+MOST_FOR_A_FRAME = 16_700
 TRACEFS = "/sys/kernel/tracing"
 # The device, the category, the format, the caller, and the message's five arguments.
 KPROBE_EVENT = (
@@ -44,66 +44,57 @@ def added_to_an_ioctl(guest):
     return costs
 
 
-def program_runs(guest, script, program="fr_on_message"):
-    """Return a BPF program's calls and time during the script, and the number of atomic commits.
+def program_runs(guest, script):
+    """Return each BPF program's calls and time during the script, and the number of atomic commits.
 
     It all runs as one script, because the guest's clock leaps whenever it waits for the host.
     """
-    statistics = f"bpftool -j prog show name {program}; echo"
+    statistics = "bpftool -j prog show; echo"
     output = with_kprobe_event(
         guest,
         "p:commit drm_mode_atomic_ioctl",
         f"sysctl -q kernel.bpf_stats_enabled=1; {statistics}; cat kprobe_profile\n"
-        f"{script} > /dev/null; {statistics}; cat kprobe_profile",
+        f"{script} > /dev/null; {statistics}; cat kprobe_profile\n"
+        "sysctl -q kernel.bpf_stats_enabled=0",
     )
     first, commits_before, last, commits = filter(None, output.splitlines())
-    first, last = json.loads(first), json.loads(last)
-    calls, time = (last[key] - first.get(key, 0) for key in ("run_cnt", "run_time_ns"))
-    return calls, time, int(commits.split()[1]) - int(commits_before.split()[1])
+    runs = {
+        old["name"]: [new.get(key, 0) - old.get(key, 0) for key in ("run_cnt", "run_time_ns")]
+        for old, new in zip(json.loads(first), json.loads(last), strict=True)
+        if old.get("name", "").startswith("fr_")
+    }
+    return runs, int(commits.split()[1]) - int(commits_before.split()[1])
 
 
-def added_to_a_frame(guest, off):
-    """Estimate a frame's cost: a masked call's for each call, plus the program's further time."""
-    calls, time, _ = program_runs(guest, STORM)
-    masked_time = time / calls
+def show_frame(figures, guest, off):
+    """Estimate a frame's cost: a masked call's for each call, plus the programs' further time."""
+    calls, time = program_runs(guest, STORM)[0]["fr_on_message"]
+    way_in = off - time / calls
     guest.start_weston()
     guest.wait_for_frames(5)
-    calls, time, frames = program_runs(guest, "sleep 3")
-    for_commits = 0
-    for program in ("fr_enter_commit", "fr_leave_commit"):
-        hits, spent, commits = program_runs(guest, "sleep 1", program)
-        for_commits += (hits * (off - masked_time) + spent) / commits
-    return calls / frames, (calls * (off - masked_time) + time) / frames, for_commits
+    runs, frames = program_runs(guest, "sleep 3")
+    total = all_calls = 0
+    for name, (calls, time) in runs.items():
+        if calls >= frames / 2:
+            cost = (calls * way_in + time) / frames
+            total, all_calls = total + cost, all_calls + calls / frames
+            figures.show(f"a Weston frame in {name}", f"{cost:,.0f}, in {calls / frames:.0f} calls")
+    value = f"{total:,.0f} ({all_calls * off / total:.2f} is as many masked calls)"
+    figures.show("in all", value, f"{MOST_FOR_A_FRAME:,}", total <= MOST_FOR_A_FRAME)
 
 
-def added_by_requests(guest):
-    """Compare a Weston frame's return probes with and without the stage that notes its request."""
-
-    def of_a_commit():
-        _, spent, commits = program_runs(guest, "sleep 1", "fr_leave_commit")
-        return spent / commits
-
-    with_requests = of_a_commit()
-    guest.run(f"bpftool map delete name fr_stages key {Stage.REQUEST:d} 0 0 0")
-    return with_requests - of_a_commit()
-
-
-def show_instructions(figures, costs):
+def show_instructions(figures, costs, least_ratio=None):
     drm_debug, recorded, off = costs["drm.debug"], costs.pop("recorded"), costs.pop("off")
     for peer, cost in costs.items():
         figures.show(peer, f"{cost:,} ({cost / recorded:.1f} times flightrec's)")
-    met = drm_debug / recorded >= 200 and recorded < min(costs.values())
+    met = drm_debug / recorded >= (least_ratio or 0) and recorded < min(costs.values())
     value = f"{recorded:,} ({drm_debug / recorded:.0f} times fewer)"
-    figures.show("flightrec", value, "200, and the least", met)
-    value = f"{off:,} ({drm_debug / off:.0f} times fewer)"
-    figures.show("flightrec, category off", value, "500", drm_debug / off >= 500)
-
-
-def show_wall_time(figures, costs):
-    names = {"recorded": "flightrec", "off": "flightrec, category off"}
-    for name, cost in costs.items():
-        value = f"{cost:,} ns ({cost / costs['drm.debug']:.3f} of drm.debug's)"
-        figures.show(names.get(name, name), value if cost > 0 else "lost in the noise")
+    figures.show(
+        "flightrec", value, f"{least_ratio}, and the least" if least_ratio else "the least", met
+    )
+    figures.show(
+        "flightrec, category off", f"{off:,} (recording takes {recorded / off:.2f} times that)"
+    )
 
 
 def run(figures):
@@ -113,16 +104,5 @@ def run(figures):
     with closing(Guest("6.12", count_instructions=True)) as guest:
         guest.install_wheel()
         costs = added_to_an_ioctl(guest)
-        show_instructions(figures, dict(costs))
-        calls, instructions, for_commits = added_to_a_frame(guest, costs["off"])
-        value = f"{instructions:,.0f}, in {calls:.0f} calls"
-        figures.show("a Weston frame, at the default mask", value)
-        figures.show("and to follow its commit", f"{for_commits:,.0f}")
-        cost = added_by_requests(guest)
-        value = f"{cost:,.0f} ({cost / (instructions + for_commits):.3f} of the frame's)"
-        figures.show("of which to note its request", value)
-
-    figures.heading("The same in guest wall time. Noisy, and the emulator's and no CPU's")
-    with closing(Guest("6.12")) as guest:
-        guest.install_wheel()
-        show_wall_time(figures, added_to_an_ioctl(guest))
+        show_instructions(figures, dict(costs), 300)
+        show_frame(figures, guest, costs["off"])

@@ -10,7 +10,7 @@ from itertools import islice
 
 from ..ebpf import loader
 from ..ebpf.layout import Map
-from ..ebpf.tables import BUFFER_SLOTS, PEEK_BYTES, Header, Maintenance
+from ..ebpf.tables import MOST_BUFFERS, PEEK_BYTES, Header, Maintenance
 from .offsets import FOR_EXISTING_BUFFERS
 
 # Both begin with an xarray.
@@ -32,7 +32,7 @@ class ExistingBuffers:
             return False
         found = islice(self._entries(minors), _MOST_MINORS)
         for device in {self._word(minor + self._at["drm_minor.dev"]) for minor in found}:
-            for gem_object in set(islice(self._objects(device), 4 * BUFFER_SLOTS)):
+            for gem_object in set(islice(self._objects(device), 2 * MOST_BUFFERS)):
                 loader.run(self._maintenance, Maintenance.ADOPT, gem_object, device)
         return True
 

@@ -5,21 +5,24 @@ import mmap
 import time
 from collections.abc import Collection, Iterator
 from ctypes import sizeof
-from itertools import compress, count
+from functools import partial
+from itertools import chain, compress, count
 from typing import BinaryIO, Self
 
-from ..ebpf import tables
+from ..ebpf import loader, tables
 from ..ebpf.tables import Tables
 from ..model.snapshot import ActivityIndex
 from . import stored
 from .model import Activity
 
-_JOB, _FRAME, _BUFFER = sizeof(tables.Job), sizeof(tables.Frame), sizeof(tables.Buffer)
+_JOB, _FRAME = sizeof(tables.Job), sizeof(tables.Frame)
 _NUMBER_BYTES = 8
+_READ_BYTES = 1 << 16
 
 
 class LiveTables:
-    def __init__(self, fd: int, *, writable: bool = False) -> None:
+    def __init__(self, fd: int, buffer_list: int | None = None, *, writable: bool = False) -> None:
+        self._buffer_list = buffer_list
         access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
         self._memory = mmap.mmap(fd, sizeof(Tables), access=access)
 
@@ -29,8 +32,13 @@ class LiveTables:
     def __exit__(self, *_: object) -> None:
         self._memory.close()
 
-    def copy(self, out: BinaryIO, after: ActivityIndex | None) -> ActivityIndex:
-        """Writes the records that stored.py reads, and returns their index."""
+    def copy(
+        self, out: BinaryIO, after: ActivityIndex | None, *, with_kept: bool = True
+    ) -> ActivityIndex:
+        """Writes the records that stored.py reads, and returns their index.
+
+        The kept jobs are those that ran long or ahead of one that did, and may be in the ring too.
+        """
 
         def written(records: Iterator[bytes]) -> tuple[int, int]:
             start = out.tell()
@@ -41,26 +49,31 @@ class LiveTables:
         open_jobs = written(self._open_jobs())
         header = self._header()
         jobs = range(after["jobs_ended"] if after else 0, header.jobs_ended)
+        kept = range(
+            after.get("jobs_kept", 0) if after else 0, header.jobs_kept if with_kept else 0
+        )
+        ended = (
+            self._ring("kept_jobs", "jobs_kept", _JOB, kept),
+            self._ring("ended_jobs", "jobs_ended", _JOB, jobs),
+        )
         flips = range(after["flips"] if after else 0, header.flips)
         return {
             "format": "activity-1",
             "since": header.since,
             "jobs_ended": header.jobs_ended,
+            "jobs_kept": header.jobs_kept,
             "flips": header.flips,
             "dropped": {"jobs": header.jobs_dropped, "buffers": header.buffers_dropped},
             "open_jobs": open_jobs,
-            "ended_jobs": written(self._ring("ended_jobs", _JOB, jobs)),
-            "frames": written(self._ring("frames", _FRAME, flips)),
+            "ended_jobs": written(chain(*ended)),
+            "frames": written(self._ring("frames", "flips", _FRAME, flips)),
             "buffers": written(self._buffers()),
             "time": time.monotonic_ns(),
         }
 
-    def buffer_slots(self) -> Iterator[int]:
-        return self._taken("buffer_objects")
-
     def abandon_jobs(self, now: int, unless_on: Collection[str]) -> None:
-        for slot in self._taken("job_fences"):
-            job = tables.Job.from_buffer(self._memory, Tables.open_jobs.offset + slot * _JOB)
+        for at in self._open_slots():
+            job = tables.Job.from_buffer(self._memory, at)
             if not job.retired and stored.text(job.device) not in unless_on:
                 job.retired = now
             del job
@@ -68,32 +81,27 @@ class LiveTables:
     def _header(self) -> tables.Header:
         return tables.Header.from_buffer_copy(self._memory)
 
-    def _taken(self, keys: str) -> Iterator[int]:
-        field = getattr(Tables, keys)
-        words = memoryview(self._memory[field.offset : field.offset + field.size]).cast("Q")
-        return compress(count(), words)
-
-    def _record(self, table: str, size: int, slot: int) -> bytes:
-        start = getattr(Tables, table).offset + slot * size
-        return self._memory[start : start + size]
+    def _open_slots(self) -> Iterator[int]:
+        """Yields where each open job is."""
+        keys = Tables.job_fences
+        fences = memoryview(self._memory[keys.offset : keys.offset + keys.size]).cast("Q")
+        return compress(count(Tables.open_jobs.offset, _JOB), fences)
 
     def _open_jobs(self) -> Iterator[bytes]:
-        records = (self._record("open_jobs", _JOB, slot) for slot in self._taken("job_fences"))
+        records = (self._memory[at : at + _JOB] for at in self._open_slots())
         return (record for record in records if any(record[:_NUMBER_BYTES]))
 
     def _buffers(self) -> Iterator[bytes]:
-        for slot in self.buffer_slots():
-            record = self._record("buffers", _BUFFER, slot)
-            if any(record[:_NUMBER_BYTES]):
-                yield self._record("buffer_objects", 8, slot) + record
+        if self._buffer_list is not None:
+            with loader.open_iterator(self._buffer_list) as listed:
+                yield from iter(partial(listed.read, _READ_BYTES), b"")
 
-    def _ring(self, table: str, size: int, positions: range) -> Iterator[bytes]:
+    def _ring(self, table: str, counter: str, size: int, positions: range) -> Iterator[bytes]:
         field = getattr(Tables, table)
         slots = field.size // size
         copy = self._memory[field.offset : field.offset + field.size]
-        header = self._header()
         # A writer may have lapped the oldest while they were copied.
-        oldest = (header.jobs_ended if table == "ended_jobs" else header.flips) - slots
+        oldest = getattr(self._header(), counter) - slots
         for position in range(max(positions.start, oldest), positions.stop):
             start = position % slots * size
             record = copy[start : start + size]
@@ -104,15 +112,15 @@ class LiveTables:
 class Live:
     """Reads the tables again and again, for `flightrec top`."""
 
-    def __init__(self, fd: int) -> None:
-        self._tables = LiveTables(fd)
+    def __init__(self, *descriptors: int) -> None:
+        self._tables = LiveTables(*descriptors)
         self._index: ActivityIndex | None = None
         self._given: set[tuple[object, ...]] = set()
 
     def read(self) -> Activity:
         """Gives the unfinished jobs and live buffers, and the new frames and finished jobs."""
         copy = io.BytesIO()
-        self._index = self._tables.copy(copy, self._index)
+        self._index = self._tables.copy(copy, self._index, with_kept=False)
         activity = stored.read([(copy.getbuffer(), self._index)])
         # A job that has completed stays among the open ones until it is retired.
         earlier, self._given = self._given, {job.key for job in activity.jobs if job.ended}

@@ -1,5 +1,7 @@
 """Finds, in BTF, the offsets of the struct fields that the probes read."""
 
+from ..ebpf.layout import CAST_FUNCTION, WORDS_STRUCTURE
+from ..ebpf.loader import MAP_ITERATOR
 from ..ebpf.tables import ALL_OFFSETS
 from ..linux import btf
 
@@ -15,6 +17,7 @@ _NAMES = {
     *(member_name.partition(".")[0] for member_name in _WANTED),
     *_RENAMED.values(),
     "dma_fence_flag_bits",
+    *(CAST_FUNCTION, WORDS_STRUCTURE, MAP_ITERATOR),
 }
 
 
@@ -22,7 +25,8 @@ class Offsets:
     """Gives offsets by their names in tables.OFFSETS. The kernel's own BTF is read only once."""
 
     def __init__(self) -> None:
-        self._built_in = _offsets(btf.find([btf.DIRECTORY / "vmlinux"], _NAMES))
+        found = btf.find([btf.DIRECTORY / "vmlinux"], _NAMES)
+        self._built_in, self.ids = _offsets(found), found.ids
 
     def of(self, module: str) -> dict[str, int]:
         if not (btf.DIRECTORY / module).exists():

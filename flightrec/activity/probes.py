@@ -17,7 +17,14 @@ from .existing_buffers import ExistingBuffers
 from .features import BUFFERS, FEATURES, Feature, Probe
 from .offsets import Offsets
 
-TABLES, MAINTENANCE = "tables", "maintenance"
+TABLES, MAINTENANCE, BUFFER_LIST = Map.TABLES.key, "maintenance", "buffer_list"
+# The last one shows that a set of descriptors is complete.
+SHAPES = {
+    Map.BUFFERS: loader.Shape(
+        loader.MapType.HASH, tables.BUFFER_BYTES, tables.MOST_BUFFERS, loader.MapFlag.ON_DEMAND, 8
+    ),
+    Map.TABLES: loader.Shape.shared(sizeof(tables.Tables)),
+}
 _FENCES = "dma_fence_signaled"
 # In place of an inode: the module has no directory, and so is built in or not there.
 _PERHAPS_BUILT_IN = 1
@@ -37,9 +44,8 @@ class Probes:
                 raise FlightrecError(
                     "this kernel has no BTF", "Use one built with CONFIG_DEBUG_INFO_BTF."
                 )
-            fds.add(
-                TABLES, loader.create_map(Map.TABLES, loader.Shape.shared(sizeof(tables.Tables)))
-            )
+            for which, shape in SHAPES.items():
+                fds.add(which.key, loader.create_map(which, shape))
         self.header = tables.Header.from_buffer(mmap.mmap(fds[TABLES], sizeof(tables.Header)))
         # What an earlier daemon could not attach is tried again, if only to learn why.
         for index, feature in enumerate(FEATURES):
@@ -88,6 +94,10 @@ class Probes:
                 self._fds.add(_FENCES, loader.attach_tracepoint(program, _FENCES))
             except FileNotFoundError:
                 raise LookupError(f"tracepoint {_FENCES}") from None
+        if feature is BUFFERS and BUFFER_LIST not in self._fds:
+            kind = self._offsets.ids[loader.MAP_ITERATOR]
+            program = self._program("list_buffers", loader.ITERATOR, kind)
+            self._fds.add(BUFFER_LIST, loader.attach_iterator(program, self._fds[Map.BUFFERS.key]))
         program = self._program(feature.program, loader.KPROBE)
         for probe in feature.probes:
             try:
@@ -108,10 +118,11 @@ class Probes:
                 code = self._programs()["find_symbol"]
                 self.header.has_existing_buffers = existing.adopt(code, self._fds[TABLES])
 
-    def _program(self, name: str, kind: int) -> int:
+    def _program(self, name: str, kind: int, iterator: int = 0) -> int:
         if name not in self._fds:
-            maps = {Map.TABLES: self._fds[TABLES]}
-            self._fds.add(name, loader.load(kind, name, self._programs()[name], maps))
+            maps = {which: self._fds[which.key] for which in SHAPES}
+            code, cast = self._programs()[name], loader.Cast.among(self._offsets.ids)
+            self._fds.add(name, loader.load(kind, name, code, maps, cast, iterator))
         return self._fds[name]
 
     def _detach(self, feature: Feature) -> None:

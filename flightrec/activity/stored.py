@@ -16,6 +16,13 @@ _OWNER = struct.Struct("<II16s")
 _JOB = struct.Struct("<8x6Q24s24s20sHH")
 _FRAME = struct.Struct("<8xQQ24s4I")
 _BUFFER = struct.Struct("<5Q24s24s24s24s4xHBB")
+_Table = Literal["open_jobs", "ended_jobs", "frames", "buffers"]
+_OWNERS_IN: dict[_Table, str] = {
+    "open_jobs": "56x24s48x",
+    "ended_jobs": "56x24s48x",
+    "frames": "24x24s16x",
+    "buffers": "40x24s24s24s24s8x",
+}
 _FAMILIES = {1: "drm_sched", 2: "i915", 3: "virtio"}
 _USES = {1: "import", 2: "mapping", 3: "scan-out", 4: "submission"}
 _IS_OLD, _IS_FOREIGN, _IS_ALIAS, _IS_WIDELY_SHARED = 1, 2, 4, 8
@@ -95,15 +102,14 @@ def buffers(copy: Copy) -> list[Buffer]:
 
 
 def owners(copy: Copy) -> set[Owner]:
-    """Gives every process that the copy names, without holding all its records in memory."""
-    found = {job.owner for job in jobs(copy)}
-    found.update(frame.owner or DRIVER for frame in frames(copy))
-    for fields in _BUFFER.iter_unpack(_table(copy, "buffers")):
-        found.update(map(_owner, fields[5:9]))
-    return found - {DRIVER}
+    """Gives every process that the copy names. The daemon waits for this, so it reads no more."""
+    found: set[tuple[bytes, ...]] = set()
+    for name, fields in _OWNERS_IN.items():
+        found.update(struct.iter_unpack(fields, _table(copy, name)))
+    return {_owner(record) for records in found for record in records} - {DRIVER}
 
 
-def _table(copy: Copy, name: Literal["open_jobs", "ended_jobs", "frames", "buffers"]) -> memoryview:
+def _table(copy: Copy, name: _Table) -> memoryview:
     data, index = copy
     start, end = index[name]
     return data[start:end]

@@ -9,16 +9,15 @@ from typing import BinaryIO
 
 from .. import drivers
 from ..config import Config
-from ..ebpf import compiler, diagnosis, loader
+from ..ebpf import compiler, diagnosis
 from ..ebpf.descriptors import Descriptors, FdStore, discard_inherited
-from ..ebpf.tables import BUFFER_WAYS, Maintenance
 from ..errors import FlightrecError
 from ..linux import gpus
 from ..linux.files import matching
 from ..model.snapshot import ActivityIndex
 from ..model.status import ActivityStatus
 from .live import LiveTables
-from .probes import MAINTENANCE, TABLES, Probes
+from .probes import BUFFER_LIST, TABLES, Probes
 
 _FAMILY = "activity"
 _SCHEDULER_USERS = Path("/sys/module/gpu_sched/holders")
@@ -50,9 +49,13 @@ class Tracker:
         self.refresh()
 
     @property
-    def tables(self) -> int | None:
-        """Gives the descriptor that LiveTables takes."""
-        return self._fds[TABLES] if self._probes else None
+    def descriptors(self) -> list[int]:
+        """Gives the descriptors that LiveTables takes, or none if nothing is recorded."""
+        names = (TABLES, BUFFER_LIST) if self._probes else ()
+        return [self._fds[name] for name in names if name in self._fds]
+
+    def map_bytes(self) -> int:
+        return self._fds.map_bytes() if self._probes else 0
 
     def refresh(self) -> None:
         """Catches up with modules and devices that came or went. May block."""
@@ -97,10 +100,7 @@ class Tracker:
         """Returns an index of the copy. With an earlier one, what had ended then is left out."""
         if not self._probes or not self._probes.header.since:
             return None
-        with LiveTables(self._fds[TABLES]) as live:
-            if MAINTENANCE in self._fds:
-                for first in {slot - slot % BUFFER_WAYS for slot in live.buffer_slots()}:
-                    loader.run(self._fds[MAINTENANCE], Maintenance.SWEEP, first, 0)
+        with LiveTables(*self.descriptors) as live:
             return live.copy(out, after)
 
     def close(self) -> None:

@@ -68,7 +68,6 @@ class EbpfBackend:
     def _map_memory(self) -> None:
         memory = mmap.mmap(self._fds[Map.STATE.key], ctypes.sizeof(layout.State))
         self._state = state = layout.State.from_buffer(memory)
-        self._sites = memoryview(memory)[layout.State.sites.offset :]
         self.commits = Commits(self._fds)
         self.servers = Servers(self._fds, self.commits)
         self.requests = Requests(self.commits)
@@ -92,6 +91,9 @@ class EbpfBackend:
     def has_ring_of(self, indexes: Sequence[RingIndex]) -> bool:
         """Says whether the snapshot with these indexes was of the rings that are still in use."""
         return bool(ring.heads_in(ring.own_index(indexes), self._state.secret))
+
+    def map_bytes(self) -> int:
+        return self._fds.map_bytes()
 
     def set_mask(self, mask: int) -> None:
         self._state.mask = mask
@@ -194,9 +196,10 @@ class EbpfBackend:
         )
         banks = self.commits.shared.banks
         # Sites come last, so that they include every site that a copied record names.
-        sites = self._sites[: self._state.site_bytes + layout.SITE_ALIGNMENT]
-        sites_at = out.tell()
-        out.write(sites)
+        sites_at, used = out.tell(), self._state.site_bytes + layout.SITE_ALIGNMENT
+        end = min(layout.SITES_AT + used, layout.STATE_BYTES)
+        with mmap.mmap(self._fds[Map.STATE.key], end, prot=mmap.PROT_READ) as state:
+            out.write(state[layout.SITES_AT :])
         return {
             "format": "ebpf-2",
             "time": now,
@@ -204,7 +207,7 @@ class EbpfBackend:
             "rings": rings,
             "failed_commits": failed,
             "failure_totals": (banks[0].total, banks[1].total),
-            "sites": {"at": sites_at, "bytes": len(sites)},
+            "sites": {"at": sites_at, "bytes": end - layout.SITES_AT},
             "gfp_names": self._gfp_names,
         }
 

@@ -20,9 +20,9 @@ from ..linux.clock import LogClock
 from ..mask import ALL, FULL, FULL_SECONDS, categories_in, describe_mask
 from ..model.requests import Request
 from ..model.snapshot import ActivityIndex, SnapshotInfo
-from ..model.status import GpuStatus, History, Losses, PassedOver, Problem, Status
+from ..model.status import GpuStatus, History, Losses, Memory, PassedOver, Problem, Status
 from ..store import snapshots
-from ..units import SECOND, format_seconds
+from ..units import KIB, SECOND, format_seconds
 from .backends import Backends
 from .runtime_state import OLDEST_MARK_NS, RuntimeState
 from .servers import DisplayServers
@@ -127,7 +127,7 @@ class Recorder:
             return None if then is None else (now - then) / SECOND
 
         has_start_up = self.start_up and not self.start_up["history"]["missed_start_up"]
-        passed_over = self.backends.choice.passed_over.items()
+        passed_over, ebpf = self.backends.choice.passed_over.items(), self.backends.ebpf
         return Status(
             state="degraded" if problems else "recording",
             problems=[Problem(cause=p.cause, remedy=p.remedy) for p in problems],
@@ -159,6 +159,10 @@ class Recorder:
             blind_spots=blind_spots.describe(health, is_full=self.backends.is_full),
             notes=health.remarks + self.remarks + (self._manager.remarks if self._manager else []),
             activity=self.activity.status(),
+            memory=Memory(
+                daemon=int(processes.status(os.getpid(), "RssAnon") or 0) * KIB,
+                maps=self.activity.map_bytes() + (ebpf.map_bytes() if ebpf else 0),
+            ),
         )
 
     def progress(self) -> object:

@@ -18,7 +18,8 @@ PROGRAMS = (
     *("on_message", "learn", "append", "on_module_load"),
     *("enter_commit", "leave_commit", "request", "keep_request"),
     *("look", "on_signal", "on_oom_kill", "on_task_end"),
-    *("on_buffer", "on_frame", "on_job", "on_fence", "maintenance", "find_symbol"),
+    *("on_buffer", "on_frame", "on_job", "on_fence"),
+    *("maintenance", "list_buffers", "find_symbol"),
 )
 ARCHITECTURES = ("x86_64", "aarch64")
 # The distribution's bcc is for the distribution's Python, which a virtual environment hides.

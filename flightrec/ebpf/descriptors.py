@@ -1,7 +1,11 @@
 """Holds the descriptors that keep the rings and probes alive, also while the daemon restarts."""
 
 import os
+from contextlib import suppress
 from typing import Protocol
+
+from . import loader
+from .layout import Map
 
 
 class FdStore(Protocol):
@@ -63,6 +67,11 @@ class Descriptors:
         if name in self._fds:
             self._fd_store.discard(self._prefix + name)
             os.close(self._fds.pop(name))
+
+    def map_bytes(self) -> int:
+        with suppress(OSError, KeyError):
+            return sum(loader.map_bytes(self[which.key]) for which in Map if which.key in self)
+        return 0
 
     def discard_all(self) -> None:
         for name in list(self._fds):

@@ -64,6 +64,7 @@ class Map(IntEnum):
     TABLES = 7
     DOORBELL = 8
     DRAFT = 9
+    BUFFERS = 10
 
     @property
     def key(self) -> str:
@@ -226,6 +227,8 @@ class Settings(ctypes.Structure):
 
 
 class State(ctypes.Structure):
+    """This is the start of struct state, and all of it that the daemon keeps mapped."""
+
     _fields_ = (
         ("mask", c_uint64),
         ("generation", c_uint64),
@@ -239,9 +242,11 @@ class State(ctypes.Structure):
         ("drm_inode", c_uint64),
         ("newest_card_inode", c_uint64),
         ("is_from_initramfs", c_uint64),
-        ("indexes", c_uint64 * (2 * INDEX_ENTRIES)),
-        ("sites", c_uint8 * (SITE_ARENA_BYTES + MAX_SITE_BYTES)),
     )
+
+
+SITES_AT = ctypes.sizeof(State) + 2 * 8 * INDEX_ENTRIES
+STATE_BYTES = SITES_AT + SITE_ARENA_BYTES + MAX_SITE_BYTES
 
 
 class Pending(ctypes.Structure):
@@ -359,5 +364,4 @@ def c_constants() -> dict[str, int]:
         "COMMITS_BYTES": ctypes.sizeof(Commits),
         "SITE_HEADER_BYTES": SITE_HEADER.size,
         "SETTINGS_BYTES": ctypes.sizeof(Settings),
-        "STATE_BYTES": ctypes.sizeof(State),
     }

@@ -10,23 +10,26 @@ from collections.abc import Mapping
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ..linux.syscalls import Buffer, bpf, perf_event_open
 from .layout import CAST_FUNCTION, CAST_PLACEHOLDER, WORDS_STRUCTURE, Map
 
 _MAP_CREATE, _MAP_UPDATE, _PROG_LOAD, _OBJ_GET, _PROG_RUN, _GET_INFO = 0, 2, 5, 7, 10, 15
-_RAW_TRACEPOINT_OPEN, _MAP_FREEZE, _LINK_CREATE = 17, 22, 28
+_RAW_TRACEPOINT_OPEN, _MAP_FREEZE, _LINK_CREATE, _ITERATOR_CREATE = 17, 22, 28, 33
 _SLEEPABLE = 1 << 4
-_ATTACH_PERF_EVENT = 41
+_ATTACH_ITERATOR, _ATTACH_PERF_EVENT = 28, 41
 _LOAD_IMM64, _CALL, _MOVE = 0x18, 0x85, 0xB7
 _KERNEL_FUNCTION = 2
 _VERIFIER_LOG_BYTES = 1 << 20
 
-KPROBE, RAW_TRACEPOINT, SYSCALL = 2, 17, 31
+KPROBE, RAW_TRACEPOINT, ITERATOR, SYSCALL = 2, 17, 26, 31
+# The function in BTF that stands for an iterator over a map's entries.
+MAP_ITERATOR = "bpf_iter_bpf_map_elem"
 
 
 class MapType(IntEnum):
+    HASH = 1
     ARRAY = 2
     PROGRAM_ARRAY = 3
     PER_CPU_ARRAY = 6
@@ -34,6 +37,8 @@ class MapType(IntEnum):
 
 
 class MapFlag(IntEnum):
+    # A hash map's entries are allocated as they are added.
+    ON_DEMAND = 1
     # Programs cannot write to it. It is frozen once it is filled.
     CONSTANT = 1 << 7
     MAPPABLE = 1 << 10
@@ -123,16 +128,23 @@ def _linked(code: bytes, maps: Mapping[Map, int], cast: Cast) -> bytes:
 
 
 def load(
-    program_type: int, name: str, code: bytes, maps: Mapping[Map, int], cast: Cast = NO_CAST
+    program_type: int,
+    name: str,
+    code: bytes,
+    maps: Mapping[Map, int],
+    cast: Cast = NO_CAST,
+    iterator: int = 0,
 ) -> int:
-    """Links and loads a program."""
+    """Links and loads a program. For an ITERATOR, `iterator` is the BTF ID of its kind."""
 
     def attempt(cast: Cast, log: Buffer | None = None) -> int:
         instructions, licence = Buffer(_linked(code, maps, cast)), Buffer(b"Dual MIT/GPL")
         program = (program_type, len(code) // 8, instructions.address, licence.address)
         logging = (1, log.size, log.address) if log else (0, 0, 0)
         flags = _SLEEPABLE if program_type == SYSCALL else 0
-        return _bpf(_PROG_LOAD, "IIQQIIQ4xI16s", *program, *logging, flags, label(name))
+        target = _ATTACH_ITERATOR if iterator else 0, iterator
+        fields = *program, *logging, flags, label(name), *target
+        return _bpf(_PROG_LOAD, "IIQQIIQ4xI16s4xI36xI", *fields)
 
     # A kernel may have the function and not offer it to this type of program.
     for each in dict.fromkeys((cast, NO_CAST)):
@@ -173,6 +185,22 @@ def attach_kprobe(program: int, function: str, cookie: int, *, at_return: bool =
 def attach_tracepoint(program: int, tracepoint: str) -> int:
     name = Buffer(tracepoint.encode())
     return _bpf(_RAW_TRACEPOINT_OPEN, "QI", name.address, program)
+
+
+def attach_iterator(program: int, map_fd: int) -> int:
+    subject = Buffer(struct.pack("=I", map_fd))
+    return _bpf(_LINK_CREATE, "I4xI4xQI", program, _ATTACH_ITERATOR, subject.address, subject.size)
+
+
+def open_iterator(link: int) -> BinaryIO:
+    """Opens what the program writes for a map's entries. Unlike bpf(), this skips no probes."""
+    return open(_bpf(_ITERATOR_CREATE, "I", link), "rb")
+
+
+def map_bytes(fd: int) -> int:
+    """Gives the memory that the kernel says a map takes."""
+    _, _, rest = Path(f"/proc/self/fdinfo/{fd}").read_text().partition("memlock:")
+    return int(rest.split()[0]) if rest else 0
 
 
 def open_pinned(path: Path) -> int:

@@ -43,7 +43,7 @@ def shapes(size: int) -> dict[Map, Shape]:
     rings = sum(ring_bytes(size)) + 2 * MAX_RECORD_BYTES
     return {
         Map.SETTINGS: Shape(MapType.ARRAY, sizeof(layout.Settings), flags=MapFlag.CONSTANT),
-        Map.STATE: Shape.shared(sizeof(layout.State)),
+        Map.STATE: Shape.shared(layout.STATE_BYTES),
         Map.RINGS: Shape.shared(rings),
         Map.COMMITS: Shape.shared(sizeof(layout.Commits)),
         Map.SCRATCH: Shape(MapType.PER_CPU_ARRAY, SCRATCH_BYTES),

@@ -11,12 +11,13 @@ from .layout import constants_in
 
 # An address can be in any slot of the set that it hashes to.
 JOB_SLOTS, JOB_WAYS = 2048, 8
-BUFFER_SLOTS, BUFFER_WAYS = 32768, 16
+MOST_BUFFERS = 131072
 ENDED_JOBS = FRAMES = 8192
+KEPT_JOBS = 2048
 NO_CARD = 0xFFFF
 # A node of an xarray has 64 slots.
 PEEK_BYTES = 512
-_WORKING_BYTES = 96 * 1024
+_WORKING_BYTES = 128 * 1024
 
 
 class Hook(IntEnum):
@@ -44,7 +45,6 @@ class Hook(IntEnum):
 class Maintenance(IntEnum):
     """The daemon can ask the `maintenance` program for these actions."""
 
-    SWEEP = 0
     ADOPT = 1
     PEEK = 2
 
@@ -67,7 +67,7 @@ class Flag(IntEnum):
 
     OLD = 1
     FOREIGN = 2
-    # Another device's view of a buffer that has a slot of its own.
+    # Another device's view of a buffer that has an entry of its own.
     ALIAS = 4
     WIDELY_SHARED = 8
 
@@ -127,24 +127,18 @@ class Frame(Structure):
     )
 
 
-class Buffer(Structure):
-    _fields_ = (
-        *((name, c_uint64) for name in ("created", "used", "size", "origin")),
-        ("creator", Owner),
-        ("user", Owner),
-        ("sharers", Owner * 2),
-        ("maker_thread", c_uint32),
-        ("card", c_uint16),
-        ("use", c_uint8),
-        ("flags", c_uint8),
-    )
+# struct buffer, which only stored.py reads.
+BUFFER_BYTES = 144
 
 
 class Header(Structure):
     """The header is the only part of the tables that the daemon keeps mapped."""
 
     _fields_ = (
-        *((name, c_uint64) for name in ("jobs_ended", "flips", "jobs_dropped", "buffers_dropped")),
+        *(
+            (name, c_uint64)
+            for name in "jobs_ended jobs_kept flips jobs_dropped buffers_dropped".split()
+        ),
         # The daemon's own fields, kept here so that they last exactly as long as the tables.
         ("since", c_uint64),
         ("has_existing_buffers", c_uint64),
@@ -161,9 +155,8 @@ class Tables(Structure):
         ("job_fences", c_uint64 * JOB_SLOTS),
         ("open_jobs", Job * JOB_SLOTS),
         ("ended_jobs", Job * ENDED_JOBS),
+        ("kept_jobs", Job * KEPT_JOBS),
         ("frames", Frame * FRAMES),
-        ("buffer_objects", c_uint64 * BUFFER_SLOTS),
-        ("buffers", Buffer * BUFFER_SLOTS),
         # Only the probes read this.
         ("working", c_uint8 * _WORKING_BYTES),
     )

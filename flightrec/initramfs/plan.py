@@ -124,7 +124,7 @@ def _load_programs(plan: _Plan, programs: Mapping[str, bytes]) -> None:
 
 
 def _fill_state(plan: _Plan, mask: int) -> None:
-    state = plan.data(bytes(State(mask=mask, is_from_initramfs=True))[: State.indexes.offset])
+    state = plan.data(bytes(State(mask=mask, is_from_initramfs=True)))
     for action, field, name in (
         (Action.DRAW_RANDOM, "secret", ""),
         (Action.READ_CLOCK, "recording_since", ""),

@@ -47,7 +47,7 @@ def stat(task: int | Path) -> Stat | None:
 
 def status(pid: int, key: str) -> str | None:
     """Gives the first word of that line of the process's status."""
-    match = re.search(rf"\n{key}:\t(\w+)", attribute(PROC / f"{pid}/status") or "")
+    match = re.search(rf"\n{key}:\t *(\w+)", attribute(PROC / f"{pid}/status") or "")
     return match[1] if match else None
 
 

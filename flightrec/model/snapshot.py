@@ -83,6 +83,7 @@ class ActivityIndex(TypedDict):
     time: int
     since: int
     jobs_ended: int
+    jobs_kept: NotRequired[int]
     flips: int
     dropped: dict[str, int]
     # Where each table begins and ends.

@@ -58,6 +58,13 @@ class ActivityStatus(TypedDict):
     dropped: dict[str, int | None]
 
 
+class Memory(TypedDict):
+    """Gives in bytes the daemon's private memory, and the kernel's for its BPF maps."""
+
+    daemon: int
+    maps: int
+
+
 class Status(TypedDict):
     state: Literal["recording", "degraded"]
     problems: list[Problem]
@@ -75,4 +82,5 @@ class Status(TypedDict):
     notes: list[str]
     # The first release recorded none.
     activity: NotRequired[ActivityStatus]
+    memory: NotRequired[Memory]
     passed_over: list[PassedOver]

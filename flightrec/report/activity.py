@@ -1,5 +1,6 @@
 """Gives a report's jobs, frames and buffers, as the JSON in docs/reference/activity.md."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,6 +81,7 @@ class _View:
             return None
         ended = [job for job in activity.jobs if job.ended and job.ended <= time]
         ended.sort(key=lambda job: job.ended or 0)
+        ahead = [job for job in ended if stuck and _ran_ahead(job, stuck)]
         return {
             "of": name,
             "time": time / SECOND,
@@ -91,6 +93,7 @@ class _View:
             "stuck_job": self._job(stuck) if stuck else None,
             "queues": list(self._queues()),
             "completed": [self._job(job) for job in ended[-LAST_COMPLETED:]],
+            "before_stuck_job": [self._job(job) for job in ahead[-LAST_COMPLETED:]],
             "crtcs": list(_crtcs(frame for frame in activity.frames if frame.flipped <= time)),
             "owners": self._owners(),
             "clients": clients,
@@ -144,6 +147,11 @@ class _View:
             "more_sharers": buffer.has_more_sharers,
             "foreign": buffer.is_foreign,
         }
+
+
+def _ran_ahead(job: Job, of: Job) -> bool:
+    is_earlier = (running_since(job) or math.inf) < (running_since(of) or 0)
+    return is_earlier and (job.device, job.ring) == (of.device, of.ring)
 
 
 def _crtcs(frames: Iterable[Frame]) -> Iterator[keys.Crtc]:

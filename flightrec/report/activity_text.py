@@ -43,9 +43,12 @@ def _parts(view: View, everything: bool) -> dict[str, tuple[object, Iterable[str
     if view["since"]:
         unfinished = [_fence(job) for queue in view["queues"] for job in queue["jobs"]]
         owners = [(owner["pid"], owner["bytes"]) for owner in view["owners"]]
+        ended = {"Last completed jobs": view["completed"]}
+        if any(job not in view["completed"] for job in view["before_stuck_job"]):
+            ended["Before the stuck job, on its ring"] = view["before_stuck_job"]
         parts = {
             "Unfinished jobs": (unfinished, _queues(view, everything)),
-            "Last completed jobs": (list(map(_fence, view["completed"])), _completed(view)),
+            **{title: (list(map(_fence, jobs)), _completed(jobs)) for title, jobs in ended.items()},
             "Frames": ([crtc["last_flip"] for crtc in view["crtcs"]], _crtcs(view)),
             "Buffers, by creator": (owners, _owners(view, everything)),
         }
@@ -94,7 +97,7 @@ def _result(job: Job) -> str:
     return "" if job["completed"] else "dropped"
 
 
-def _completed(view: View) -> Iterator[str]:
+def _completed(jobs: list[TimedJob]) -> Iterator[str]:
     def after_queueing(job: Job) -> Iterator[str]:
         stages = job["started"], job["completed"], job["retired"]
         return (f"+{_span(time - job['queued'])}" if time else "-" for time in stages)
@@ -105,7 +108,7 @@ def _completed(view: View) -> Iterator[str]:
             *after_queueing(job),
             "; ".join(filter(None, (_who(job), _result(job)))),
         )
-        for job in view["completed"]
+        for job in jobs
     ]
     heading = ("DEVICE", "RING", "FENCE", "QUEUED", "STARTED", "COMPLETED", "RETIRED", "OWNER")
     return aligned([heading, *rows], range(2, 7)) if rows else iter(())

@@ -100,6 +100,8 @@ class View(TypedDict):
     stuck_job: TimedJob | None
     queues: list[Queue]
     completed: list[TimedJob]
+    # The last that ended on the stuck job's ring before it.
+    before_stuck_job: list[TimedJob]
     crtcs: list[Crtc]
     owners: list[Owner]
     clients: list[Client]

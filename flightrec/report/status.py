@@ -54,9 +54,12 @@ def setting_rows(status: Status, *, with_history: bool = True) -> Iterator[Row]:
 
 
 def loss_rows(status: Status, torn: int | None = None) -> Iterator[Row]:
-    """Says what the ring lacks. Only reading all of it shows how many records are `torn`."""
+    """Says what recording takes and lacks. Only reading the ring shows how many are `torn`."""
     if not status["backend"]:
         return
+    if memory := status.get("memory"):
+        daemon, maps = format_size(memory["daemon"]), format_size(memory["maps"])
+        yield "Memory", f"{daemon} in the daemon, {maps} in its BPF maps"
     yield "Losses", _losses(status["losses"], torn)
     for blind_spot in status["blind_spots"]:
         yield "Blind to", blind_spot

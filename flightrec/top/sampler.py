@@ -104,8 +104,8 @@ class Sampler:
         return Owner(pid, self._redact(name))
 
 
-def main(tables: int | None, interval: float, redact: bool, notes: list[str]) -> None:
-    live = None if tables is None else Live(tables)
+def main(tables: list[int], interval: float, redact: bool, notes: list[str]) -> None:
+    live = Live(*tables) if tables else None
     sampler = Sampler(Redactor([system.identity()]) if redact else unredacted)
     # With no events asked for, this tells only that the reader has gone.
     hang_up = select.poll()

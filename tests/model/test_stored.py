@@ -187,7 +187,7 @@ def test_a_newer_version_is_named_and_the_rest_is_shown(flightrec, tmp_path, sam
     state = shutil.copytree(SAMPLES / sample, tmp_path / "state")
     (directory,) = (state / "incidents").iterdir()
     for path in directory.glob("snapshot-*"):
-        path.write_bytes(path.read_bytes().replace(version, version[:-1] + b"2"))
+        path.write_bytes(path.read_bytes().replace(version, version[:-1] + b"9"))
 
     report = flightrec.json("show", directory.name, "--state-dir", state)
 

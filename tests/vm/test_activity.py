@@ -148,6 +148,47 @@ def test_a_hang_that_names_nobody_is_laid_to_the_owner_of_the_stuck_job(guest):
     guest.run(f"flightrec rm {incident['id']}")
 
 
+@pytest.mark.kernels("6.1", "newest")
+def test_a_stuck_job_and_what_ran_before_it_outlast_a_games_jobs(guest):
+    with cleaning_up(guest):
+        guest.fresh_daemon()
+        output = guest.run(submit("bystander", *[0] * 30) + "sleep 0.2\n" + submit("culprit", -1))
+        bystander, culprit = map(int, output.split())
+        # The ring of ended jobs wraps before the hang, and again before the daemon hears of it.
+        guest.run(
+            "sleep 0.5; echo game-jobs 10000 > /dev/fr_test\n"
+            "pid=$(systemctl show -P MainPID flightrec); kill -STOP $pid\n"
+            f"echo 'log amdgpu {guest.gpu}: amdgpu: ring {RING} timeout, signaled seq=30, "
+            "emitted seq=31' > /dev/fr_test; sleep 0.1; echo end-jobs > /dev/fr_test\n"
+            "echo game-jobs 10000 > /dev/fr_test; kill -CONT $pid"
+        )
+        (incident,) = guest.wait_for_capture()
+    (view,) = guest.json("show")["boots"][0]["activity"]
+
+    assert who(incident) == who(view["stuck_job"]) == ("culprit", culprit)
+    assert [(*who(job), job["seqno"]) for job in view["before_stuck_job"]] == [
+        ("bystander", bystander, seqno) for seqno in range(11, 31)
+    ]
+    guest.run(f"flightrec rm {incident['id']}")
+
+
+@pytest.mark.kernels("6.12")
+def test_a_hundred_thousand_buffers_take_memory_only_while_they_live(guest):
+    guest.any_daemon()
+    before = guest.status()["memory"]["maps"]
+    with cleaning_up(guest):
+        guest.run("modprobe vgem; udevadm settle; flightrec mask none")
+        (pid,) = use_buffers(guest, "as hoarder open /dev/dri/card1 hoard 100000").values()
+        status, report = guest.status(), guest.run("flightrec dump --now --since 1s")
+    guest.run("until rmmod vgem; do sleep 0.1; done; flightrec mask default", seconds=120)
+
+    assert re.search(rf"hoarder, pid {pid}: .* in 100,000 buffers", report)
+    assert re.search(r"^Memory +[\d.]+ MiB in the daemon, [\d.]+ MiB in its BPF maps", report, re.M)
+    assert status["activity"]["dropped"]["buffers"] == 0
+    assert status["memory"]["maps"] - before > 100_000 * 144
+    assert guest.status()["memory"]["maps"] == pytest.approx(before, abs=10 * KIB)
+
+
 def test_job_times_agree_with_trace_cmd(guest):
     guest.any_daemon()
     work = submit("first", 30, 60, 0, 20) + submit("second", 40, 10)

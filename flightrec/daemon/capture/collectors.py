@@ -4,13 +4,15 @@ import base64
 import os
 import textwrap
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import trio
 
-from ...children import PACKAGE_PARENT, Child, module_command
+from ...children import Child
 from ...collect import monitors
 from ...collect.reads import Read
 from ...collect.table import Collector, Files
@@ -20,10 +22,13 @@ from ...model.evidence import MONITORS, Evidence, Subject
 from ...model.system import Gpu
 from ...units import KIB, format_size
 from .. import children
+from .fork_server import Forked, ForkServer
 
 _LARGEST_TEXT, _LARGEST_FILE = 256 * KIB, 1024 * KIB
 # Deadlines allow for this many running tasks on each CPU, and grow at most this much with more.
 _USUAL_LOAD, _MOST_SLOWDOWN = 3, 8
+
+_Run = Child | Forked
 
 
 class _Output(NamedTuple):
@@ -49,7 +54,8 @@ class Collectors:
         # What the lasting collectors found, and the pids of the servers that it holds for.
         self._lasting: dict[Collector, tuple[set[int], str]] = {}
         # Children that SIGKILL has not yet ended, by what they were to collect.
-        self._stuck: dict[str, Child] = {}
+        self._stuck: dict[str, _Run] = {}
+        self.fork_server = ForkServer()
         self._asking_drivers = trio.Lock()
 
     async def run(self, collector: Collector, subject: Subject) -> Evidence:
@@ -81,7 +87,7 @@ class Collectors:
             evidence.missing += passed_over
             return evidence
         arguments = function.__module__, function.__name__, codec.dumps(subject)
-        output = await self._output(title, module_command("collect", *arguments), seconds)
+        output = await self._output(title, partial(self.fork_server.started, *arguments), seconds)
         if output.failure:
             is_overdue = output.is_overdue or title in self._stuck
             return Evidence(missing=[f"{title}: {output.failure}"], is_overdue=is_overdue)
@@ -95,7 +101,8 @@ class Collectors:
             command = ["head", "-c", str(_limit(read) + 1), str(read.path)]
             if read.form == "live":
                 command = ["dd", f"if={read.path}", f"bs={_limit(read)}", "count=1", "status=none"]
-            outputs[read] = await self._output(str(read.path), command, seconds)
+            start = partial(children.started, command)
+            outputs[read] = await self._output(str(read.path), start, seconds)
 
         async with trio.open_nursery() as nursery:
             for read in reads:
@@ -106,23 +113,31 @@ class Collectors:
             _add_file(evidence, read, outputs[read], is_shared)
         return evidence
 
-    async def _output(self, key: str, command: list[str], seconds: float) -> _Output:
+    async def _output(
+        self, key: str, start: Callable[[], AbstractAsyncContextManager[_Run]], seconds: float
+    ) -> _Output:
         self._stuck = {name: child for name, child in self._stuck.items() if child.is_alive}
         if key in self._stuck:
             return _Output(b"", "an earlier read has still not returned")
         try:
-            async with children.started(command, cwd=PACKAGE_PARENT) as child:
+            async with start() as child:
                 try:
-                    if await children.finish(child, seconds):
+                    if await _finish(child, seconds):
                         return _Output(bytes(child.stdout), child.failure)
                     # What waits on a driver's lock is no better off for another try.
                     is_overdue = not ((it := processes.stat(child.pid)) and it.state == "D")
                     return _Output(b"", f"no answer within {seconds:g} s", is_overdue)
                 finally:
-                    if child.status is None:
+                    if child.is_alive:
                         self._stuck[key] = child
         except OSError as error:
             return _Output(b"", error.strerror)
+
+
+async def _finish(child: _Run, seconds: float) -> bool:
+    return await (
+        children.finish(child, seconds) if isinstance(child, Child) else child.finish(seconds)
+    )
 
 
 def _limit(read: Read) -> int:

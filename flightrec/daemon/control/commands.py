@@ -232,7 +232,7 @@ class Commands:
         if not 0.1 <= interval <= 60:
             raise FlightrecError("the request's 'interval' is wrong", "Give 0.1 to 60 seconds.")
         activity = self._recorder.activity
-        tables, status = activity.tables, activity.status()
+        tables, status = activity.descriptors, activity.status()
         arguments = {
             "tables": tables,
             "interval": interval,
@@ -241,7 +241,7 @@ class Commands:
         }
         with self._counted("views", peer):
             command_line = module_command("top.sampler", json.dumps(arguments))
-            await _relay(command_line, send, pass_fds=[tables] if tables else [])
+            await _relay(command_line, send, pass_fds=tables)
         return {}
 
     @contextmanager

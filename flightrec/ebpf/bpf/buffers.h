@@ -12,45 +12,35 @@
 #define TIMESTAMP_BEFORE_CONTEXT 16
 #define LONGEST_CLOSE_NS 10000000000ULL
 
-static __always_inline u64 buffer_slot(u64 object)
-{
-	return object ? find_slot(TABLES->buffer_objects, object, BUFFER_SLOTS, BUFFER_WAYS) : NO_SLOT;
-}
-
 static __always_inline struct buffer *find_buffer(u64 object)
 {
-	u64 slot = buffer_slot(object);
+	void *(*const lookup)(void *, const void *) = (void *)BPF_FUNC_map_lookup_elem;
 
-	return slot < BUFFER_SLOTS ? &TABLES->buffers[slot] : NULL;
+	return lookup(MAP(MAP_BUFFERS), &object);
 }
 
 /* A new buffer counts as the driver's until the thread that made it gives it a handle. */
 static __always_inline void add_buffer(u64 object, u64 device, u64 size, u8 flags)
 {
-	u64 slot = claim_slot(TABLES->buffer_objects, object, BUFFER_SLOTS, BUFFER_WAYS);
+	long (*const update)(void *, const void *, const void *, u64) = (void *)BPF_FUNC_map_update_elem;
+	struct buffer buffer = {
+		.object = object,
+		.created = bpf_ktime_get_ns(),
+		.size = size,
+		.card = card_of(device),
+		.flags = flags,
+		.maker_thread = flags & FLAG_OLD ? 0 : bpf_get_current_pid_tgid(),
+	};
 
-	OPAQUE(slot);
-	if (slot >= BUFFER_SLOTS) {
+	if (update(MAP(MAP_BUFFERS), &buffer.object, &buffer, BPF_ANY))
 		__sync_fetch_and_add(&TABLES->buffers_dropped, 1);
-		return;
-	}
-
-	struct buffer *buffer = &TABLES->buffers[slot];
-
-	__builtin_memset(buffer, 0, sizeof(*buffer));
-	buffer->size = size;
-	buffer->card = card_of(device);
-	buffer->flags = flags;
-	buffer->maker_thread = flags & FLAG_OLD ? 0 : bpf_get_current_pid_tgid();
-	PUBLISH(buffer->created, bpf_ktime_get_ns());
 }
 
-static __always_inline void forget_buffer(u64 slot)
+static __always_inline void forget_buffer(u64 object)
 {
-	if (slot < BUFFER_SLOTS) {
-		TABLES->buffers[slot].created = 0;
-		PUBLISH(TABLES->buffer_objects[slot], 0);
-	}
+	long (*const delete)(void *, const void *) = (void *)BPF_FUNC_map_delete_elem;
+
+	delete(MAP(MAP_BUFFERS), &object);
 }
 
 /* Adds an object that is older than the probes. It may have been freed since the daemon found it. */
@@ -143,7 +133,7 @@ static __always_inline void follow_buffer(void *regs, u64 hook)
 	}
 	/* Drivers free objects in ways of their own, but each ends its reservation. */
 	if (hook == HOOK_FREE) {
-		forget_buffer(buffer_slot(first - AT(drm_gem_object, _resv)));
+		forget_buffer(first - AT(drm_gem_object, _resv));
 		return;
 	}
 
@@ -185,18 +175,15 @@ static __always_inline void note_fence(struct buffer *buffer, u64 fence)
 }
 
 /* A job can use hundreds of buffers, too many for a probe on each. But it leaves its fence on
- * them, so the daemon has this run when it wants to know. */
-static __always_inline void sweep_buffer(u64 slot)
+ * them, so this runs for each when the daemon reads the list. */
+static __always_inline void list_buffer(void *output, struct buffer *buffer)
 {
-	OPAQUE(slot);
-	if (slot >= BUFFER_SLOTS || !TABLES->buffers[slot].created)
-		return;
-
-	u64 object = TABLES->buffer_objects[slot];
+	long (*const write)(void *, const void *, u32) = (void *)BPF_FUNC_seq_write;
+	u64 object = buffer->object;
 
 	/* It is being freed, or the kernel skipped the probe when it was. */
 	if ((s32)INT(object, drm_gem_object, refcount) <= 0) {
-		forget_buffer(slot);
+		forget_buffer(object);
 		return;
 	}
 
@@ -208,6 +195,7 @@ static __always_inline void sweep_buffer(u64 slot)
 		u64 entry = WORD(list + 8 * i, dma_resv_list, table);
 
 		if ((entry & USAGE_MASK) != USAGE_KERNEL)
-			note_fence(&TABLES->buffers[slot], entry & ~USAGE_MASK);
+			note_fence(buffer, entry & ~USAGE_MASK);
 	}
+	write(output, buffer, sizeof(*buffer));
 }

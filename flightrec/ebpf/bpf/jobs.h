@@ -12,20 +12,81 @@ static __always_inline u64 job_slot(u64 fence)
 	return fence ? find_slot(TABLES->job_fences, fence, JOB_SLOTS, JOB_WAYS) : NO_SLOT;
 }
 
-static __always_inline void log_ended_job(struct job *job)
-{
-	u64 position = fetch_and_add(&TABLES->jobs_ended, 1);
-	struct job *kept = &TABLES->ended_jobs[position % ENDED_JOBS];
+/* Less than any driver's timeout, and more than a frame's jobs take. */
+#define LONG_JOB_NS 100000000
+#define KEPT_BEFORE_A_LONG_JOB 20
 
-	PUBLISH(kept->number, 0);
-	__builtin_memcpy(&kept->queued, &job->queued, sizeof(*job) - sizeof(job->number));
-	PUBLISH(kept->number, position + 1);
-	PUBLISH(job->number, 0);
+static __always_inline u32 *latest_on_ring_of(const struct job *job)
+{
+	/* The ring's name, and then the device's. */
+	const u64 *names = (u64 *)job->ring;
+	u64 hash = 0;
+
+#pragma unroll
+	for (int i = 0; i < 5; i++)
+		hash = (hash + names[i]) * GOLDEN_RATIO;
+	return &TABLES->latest_of_ring[hash / (~0ULL / RING_HASHES + 1)];
 }
 
+static __always_inline void copy_job(struct job *copy, const struct job *job, u64 position)
+{
+	PUBLISH(copy->number, 0);
+	__builtin_memcpy(&copy->queued, &job->queued, sizeof(*job) - sizeof(job->number));
+	PUBLISH(copy->number, position + 1);
+}
+
+static __always_inline u64 log_ended_job(struct job *job)
+{
+	u64 position = fetch_and_add(&TABLES->jobs_ended, 1);
+	u32 *latest = latest_on_ring_of(job);
+
+	copy_job(&TABLES->ended_jobs[position % ENDED_JOBS], job, position);
+	TABLES->ended_before[position % ENDED_JOBS] = *latest;
+	*latest = position + 1;
+	PUBLISH(job->number, 0);
+	return position;
+}
+
+/* Copies the latest that ended on a job's ring to where a game's jobs do not overwrite them. */
+static __always_inline void keep_latest_on_ring_of(const struct job *job)
+{
+	u32 number = *latest_on_ring_of(job);
+
+#pragma nounroll
+	for (int i = 0; i <= KEPT_BEFORE_A_LONG_JOB; i++) {
+		u64 at = (u32)(number - 1) % ENDED_JOBS;
+		u32 earlier = TABLES->ended_before[at];
+
+		if (!number || (u32)TABLES->ended_jobs[at].number != number || earlier == number)
+			return;
+
+		u64 position = fetch_and_add(&TABLES->jobs_kept, 1);
+
+		copy_job(&TABLES->kept_jobs[position % KEPT_JOBS], &TABLES->ended_jobs[at], position);
+		TABLES->ended_before[at] = number;
+		number = earlier;
+	}
+}
+
+static __always_inline bool is_long(const struct job *job, u64 now)
+{
+	u64 since = job->family == FAMILY_VIRTIO ? job->queued : job->started;
+
+	return since && (s64)((job->completed ?: now) - since) > LONG_JOB_NS;
+}
+
+/* A stuck job has no event of its own. So each job that ends looks at one open slot, and all are
+ * looked at several times before what ran ahead of it is overwritten. */
 static __always_inline void close_job(u64 slot)
 {
-	log_ended_job(&TABLES->open_jobs[slot]);
+	struct job *job = &TABLES->open_jobs[slot];
+	u64 now = job->completed ?: job->retired;
+	struct job *other = &TABLES->open_jobs[log_ended_job(job) % JOB_SLOTS];
+
+	if (is_long(job, now))
+		keep_latest_on_ring_of(job);
+	else if (other->number && is_long(other, now))
+		keep_latest_on_ring_of(other);
 	PUBLISH(TABLES->job_fences[slot], 0);
 }
 

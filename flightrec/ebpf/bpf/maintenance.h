@@ -7,12 +7,6 @@
 
 static __always_inline long maintain(u64 action, u64 subject, u64 detail)
 {
-	if (action == MAINTENANCE_SWEEP) {
-#pragma nounroll
-		for (u64 way = 0; way < BUFFER_WAYS; way++)
-			sweep_buffer(subject + way);
-		return 0;
-	}
 	if (action == MAINTENANCE_ADOPT) {
 		adopt_buffer(subject, detail);
 		return 0;

@@ -116,6 +116,16 @@ int maintenance(void *arguments)
 	return maintain(REGISTER(arguments, 0), REGISTER(arguments, 1), REGISTER(arguments, 2));
 }
 
+/* A map's iterator gets (meta, map, key, value), and its meta begins with the file being read. */
+int list_buffers(void *context)
+{
+	struct buffer *buffer = (void *)REGISTER(context, 3);
+
+	if (buffer)
+		list_buffer((void *)REGISTER(REGISTER(context, 0), 0), buffer);
+	return 0;
+}
+
 int find_symbol(void *unused)
 {
 	return look_up_symbol();

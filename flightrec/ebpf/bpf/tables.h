@@ -24,9 +24,9 @@ struct frame {
 	u32 period, sequence, card, crtc;
 };
 
-/* A buffer's slot is valid once `created` is set. */
+/* These are in a hash map of their own, by `object`, which takes memory only for those that live. */
 struct buffer {
-	u64 created, used, size, origin;
+	u64 object, created, used, size, origin;
 	struct owner creator, user, sharers[2];
 	u32 maker_thread;
 	u16 card;
@@ -40,6 +40,7 @@ struct timeline {
 };
 
 #define TIMELINES 1024
+#define RING_HASHES 4096
 #define PREPARED_FENCES 256
 #define BEGUN_COMMITS 32
 #define CLOSERS 64
@@ -47,18 +48,18 @@ struct timeline {
 #define MOST_CRTCS 8
 
 struct tables {
-	u64 jobs_ended, flips, jobs_dropped, buffers_dropped;
+	u64 jobs_ended, jobs_kept, flips, jobs_dropped, buffers_dropped;
 	u8 daemon_fields[NOTES_BYTES];
 	u64 offsets[OFFSET_COUNT];
 	u8 window[PEEK_BYTES];
 
 	u64 job_fences[JOB_SLOTS];
-	struct job open_jobs[JOB_SLOTS], ended_jobs[ENDED_JOBS];
+	struct job open_jobs[JOB_SLOTS], ended_jobs[ENDED_JOBS], kept_jobs[KEPT_JOBS];
 	struct frame frames[FRAMES];
-	u64 buffer_objects[BUFFER_SLOTS];
-	struct buffer buffers[BUFFER_SLOTS];
 
 	struct timeline timelines[TIMELINES];
+	/* Each ring's ended jobs form a list, by their numbers. One that is kept leads to itself. */
+	u32 latest_of_ring[RING_HASHES], ended_before[ENDED_JOBS];
 	struct prepared {
 		u64 fence;
 		struct owner owner;
@@ -80,6 +81,7 @@ struct tables {
 };
 
 _Static_assert(__builtin_offsetof(struct tables, timelines) == WORKING_AT, "tables.py disagrees");
+_Static_assert(sizeof(struct buffer) == BUFFER_BYTES, "tables.py disagrees");
 _Static_assert(sizeof(struct tables) <= TABLES_BYTES, "tables.py disagrees");
 
 #define TABLES ((struct tables *)MAP_VALUE(MAP_TABLES))

@@ -90,7 +90,7 @@ class Decoder:
                 if outer.kinds[index] == Kind.NODE:
                     arguments[index] = payload.node()
                 elif number := payload.integer(2):
-                    inner = self._site(number)
+                    inner = self._site(number & 0xFFFF)
                     segments.append((inner, payload.arguments(inner.kinds)))
                     holes.append((arguments, index))
         for holder, index in reversed(holes):

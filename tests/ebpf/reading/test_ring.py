@@ -98,7 +98,7 @@ def test_a_writer_that_stalled_for_a_lap_garbles_nothing(seed):
         n for n, at in starts.items() if at + sizes[n] <= offset or at >= offset + len(record)
     ]
     assert numbers == spared
-    assert copied.torn >= 1
+    assert bool(copied.torn) == (spared != writer.held())
 
 
 @pytest.mark.parametrize("seed", range(20))

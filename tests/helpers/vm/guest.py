@@ -171,9 +171,9 @@ class Guest(Machine):
 
     def incidents(self):
         """What `flightrec list` gives, without the seconds that it takes here."""
-        return [incident.listing() for incident in self._stored()]
+        return [incident.listing() for incident in self.stored()]
 
-    def _stored(self):
+    def stored(self):
         # With the shell's own commands, because polling takes the daemon's only CPU.
         script = (
             'for m in */manifest.json; do IFS= read -rd "" <$m || printf "%s\\0" $m "$REPLY"; done'
@@ -187,7 +187,7 @@ class Guest(Machine):
         """Waits until `count` incidents are stored and complete, and lists all that there are."""
 
         def are_complete():
-            return sum(each.manifest.is_complete for each in self._stored()) >= count
+            return sum(each.manifest.is_complete for each in self.stored()) >= count
 
         wait_for(are_complete, f"{count} incidents")
         return self.incidents()
@@ -196,6 +196,6 @@ class Guest(Machine):
         """Until no signal can join any incident that there is."""
 
         def are_closed():
-            return not any(each.manifest.capture["is_open"] for each in self._stored())
+            return not any(each.manifest.capture["is_open"] for each in self.stored())
 
         wait_for(are_closed, "the captures to end")

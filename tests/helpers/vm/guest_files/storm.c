@@ -1,11 +1,13 @@
 /* Times the cheapest DRM ioctl, which emits one CORE message with five arguments, two of them
- * strings. Prints the nanoseconds per call of the fastest batch. Usage: storm CALLS BATCHES */
+ * strings. Prints the nanoseconds per call of the fastest batch.
+ * Usage: storm CALLS BATCHES [MICROSECONDS from one batch's start to the next] */
 #include <drm.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <time.h>
+#include <unistd.h>
 
 static double now(void)
 {
@@ -19,7 +21,7 @@ int main(int argc, char **argv)
 {
 	struct drm_get_cap request = { .capability = DRM_CAP_PRIME };
 	int device = open("/dev/dri/renderD128", O_RDWR), calls = atoi(argv[1]);
-	double fastest = 1e18;
+	double fastest = 1e18, due = now();
 
 	for (int batches = atoi(argv[2]); batches; batches--) {
 		double start = now(), each;
@@ -33,6 +35,8 @@ int main(int argc, char **argv)
 		each = (now() - start) / calls;
 		if (each < fastest)
 			fastest = each;
+		if (argc > 3 && (each = (due += 1e3 * atoi(argv[3])) - now()) > 0)
+			usleep(each / 1e3);
 	}
 	printf("%.0f\n", fastest);
 	return 0;

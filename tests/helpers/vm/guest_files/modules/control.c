@@ -39,6 +39,7 @@ static const struct {
 	{ "oops", fr_oops },
 	{ "job", fr_job },
 	{ "time-jobs", fr_time_jobs },
+	{ "game-jobs", fr_game_jobs },
 	{ "end-jobs", fr_end_jobs },
 	{ "i915-requests", fr_i915_requests },
 };

@@ -46,5 +46,6 @@ long fr_new_fence(struct file *file, unsigned int command, unsigned long number)
 int fr_job(char *milliseconds_and_buffer);
 int fr_time_jobs(char *count);
 int fr_end_jobs(char *unused);
+int fr_game_jobs(char *count);
 
 int fr_i915_requests(char *offsets);

@@ -1,0 +1,53 @@
+"""Measures the share of a CPU that recording adds to Weston at 144 Hz, beside a busy client."""
+
+from contextlib import closing
+
+from tests.helpers.vm.guest import Guest
+
+from .message_cost import TRACEFS
+
+SECONDS = 5
+# 800x600 at 144 Hz.
+WESTON_INI = """[output]
+name=Virtual-1
+mode=92.16 800 840 900 1000 600 603 607 640 +hsync +vsync
+"""
+CLIENT = "/opt/rig/storm 50 1000000 1000"
+
+
+def load(guest):
+    """Return the share of the time that the CPU was not idle, and the flips a second.
+
+    It all runs as one script, because the guest's clock leaps whenever it waits for the host.
+    """
+    reading = f"cat /proc/uptime {TRACEFS}/kprobe_profile"
+    words = guest.run(
+        f"{CLIENT} & sleep 1; {reading}; sleep {SECONDS}; {reading}; kill $!", seconds=900
+    ).split()
+    seconds, idle, flips = (float(words[at + 5]) - float(words[at]) for at in (0, 1, 3))
+    return 1 - idle / seconds, flips / seconds
+
+
+def run(figures):
+    figures.heading("Weston at 144 Hz and 50,000 ioctls a second, at 1e9 instructions a second")
+    with closing(Guest("6.12", count_instructions=True)) as guest:
+        guest.run(
+            f"mkdir -p /etc/xdg/weston; cat > /etc/xdg/weston/weston.ini <<END\n{WESTON_INI}END\n"
+            f"cd {TRACEFS}; echo p:flip drm_mode_atomic_ioctl > kprobe_events\n"
+            "echo 1 > events/kprobes/enable"
+        )
+        guest.install_wheel()
+        guest.start_weston()
+        guest.wait_for_frames(5)
+        # Until the daemon has saved the new desktop.
+        guest.run("sleep 15", seconds=900)
+        loads = {"flightrec": load(guest)}
+        guest.run("systemctl stop flightrec")
+        alone, flips = load(guest)
+        for mask in ("0xe", "0x15e"):
+            guest.set_drm_debug(mask)
+            loads[f"drm.debug={mask}"] = load(guest)
+
+    figures.show("with no recorder", f"{alone:.1%} of a CPU, {flips:.0f} frames a second")
+    for name, (busy, flips) in loads.items():
+        figures.show(f"{name} adds", f"{busy - alone:.1%} of a CPU, {flips:.0f} frames a second")
