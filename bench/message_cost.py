@@ -37,8 +37,8 @@ def added_to_an_ioctl(guest):
     guest.fresh_daemon()
     costs["off"] = int(guest.run(STORM)) - alone
     guest.run("flightrec mask core")
-    # The first 800 go to the rare ring, which costs a little more.
-    costs["recorded"] = int(guest.run(f"{STORM} > /dev/null; {STORM}")) - alone
+    # A site's first messages cost a little more, until it is known to be routine.
+    costs["recorded"] = int(guest.run(f"/opt/rig/storm 20000 1 > /dev/null; {STORM}")) - alone
     assert int(guest.run("flightrec dump --all | grep -c DRM_IOCTL_GET_CAP")) >= 2000
     guest.run("flightrec mask default")
     return costs

@@ -1,4 +1,4 @@
-"""Times a signal until the ring is on disk in an overloaded guest, and counts a capture's CPU time."""
+"""Times a signal until the ring is on disk in an overloaded guest, and a capture's CPU time."""
 
 import statistics
 from contextlib import closing
@@ -15,7 +15,7 @@ held = b'x' * (free - 20_000 << 10); open('/run/loaded', 'w'); time.sleep(900)""
 LOADS = {
     "idle": "",
     "20 busy loops": f"{BACKGROUND} sh -c 'for n in $(seq 20); do {SPIN} & done; wait'",
-    "20 busy loops in services of their own": f"for n in $(seq 20); do {BACKGROUND} sh -c '{SPIN}'; done",
+    "20 busy services": f"for n in $(seq 20); do {BACKGROUND} sh -c '{SPIN}'; done",
     "memory pressure": f"""rm -f /run/loaded; {BACKGROUND} python3 -c "{HOARD}"
         until [ -e /run/loaded ]; do sleep 1; done
         {BACKGROUND} sh -c 'while :; do cat /usr/lib/*/libLLVM* > /dev/null; done'""",
@@ -67,7 +67,8 @@ def capture_cpu(figures, guest):
     guest.run("systemctl stop animation")
     ours = cpu_seconds_of_a_capture(guest)
     guest.run(
-        f"cat > /opt/peer.py <<'END'{WITHOUT_FORKS}END\ncd /run/systemd/system; mkdir flightrec.service.d\n"
+        f"cat > /opt/peer.py <<'END'{WITHOUT_FORKS}END\n"
+        "cd /run/systemd/system; mkdir flightrec.service.d\n"
         "printf '[Service]\\nExecStart=\\nExecStart=/opt/rig/venv/bin/python /opt/peer.py\\n' "
         "> flightrec.service.d/peer.conf; systemctl daemon-reload"
     )

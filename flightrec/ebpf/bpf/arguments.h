@@ -64,7 +64,7 @@ static __always_inline u64 nul_bits(u64 word)
 static __always_inline u64 put_short_string(u8 *out, u64 pointer)
 {
 	/* Within one page, a first word that is not 0 shows that the rest can be read. */
-	if (!WORDS_TYPE || (pointer & 4095) > 4096 - 4 * 8)
+	if ((pointer & 4095) > 4096 - 4 * 8)
 		return 0;
 
 	const volatile u64 *words = as_words(pointer);
@@ -85,7 +85,7 @@ static __always_inline u64 put_short_string(u8 *out, u64 pointer)
 
 static __always_inline u64 put_string(u8 *out, u64 pointer)
 {
-	u64 size = put_short_string(out, pointer);
+	u64 size = WORDS_TYPE ? put_short_string(out, pointer) : 0;
 
 	if (size)
 		return size;

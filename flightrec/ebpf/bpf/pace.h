@@ -47,17 +47,17 @@ static __always_inline void begin_tick(struct pace *pace, u32 tick)
 static __always_inline bool is_rare(struct pace *pace, u64 time, u32 size, const volatile u64 *head,
 				    const volatile u32 *lap)
 {
-	u32 tick = time >> TICK_SHIFT;
+	u64 tick = time >> TICK_SHIFT;
 
-	if ((s32)(tick - pace->tick) > 0)
+	if (tick > pace->tick)
 		begin_tick(pace, tick);
 	/* Nearly every message leaves here, and has written nothing that other CPUs read. */
-	if (pace->debt >= MOST_DEBT)
+	else if (pace->debt >= MOST_DEBT)
 		return false;
 
 	u32 moment = time >> MOMENT_SHIFT;
 
-	if (!pace->is_free)
+	if (!pace->is_free && pace->debt < MOST_DEBT)
 		pace->debt += moment - pace->moment > 1 ? PRICE : PRICE_IN_A_ROW;
 	pace->moment = moment;
 	if (pace->debt > CREDIT || pace->busy > BUSY_ROUTINE || pace->burst >= LONGEST_BURST)
