@@ -26,11 +26,11 @@ LOADS = {
 WITHOUT_FORKS = """
 from flightrec import cli
 from flightrec.daemon.capture import fork_server
-servers = []
-async def fresh(_):
-    servers.append(fork_server._start_server())
-    return servers[-1][1]
-fork_server.ForkServer._requests = fresh
+send = fork_server.ForkServer._send
+def send_to_a_new_one(self, *request):
+    self._requests = None
+    send(self, *request)
+fork_server.ForkServer._send = send_to_a_new_one
 cli.main(["daemon"])
 """
 

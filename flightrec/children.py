@@ -96,12 +96,7 @@ class Child:
         self._epoll.close()
         for pipe in filter(None, (self._process.stdout, self._process.stderr)):
             pipe.close()
-        reap()
-
-
-def reap() -> None:
-    """Reaps the killed children that have died since."""
-    _unreaped.difference_update([p for p in list(_unreaped) if p.poll() is not None])
+        _unreaped.difference_update([p for p in list(_unreaped) if p.poll() is not None])
 
 
 def wait(children: Sequence[Child], seconds: float) -> None:

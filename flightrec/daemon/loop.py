@@ -98,7 +98,6 @@ async def serve(
         await checkpoints.end()
         await desktop.end()
         await usage.save()
-        collectors.fork_server.close()
     return serving.cancelled_caught
 
 
@@ -145,7 +144,6 @@ async def _tick(
         manager.notify("WATCHDOG=1")
         soonest = min(source.tick(overslept) for source in watch.sources)
         desktop.tick()
-        watch.incidents.context.collectors.fork_server.close_if_idle()
         recorder.requests()
         recorder.note_sleep()
         recorder.note_new_problems()

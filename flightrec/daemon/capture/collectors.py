@@ -55,7 +55,7 @@ class Collectors:
         self._lasting: dict[Collector, tuple[set[int], str]] = {}
         # Children that SIGKILL has not yet ended, by what they were to collect.
         self._stuck: dict[str, _Run] = {}
-        self.fork_server = ForkServer()
+        self._fork_server = ForkServer()
         self._asking_drivers = trio.Lock()
 
     async def run(self, collector: Collector, subject: Subject) -> Evidence:
@@ -87,7 +87,7 @@ class Collectors:
             evidence.missing += passed_over
             return evidence
         arguments = function.__module__, function.__name__, codec.dumps(subject)
-        output = await self._output(title, partial(self.fork_server.started, *arguments), seconds)
+        output = await self._output(title, partial(self._fork_server.started, *arguments), seconds)
         if output.failure:
             is_overdue = output.is_overdue or title in self._stuck
             return Evidence(missing=[f"{title}: {output.failure}"], is_overdue=is_overdue)

@@ -1,20 +1,23 @@
 """Runs collectors in children of one Python, collect/__main__.py, which lives while it has work."""
 
 import json
+import logging
 import os
 import signal
 import socket
-import time
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from subprocess import DEVNULL
 
 import trio
 
-from ...children import PACKAGE_PARENT, Child, module_command, reap
+from ...children import PACKAGE_PARENT, module_command
+from .. import children
 
 # Longer than a capture waits for its aftermath.
 _IDLE_SECONDS = 6
+
+log = logging.getLogger(__name__)
 
 
 class Forked:
@@ -73,53 +76,42 @@ class Forked:
 
 class ForkServer:
     def __init__(self) -> None:
-        self._server: tuple[Child, socket.socket] | None = None
-        self._starting = trio.Lock()
+        self._requests: socket.socket | None = None
         self._running, self._used_at = 0, 0.0
 
     @asynccontextmanager
     async def started(self, *request: str) -> AsyncIterator[Forked]:
         """Starts a collector, and in the end kills it. Raises OSError if it cannot start."""
+        ours, theirs = socket.socketpair()
+        forked = Forked(ours)
         self._running += 1
         try:
-            requests = await self._requests()
-            ours, theirs = socket.socketpair()
-            with theirs, ExitStack() as on_failure:
-                on_failure.enter_context(ours)
-                socket.send_fds(requests, [json.dumps(request).encode()], [theirs.fileno()])
-                on_failure.pop_all()
-            forked = Forked(ours)
-            try:
-                yield forked
-            finally:
-                await forked.end()
+            with theirs:
+                self._send(json.dumps(request).encode(), theirs.fileno())
+            yield forked
         finally:
-            self._running, self._used_at = self._running - 1, time.monotonic()
+            await forked.end()
+            self._running, self._used_at = self._running - 1, trio.current_time()
 
-    async def _requests(self) -> socket.socket:
-        async with self._starting:
-            if not self._server or not self._server[0].is_alive:
-                self.close()
-                self._server = await trio.to_thread.run_sync(_start_server)
-            return self._server[1]
+    def _send(self, request: bytes, fd: int) -> None:
+        # The server may have been killed.
+        with suppress(ConnectionError):
+            if self._requests and self._requests.fileno() >= 0:
+                socket.send_fds(self._requests, [request], [fd])
+                return
+        self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._requests.setblocking(False)
+        trio.lowlevel.spawn_system_task(self._serve, self._requests, theirs)
+        socket.send_fds(self._requests, [request], [fd])
 
-    def close_if_idle(self) -> None:
-        if not self._running and time.monotonic() - self._used_at >= _IDLE_SECONDS:
-            self.close()
-
-    def close(self) -> None:
-        if self._server:
-            (child, requests), self._server = self._server, None
-            with child, requests:
-                pass
-        reap()
-
-
-def _start_server() -> tuple[Child, socket.socket]:
-    requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    with theirs, ExitStack() as on_failure:
-        on_failure.enter_context(requests).setblocking(False)
-        streams = {"stdin": theirs, "stdout": DEVNULL, "stderr": None}
-        child = Child(module_command("collect"), cwd=PACKAGE_PARENT, **streams)
-        on_failure.pop_all()
-    return child, requests
+    async def _serve(self, requests: socket.socket, theirs: socket.socket) -> None:
+        command, streams = module_command("collect"), {"stdout": DEVNULL, "stderr": None}
+        try:
+            with requests, theirs:
+                async with children.started(command, cwd=PACKAGE_PARENT, stdin=theirs, **streams):
+                    theirs.close()
+                    while self._running or trio.current_time() < self._used_at + _IDLE_SECONDS:
+                        await trio.sleep(_IDLE_SECONDS / 3)
+                    requests.close()
+        except OSError as error:
+            log.warning("cannot start the collectors: %s", error.strerror)
