@@ -14,7 +14,7 @@ from ..text import printable
 from .support import subcommands
 
 _COMMANDS = """status dump list_ history show export rm top inspect intel mark trigger mask
-    checkpoint notify daemon service initramfs generate"""
+    checkpoint check notify daemon service initramfs generate"""
 
 
 def build_parser() -> argparse.ArgumentParser:

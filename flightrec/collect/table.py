@@ -89,6 +89,9 @@ SOFTWARE = Collector("software.json", "the compositor's and the firmware's versi
                      software.describe, 30, When.EACH_AFTERMATH, is_lasting=True)
 COUNTERS = Collector("counters.json", "the PCIe links and VRAM", hardware.counters, 15,
                      When.AT_ONCE, asks_drivers=True, applies=hardware.has_counters)
+TASKS = Collector("tasks.json", "blocked tasks", tasks.blocked, 15, When.AT_ONCE)
+SENSORS = Collector("sensors.json", "the sensors", hardware.sensors, 15, When.ONCE_RECOVERED,
+                    asks_drivers=True, applies=hardware.has_sensors, pauses=())
 COLLECTORS = (
     Collector("process.json", "Mesa's version", mesa.of_subject, 15, When.PROCESS_NAMED),
     SERVER_LOGS,
@@ -97,18 +100,19 @@ COLLECTORS = (
     # systemd-coredump is given five minutes.
     Collector("backtrace.json", "the backtrace", crashes.backtraces, 15, When.SERVER,
               applies=_has_core_dump, pauses=(3, 5, 10, 10, 15, 20, 30, 30, 60, 60, 60)),
-    Collector("tasks.json", "blocked tasks", tasks.blocked, 15, When.AT_ONCE),
+    TASKS,
     COUNTERS,
     DEVICES,
     CLIENTS,
     COMPOSITOR,
     SOFTWARE,
-    Collector("sensors.json", "the sensors", hardware.sensors, 15, When.ONCE_RECOVERED,
-              asks_drivers=True, applies=hardware.has_sensors, pauses=()),
+    SENSORS,
     Collector("registers.json", "the display's registers", Files(debugfs.live_files), 2,
               When.ONCE_RECOVERED, asks_drivers=True, applies=debugfs.has_live_files, pauses=()),
 )
 OF_THE_PRESENT = (DEVICES, CLIENTS, COMPOSITOR, SOFTWARE, COUNTERS, SERVER_LOGS)
+# `flightrec check` leaves out those that need a failure, and the one that reads registers.
+CHECKED = (*OF_THE_PRESENT, TASKS, SENSORS)
 # For the boot's record.
 DISPLAY = Collector("desktop.json", "the monitors and KMS state", Files(debugfs.of_display), 2,
                     asks_drivers=True)

@@ -110,3 +110,27 @@ class Evidence:
         self.late_log += other.late_log
         self.missing += (text for text in other.missing if text not in self.missing)
         self.is_overdue |= other.is_overdue
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Names what one collector found, without any of its content."""
+
+    title: str
+    found: list[str]
+    missing: list[str]
+    # Whether it broke or ran out of time, as opposed to leaving something alone.
+    has_failed: bool
+
+    @classmethod
+    def of(cls, title: str, evidence: Evidence, *, has_failed: bool) -> "Findings":
+        others = {
+            "Mesa": evidence.mesa,
+            "log lines": evidence.entries,
+            "clients": evidence.clients,
+            "engine time": any(client["engines"] for client in evidence.clients),
+            "memory": any(client["memory"] for client in evidence.clients),
+        }
+        names = *(label for label, _ in evidence.details), *evidence.sections, *evidence.files
+        found = dict.fromkeys((*names, *(name for name, value in others.items() if value)))
+        return cls(title, list(found), evidence.missing, has_failed)

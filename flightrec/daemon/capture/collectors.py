@@ -57,6 +57,8 @@ class Collectors:
         self._stuck: dict[str, _Run] = {}
         self._fork_server = ForkServer()
         self._asking_drivers = trio.Lock()
+        # Those of which a child broke or gave no answer, at their latest run.
+        self.failing: set[Collector] = set()
 
     async def run(self, collector: Collector, subject: Subject) -> Evidence:
         if not collector.applies(subject):
@@ -81,14 +83,17 @@ class Collectors:
     async def _run(self, collector: Collector, subject: Subject) -> Evidence:
         function, title = collector.function, collector.title
         seconds = collector.seconds * subject.patience
+        self.failing.discard(collector)
         if isinstance(function, Files):
             allowed, passed_over = function.choose(subject)
             evidence = await self.read(allowed, seconds)
+            self.failing |= {collector} if evidence.is_overdue else set()
             evidence.missing += passed_over
             return evidence
         arguments = function.__module__, function.__name__, codec.dumps(subject)
         output = await self._output(title, partial(self._fork_server.started, *arguments), seconds)
         if output.failure:
+            self.failing.add(collector)
             is_overdue = output.is_overdue or title in self._stuck
             return Evidence(missing=[f"{title}: {output.failure}"], is_overdue=is_overdue)
         return codec.parse(Evidence, output.data)

@@ -1,4 +1,4 @@
-"""Captures the running system, for `dump` and for the boot's record."""
+"""Captures the running system, for `dump`, `check` and the boot's record."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,24 +7,34 @@ from typing import BinaryIO
 import trio
 
 from ...collect.table import OF_THE_PRESENT, Collector
-from ...model.evidence import Evidence, Subject
+from ...model.evidence import Evidence, Findings, Subject
 from ...store import snapshots
 from .context import Context
 
 
-async def capture(context: Context) -> BinaryIO:
-    """Gives a snapshot that also has what the drivers and the compositor say."""
+async def capture(
+    context: Context, collectors: Iterable[Collector] = OF_THE_PRESENT
+) -> tuple[BinaryIO, list[Findings]]:
+    """Gives a snapshot that also has what the collectors find, and says what each has."""
     file, info = await context.recorder.snapshot()
     try:
-        snapshots.finish(file, replace(info, evidence=await gather(context, OF_THE_PRESENT)))
+        found = await _run(context, collectors, 1)
+        snapshots.finish(file, replace(info, evidence=_added_up(found.values())))
     except BaseException:
         file.close()
         raise
-    return file
+    failing = context.collectors.failing
+    return file, [Findings.of(it.title, found[it], has_failed=it in failing) for it in found]
 
 
 async def gather(context: Context, collectors: Iterable[Collector], patience: int = 1) -> Evidence:
-    """Runs the collectors side by side, and adds up what they find in their order."""
+    return _added_up((await _run(context, collectors, patience)).values())
+
+
+async def _run(
+    context: Context, collectors: Iterable[Collector], patience: int
+) -> dict[Collector, Evidence]:
+    """Runs the collectors side by side, and gives what they find in their order."""
     recorder = context.recorder
     subject = Subject(recorder.boot_id, servers=recorder.servers.current(), patience=patience)
     found = {collector: Evidence() for collector in collectors}
@@ -35,7 +45,11 @@ async def gather(context: Context, collectors: Iterable[Collector], patience: in
     async with trio.open_nursery() as nursery:
         for collector in found:
             nursery.start_soon(run, collector)
+    return found
+
+
+def _added_up(parts: Iterable[Evidence]) -> Evidence:
     evidence = Evidence()
-    for part in found.values():
+    for part in parts:
         evidence.extend(part)
     return evidence

@@ -16,6 +16,7 @@ import trio
 
 from ...children import PACKAGE_PARENT, module_command
 from ...client import REPORT_PATIENCE_SECONDS, checked_text
+from ...collect.table import CHECKED
 from ...errors import FlightrecError
 from ...mask import parse_mask
 from ...model import Entry, Json, codec
@@ -135,6 +136,8 @@ class Commands:
                 return {}
             case "rm":
                 return await self._remove(request, peer)
+            case "check":
+                return await self._check(request, peer, send)
             case "top":
                 return await self._top(request, peer, send)
             case "dump" | "list" | "show" | "export" | "history":
@@ -216,13 +219,24 @@ class Commands:
         with self._counted("reports", peer), ExitStack() as stack:
             stdin: BinaryIO | int = DEVNULL
             if query.command == "dump" and not query.boot:
-                stdin = stack.enter_context(await present.capture(self._incidents.context))
+                stdin = stack.enter_context((await present.capture(self._incidents.context))[0])
             if command != "list":
                 await self._usage.save()
             reply = json.loads((await _relay(command_line, send, stdin=stdin)).splitlines()[-1])
         if "error" in reply:
             raise FlightrecError(**reply["error"])
         return reply["result"]
+
+    async def _check(self, request: Request, peer: Peer, send: Send) -> object:
+        await access.require_reader(peer)
+        with self._counted("reports", peer):
+            snapshot, findings = await present.capture(self._incidents.context, CHECKED)
+            arguments = "json" if request.json else "text", codec.dumps(findings)
+            with snapshot:
+                said = await _relay(
+                    module_command("report.check", *arguments), send, stdin=snapshot
+                )
+        return json.loads(said.splitlines()[-1])
 
     async def _top(self, request: Request, peer: Peer, send: Send) -> object:
         await access.require_reader(peer)

@@ -35,6 +35,7 @@ class EbpfRecording:
         decoder = Decoder(sites, Context(secret.to_bytes(8, "little"), index["gfp_names"]))
         # A compositor says the same few things on every frame.
         self._text = functools.lru_cache(maxsize=4096)(decoder.text)
+        self.device_of = decoder.device_of
 
         self.torn = sum(ring.torn for ring in self._rings.values())
         failed = index.get("failed_commits", [])

@@ -14,6 +14,7 @@ _INTEGER_BYTES = {Kind.INT.value: 4, Kind.LONG.value: 8, Kind.POINTER.value: 4}
 
 @dataclass(frozen=True)
 class _CallSite:
+    device: str
     tag: str
     format: Format
     kinds: bytes
@@ -79,6 +80,9 @@ class Decoder:
         line = " ".join([*head, self._message(site, payload)]).removesuffix("\n")
         return line if line.isascii() else line.encode("latin-1").decode(errors="backslashreplace")
 
+    def device_of(self, site_number: int) -> str:
+        return self._site(site_number).device
+
     def _message(self, site: _CallSite, payload: _Payload) -> str:
         # Segments were stored breadth first, and each is rendered before the one that holds it.
         segments = [(site, payload.arguments(site.kinds))]
@@ -115,6 +119,7 @@ class Decoder:
         kinds = kinds[1 : 1 + min(count, MAX_ARGUMENTS)]
         whole_line = f"{tag.replace('%', '%%')} {format_text}"
         return _CallSite(
+            device=device,
             tag="" if flags & Site.UNTAGGED else tag,
             format=Format(format_text, self._context),
             kinds=kinds,

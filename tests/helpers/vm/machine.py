@@ -61,6 +61,7 @@ class Machine:
         log_size="16M",
         initrd=None,
         arguments="",
+        devices=(),
     ):
         self._born = time.monotonic()
         self._scratch = tempfile.TemporaryDirectory(prefix="flightrec-")
@@ -72,6 +73,7 @@ class Machine:
         self.spare_disk.touch()
         subprocess.run(["/sbin/mkfs.ext4", "-qF", "-b4096", self.spare_disk, "48M"], check=True)
         command = self._command(kernel, payload, count_instructions, log_size, initrd, arguments)
+        command += (word for device in devices for word in ("-device", device))
         # Otherwise a panic ends QEMU, and the test with it.
         command.append("-no-shutdown" if may_reboot else "-no-reboot")
         self._complaints = Path(self._scratch.name, "stderr")
