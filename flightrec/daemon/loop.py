@@ -13,6 +13,7 @@ import trio
 from ..config import Config
 from ..errors import FlightrecError
 from ..linux.kernel_log import KernelLog
+from . import priority
 from .capture import earlier_rings, unclean_boots
 from .capture.announcer import Announcer
 from .capture.checkpoints import Checkpoints
@@ -84,6 +85,7 @@ async def serve(
                 _tick, manager, recorder, checkpoints, desktop, usage, watch, nursery
             )
             _announce(manager, recorder)
+            priority.stay_resident()
             with trio.CancelScope() as serving:
                 if manager.runtime_directory:
                     nursery.start_soon(_end_when_remounted, storage, recorder.state, serving)

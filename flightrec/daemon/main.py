@@ -19,7 +19,7 @@ from ..linux.changed_settings import ChangedSettings
 from ..linux.clock import LogClock, boot_id
 from ..linux.syscalls import return_large_blocks
 from ..mask import describe_mask
-from . import listeners
+from . import listeners, priority
 from .backends import Backends
 from .runtime_state import RuntimeState
 from .systemd import ServiceManager
@@ -36,6 +36,7 @@ def run(config: Config) -> int:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     os.umask(0o077)
     return_large_blocks()
+    priority.claim_cpu()
     # While the probes load, a stop must still unwind and restore the kernel's settings.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     manager = ServiceManager()

@@ -94,6 +94,12 @@ def drop_capabilities() -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
+def lock_memory() -> None:
+    """Keeps each page of the present mappings in memory once it is touched, if that is allowed."""
+    current, on_fault = 1, 4
+    _libc.mlockall(current | on_fault)
+
+
 def return_large_blocks() -> None:
     """Makes glibc give large blocks back, which each thread would keep for reuse."""
     mmap_threshold = -3

@@ -273,8 +273,9 @@ class Commands:
 
 async def _relay(command: list[str], send: Send, **options: object) -> str:
     """Sends what a child prints, and returns its standard error."""
-    async with children.started(command, cwd=PACKAGE_PARENT, **options) as worker:
-        # The daemon's priority is for saving evidence, and not for whatever a user asks.
+    # The priority of the daemon and its session is for saving evidence, not for what a user asks.
+    options |= {"cwd": PACKAGE_PARENT, "start_new_session": True}
+    async with children.started(command, **options) as worker:
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, worker.pid, 0)
         while data := await children.next_output(worker, REPORT_PATIENCE_SECONDS / 2):
