@@ -179,7 +179,7 @@ def test_a_hundred_thousand_buffers_take_memory_only_while_they_live(guest):
     with cleaning_up(guest):
         guest.run("modprobe vgem; udevadm settle; flightrec mask none")
         (pid,) = use_buffers(guest, "as hoarder open /dev/dri/card1 hoard 100000").values()
-        status, report = guest.status(), guest.run("flightrec dump --now --since 1s")
+        status, report = guest.status(), guest.run("flightrec dump --since 1s")
     guest.run("until rmmod vgem; do sleep 0.1; done; flightrec mask default", seconds=120)
 
     assert re.search(rf"hoarder, pid {pid}: .* in 100,000 buffers", report)

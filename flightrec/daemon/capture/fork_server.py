@@ -34,6 +34,7 @@ class Forked:
                 if data := self._connection.recv(1 << 16):
                     self._received += data
                 else:
+                    trio.lowlevel.notify_closing(self._connection)
                     self._connection.close()
         return self._connection.fileno() >= 0
 
@@ -54,7 +55,7 @@ class Forked:
 
     async def finish(self, seconds: float) -> bool:
         """Reads until it ends or the time is up, and says whether it has ended."""
-        with trio.move_on_after(seconds):
+        with trio.move_on_after(seconds), suppress(trio.ClosedResourceError):
             while self.is_alive:
                 await trio.lowlevel.wait_readable(self._connection)
         return not self.is_alive

@@ -48,7 +48,7 @@ def root(tmp_path, monkeypatch):
 
     monkeypatch.setattr(installation, "_ETC", tmp_path / "etc")
     monkeypatch.setattr(installation, "_run", run)
-    monkeypatch.setattr(installation, "_require_root", lambda: None)
+    monkeypatch.setattr(installation, "require_root", lambda _: None)
     monkeypatch.setattr(installation, "_has_systemd", lambda: True)
     monkeypatch.setattr(installation, "_in_sessions", lambda *commands: None)
     return tmp_path
