@@ -49,7 +49,7 @@ def run(figures):
         guest.install_wheel()
         starting(figures, guest)
         figures.heading("The daemon, after a hang and a dump with a full ring (Linux 6.12)")
-        guest.kernel_does("routine 250000", "hang")
+        guest.kernel_does("routine 320000", "hang")
         guest.wait_for_capture()
         guest.run("flightrec dump > /dev/null")
         guest.start_weston()

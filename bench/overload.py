@@ -37,7 +37,7 @@ cli.main(["daemon"])
 
 def seconds_to_disk(guest, load):
     guest.fresh_daemon()
-    guest.kernel_does("routine 250000")
+    guest.kernel_does("routine 320000")
     # An incident's directory gets its name once the ring is synced.
     named = guest.run(
         f"{load}\nsleep 8; echo hang > /dev/fr_test\n"

@@ -20,7 +20,7 @@ def test_statx_finds_a_device():
 
 
 def test_bpf_makes_a_map():
-    link = "os.readlink(f'/proc/self/fd/{shared_memory(Map.STATE, 8)}')"
+    link = "os.readlink(f'/proc/self/fd/{create_map(Map.STATE, Shape.shared(8))}')"
 
     assert in_32_bits("ebpf.loader", link) == "anon_inode:bpf-map"
 

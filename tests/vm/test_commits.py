@@ -65,7 +65,7 @@ def test_a_failed_commit_keeps_the_routine_messages_that_led_up_to_it(guest):
     guest.fresh_daemon('size = "2M"')
 
     results = guest.run(f"{COMMIT} frames tested refused invalid & echo $!; wait").split("\n")
-    guest.kernel_does("routine 60000")
+    guest.kernel_does("routine 80000")
 
     pid = int(results[0])
     assert results[1:5] == ["frames 0", "tested -22", "refused -22", "invalid -22"]
@@ -87,7 +87,7 @@ def test_a_commit_that_fails_on_every_frame_does_not_push_out_the_first(guest):
     guest.fresh_daemon('size = "256K"')
 
     # As many as bring the routine ring just past its end, so that the lead-up wraps.
-    guest.kernel_does("routine 7000")
+    guest.kernel_does("routine 11300")
     guest.run(f"{COMMIT} invalid {'refused ' * 50}")
     guest.kernel_does("burst 9000")
 
@@ -96,8 +96,8 @@ def test_a_commit_that_fails_on_every_frame_does_not_push_out_the_first(guest):
     assert len(failures) == 4
     assert "47 more failures followed" in failures[-1]
     numbers = [int(n) for n in re.findall(r"routine (\d+) ", "\n".join(texts(report, "ring")))]
-    assert numbers[-400:] == list(range(6600, 7000))
-    assert 6000 not in numbers
+    assert numbers[-400:] == list(range(10_900, 11_300))
+    assert 10_300 not in numbers
 
 
 @pytest.mark.kernels("6.12")
