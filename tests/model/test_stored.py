@@ -1,8 +1,9 @@
 """Incidents that releases stored must open, whole, for good. Never change a sample: add one.
 
 format-1 is a hang on a guest's Linux 6.12, after the test module's `formats` ran with drm.debug
-on. So its kernel log is the oracle for its ring, which is in format ebpf-1. format-1-freeze has
-the other pieces: a failed commit, a stalled one, a power cut, and the next boot's shutdown.
+on. So its kernel log is the oracle for its ring, which is in format ebpf-1. ebpf-2 was made in
+the same way, on request. format-1-freeze has the other pieces: a failed commit, a stalled one,
+a power cut, and the next boot's shutdown.
 usage-1 has requests, a crash, a stopped server, the power button, and the boot's usage. The
 rest are requested incidents with the other formats of ring.
 """
@@ -45,8 +46,11 @@ def test_the_verdict(show):
     assert not any(line.startswith("Missing") for line in head)
 
 
-def test_the_ring_says_what_the_kernel_logged(show):
-    report = show("--json", "--no-redact")
+@pytest.mark.parametrize("sample", ["format-1", "ebpf-2"])
+def test_the_ring_says_what_the_kernel_logged(flightrec, sample):
+    (directory,) = (SAMPLES / sample / "incidents").iterdir()
+
+    report = flightrec.json("show", directory.name, "--no-redact", "--state-dir", SAMPLES / sample)
 
     ring, logged = (
         [without_pointers(text) for text in texts(report, source) if "case " in text]
@@ -54,6 +58,7 @@ def test_the_ring_says_what_the_kernel_logged(show):
     )
     assert len(logged) > 500
     assert ring == logged
+    assert (report["incident"]["missing"], report["boots"][0]["torn"]) == ([], 0)
 
 
 def test_the_aftermath_follows_and_nothing_is_there_twice(show):

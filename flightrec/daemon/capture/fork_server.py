@@ -106,10 +106,12 @@ class ForkServer:
         socket.send_fds(self._requests, [request], [fd])
 
     async def _serve(self, requests: socket.socket, theirs: socket.socket) -> None:
-        command, streams = module_command("collect"), {"stdout": DEVNULL, "stderr": None}
+        # In the daemon's session, it would outrank a desktop that is just starting.
+        options = {"cwd": PACKAGE_PARENT, "start_new_session": True, "stdin": theirs}
+        options |= {"stdout": DEVNULL, "stderr": None}
         try:
             with requests, theirs:
-                async with children.started(command, cwd=PACKAGE_PARENT, stdin=theirs, **streams):
+                async with children.started(module_command("collect"), **options):
                     theirs.close()
                     while self._running or trio.current_time() < self._used_at + _IDLE_SECONDS:
                         await trio.sleep(_IDLE_SECONDS / 3)

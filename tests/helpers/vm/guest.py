@@ -167,7 +167,9 @@ class Guest(Machine):
         return json.loads(self.fetch(f"flightrec {command} --json"))
 
     def status(self):
-        return json.loads(self.attempt("flightrec status --json").stdout)
+        result = self.attempt("flightrec status --json")
+        assert result.stdout, result
+        return json.loads(result.stdout)
 
     def incidents(self):
         """What `flightrec list` gives, without the seconds that it takes here."""
