@@ -35,8 +35,8 @@ _PLAIN_PRINTER_PREFIX = 24
 
 def ring_bytes(size: int) -> tuple[int, int]:
     """Divides the configured size between the rare ring and the routine one."""
-    rare = size // 32 * 8
-    return rare, 3 * rare
+    part = size // 256 * 8
+    return 7 * part, 25 * part
 
 
 def shapes(size: int) -> dict[Map, Shape]:

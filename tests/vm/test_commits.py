@@ -87,7 +87,7 @@ def test_a_commit_that_fails_on_every_frame_does_not_push_out_the_first(guest):
     guest.fresh_daemon('size = "256K"')
 
     # As many as bring the routine ring just past its end, so that the lead-up wraps.
-    guest.kernel_does("routine 11300")
+    guest.kernel_does("routine 11600")
     guest.run(f"{COMMIT} invalid {'refused ' * 50}")
     guest.kernel_does("burst 9000")
 
@@ -96,8 +96,8 @@ def test_a_commit_that_fails_on_every_frame_does_not_push_out_the_first(guest):
     assert len(failures) == 4
     assert "47 more failures followed" in failures[-1]
     numbers = [int(n) for n in re.findall(r"routine (\d+) ", "\n".join(texts(report, "ring")))]
-    assert numbers[-400:] == list(range(10_900, 11_300))
-    assert 10_300 not in numbers
+    assert numbers[-400:] == list(range(11_200, 11_600))
+    assert 10_600 not in numbers
 
 
 @pytest.mark.kernels("6.12")

@@ -301,7 +301,9 @@ class TestAfterAPowerCut:
             "said the last words",
             "this boot ==",
         )
-        places = [report.rindex(step) for step in steps]
+        # Other tests may have staged hangs earlier in that boot.
+        lead_up = re.sub(r"(?s)\n== Boot log.*?(?=\n== )", "", report)
+        places = [lead_up.rindex(step) for step in steps]
         assert places == sorted(places)
         assert [report.count(step) for step in steps[::2]] == [1, 1]
 
