@@ -152,10 +152,12 @@ def test_a_read_that_cannot_be_killed_costs_one_client_and_is_not_repeated(obser
         power("on")
         stuck, sound = os.open(NODE, os.O_RDWR | os.O_APPEND), os.open(NODE, os.O_RDWR)
         (PARAMETERS / "hung").write_text("1")
-        # As the daemon does, this waits for the collector's exit and for the end of its output.
-        command = ["-m", "flightrec.collect", fdinfo.__name__, "clients", '{"boot_id": ""}']
-        collector = subprocess.run([sys.executable, *command], capture_output=True, check=True)
-        seen["collector"] = json.loads(collector.stdout)
+        import trio
+        from flightrec.collect.table import CLIENTS
+        from flightrec.daemon.capture.collectors import Collectors
+        from flightrec.model.evidence import Subject
+        found = trio.run(Collectors(lambda gpu: False).run, CLIENTS, Subject(""))
+        seen["collector"] = {"clients": found.clients, "missing": found.missing}
         seen["later"] = [fdinfo.scan() for _ in range(3)]
         tasks = map(gpus.attribute, Path("/proc").glob("[0-9]*/stat"))
         seen["readers"] = [task for task in tasks if task and "(grep) " in task]
