@@ -6,6 +6,9 @@ from .timing import FLIGHTREC, seconds_and_peak
 
 DEBUG_LINE = "[%12.6f] i915 0000:00:02.0: [drm:intel_dp_aux_xfer [i915]] AUX A: %#x timeout retry\n"
 HANG_LINE = "[%12.6f] i915 0000:00:02.0: [drm] GPU HANG: ecode 12:1:%08x, in vlc [6001]\n"
+# It is no debug message and has a word of the rules, so it is tried against them.
+NOISY_LINE = "[%12.6f] nouveau 0000:01:00.0: i2c: aux 0008: timeout %08x\n"
+GREP = ["grep", "-ciE", "hang|fault|reset"]
 
 
 def stream(command, block, repeats):
@@ -21,7 +24,7 @@ def run(figures):
     block = "".join(lines).encode()
     repeats = 10**9 // len(block)
     inspect = [FLIGHTREC, "inspect", "-"]
-    grep, _ = stream(["grep", "-ciE", "hang|fault|reset"], block, repeats)
+    grep, _ = stream(GREP, block, repeats)
     _, small_peak = stream(inspect, block, repeats // 100)
     seconds, peak = stream(inspect, block, repeats)
     figures.show("grep -ciE for three words, 1 GB", f"{grep:.1f} s")
@@ -29,3 +32,8 @@ def run(figures):
     figures.show("flightrec inspect, 1 GB", value, "10", seconds <= 10 * grep)
     value = f"{peak:.0f} MB ({peak / small_peak:.2f} times that for 10 MB)"
     figures.show("its peak memory", value, "constant", peak < 1.5 * small_peak)
+
+    lines[:-1:10] = [NOISY_LINE % (n / 1000, n) for n in range(0, 11_000, 10)]
+    block = "".join(lines).encode()
+    grep, seconds = (stream(command, block, repeats // 10)[0] for command in (GREP, inspect))
+    figures.show("100 MB, a tenth of it driver errors", f"{seconds / grep:.0f} times grep's time")
