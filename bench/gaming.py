@@ -6,9 +6,12 @@ from tests.helpers.vm.guest import Guest
 
 from .message_cost import TRACEFS
 
-SECONDS = 5
-# 800x600 at 144 Hz.
-WESTON_INI = """[output]
+SECONDS = 10
+# 800x600 at 144 Hz. virtio-gpu flips at once, so the rate is right only if Weston's repaint
+# window is about as long as its repaint.
+WESTON_INI = """[core]
+repaint-window=1
+[output]
 name=Virtual-1
 mode=92.16 800 840 900 1000 600 603 607 640 +hsync +vsync
 """
@@ -44,10 +47,11 @@ def run(figures):
         loads = {"flightrec": load(guest)}
         guest.run("systemctl stop flightrec")
         alone, flips = load(guest)
-        for mask in ("0xe", "0x15e"):
+        for mask in ("0xe", "0x1e", "0x15e"):
             guest.set_drm_debug(mask)
             loads[f"drm.debug={mask}"] = load(guest)
 
-    figures.show("with no recorder", f"{alone:.1%} of a CPU, {flips:.0f} frames a second")
+    value = f"{alone:.1%} of a CPU, {flips:.0f} frames a second"
+    figures.show("with no recorder", value, "144 within 5%", abs(flips / 144 - 1) < 0.05)
     for name, (busy, flips) in loads.items():
         figures.show(f"{name} adds", f"{busy - alone:.1%} of a CPU, {flips:.0f} frames a second")
