@@ -4,13 +4,12 @@ from contextlib import closing
 
 from tests.helpers.vm.guest import Guest
 
-from .message_cost import TRACEFS
+from .message_cost import FLIP, TRACEFS
 
 SECONDS = 10
-# 800x600 at 144 Hz. virtio-gpu flips at once, so the rate is right only if Weston's repaint
-# window is about as long as its repaint.
+# 800x600 at 144 Hz. virtio-gpu flips at once, so Weston must wait out each period itself.
 WESTON_INI = """[core]
-repaint-window=1
+repaint-window=0
 [output]
 name=Virtual-1
 mode=92.16 800 840 900 1000 600 603 607 640 +hsync +vsync
@@ -36,7 +35,7 @@ def run(figures):
     with closing(Guest("6.12", count_instructions=True)) as guest:
         guest.run(
             f"mkdir -p /etc/xdg/weston; cat > /etc/xdg/weston/weston.ini <<END\n{WESTON_INI}END\n"
-            f"cd {TRACEFS}; echo p:flip drm_mode_atomic_ioctl > kprobe_events\n"
+            f"cd {TRACEFS}; echo p:flip {FLIP} > kprobe_events\n"
             "echo 1 > events/kprobes/enable"
         )
         guest.install_wheel()
