@@ -4,7 +4,7 @@ from contextlib import closing
 
 from tests.helpers.vm.guest import Guest
 
-from .message_cost import FLIP, TRACEFS
+from .message_cost import FLIP, STORM, TRACEFS
 
 SECONDS = 10
 # 800x600 at 144 Hz. virtio-gpu flips at once, so Weston must wait out each period itself.
@@ -45,12 +45,16 @@ def run(figures):
         guest.run("sleep 15", seconds=900)
         loads = {"flightrec": load(guest)}
         guest.run("systemctl stop flightrec")
-        alone, flips = load(guest)
+        alone, frames = load(guest)
+        ioctls = 50_000 * int(guest.run(STORM)) / 1e9
         for mask in ("0xe", "0x1e", "0x15e"):
             guest.set_drm_debug(mask)
             loads[f"drm.debug={mask}"] = load(guest)
 
-    value = f"{alone:.1%} of a CPU, {flips:.0f} frames a second"
-    figures.show("with no recorder", value, "144 within 5%", abs(flips / 144 - 1) < 0.05)
+    value = f"{alone:.1%} of a CPU, {frames:.0f} frames a second"
+    figures.show("with no recorder", value, "144 within 5%", abs(frames / 144 - 1) < 0.05)
     for name, (busy, flips) in loads.items():
-        figures.show(f"{name} adds", f"{busy - alone:.1%} of a CPU, {flips:.0f} frames a second")
+        # The rate wanders by a few frames, which cost about as much as recording does.
+        drift = 0 if busy > 0.99 else (flips - frames) * (alone - ioctls) / frames
+        value = f"{busy - alone - drift:.1%} of a CPU, {flips:.0f} frames a second"
+        figures.show(f"{name} adds", value)

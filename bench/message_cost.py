@@ -7,7 +7,7 @@ from tests.helpers.vm.guest import Guest
 
 STORM = "/opt/rig/storm 400 5"
 # These guard what has been reached. docs/measurements.md says why it is not less.
-LEAST_RATIO, MOST_FOR_A_FRAME = 260, 48_000
+LEAST_RATIO, MOST_FOR_A_FRAME = 260, 47_000
 # Weston also makes an atomic ioctl to test each frame, which does not come here.
 FLIP = "drm_atomic_nonblocking_commit"
 TRACEFS = "/sys/kernel/tracing"
