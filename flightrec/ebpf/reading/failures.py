@@ -26,7 +26,8 @@ def copy(
         if not failure or slot.time != time:
             continue
         spans: list[Span] = []
-        data = memoryview(failure.lead_up)
+        # Every span needs slack, since a record that ends in half a word is read in whole ones.
+        data = memoryview(bytes(failure.lead_up) + bytes(MAX_RECORD_BYTES))
         tail = max(failure.head - LEAD_UP_BYTES, 0)
         for start, end in laps(tail, failure.head, ring_bytes):
             part, data = (
