@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 from ... import children, client
 from ...durable import replace_text
@@ -19,6 +20,7 @@ from ...store.incidents import RECENT, Listing
 from ...units import counted
 from .notification import Notification
 
+_Result = TypeVar("_Result")
 _HEADLINES = {
     Kind.HANG: "The GPU hung",
     Kind.FAULT: "A program caused a GPU fault",
@@ -34,22 +36,39 @@ _LOOKUP_SECONDS = 10
 
 
 def notify_when_possible() -> None:
+    """Waits for the daemon and then for the desktop. Each listing costs the daemon a child, so it
+    asks again only at the end, for what came meanwhile."""
     began = time.monotonic()
-    while (waited := time.monotonic() - began) < _WAIT_SECONDS:
-        with suppress(FlightrecError):
-            return notify_of_new_incidents(may_start=waited > _OWN_SERVER_SECONDS)
-        time.sleep(_PAUSE_SECONDS)
-    return notify_of_new_incidents()
+
+    def patiently(attempt: Callable[[bool], _Result]) -> _Result:
+        while (waited := time.monotonic() - began) < _WAIT_SECONDS:
+            with suppress(FlightrecError):
+                return attempt(waited > _OWN_SERVER_SECONDS)
+            time.sleep(_PAUSE_SECONDS)
+        return attempt(True)
+
+    incidents = patiently(lambda _: _recent_incidents())
+    listed_at = time.monotonic()
+    patiently(lambda may_start: _tell_of(incidents, may_start=may_start))
+    if time.monotonic() - listed_at > _PAUSE_SECONDS:
+        notify_of_new_incidents()
 
 
-def notify_of_new_incidents(*, may_start: bool = True) -> None:
+def notify_of_new_incidents() -> None:
+    _tell_of(_recent_incidents(), may_start=True)
+
+
+def _recent_incidents() -> list[Listing]:
+    listing = io.BytesIO()
+    client.call({"command": "list", "json": True, "since": f"{RECENT.days}d"}, listing)
+    return codec.parse(dict[str, list[Listing]], listing.getvalue())["incidents"]
+
+
+def _tell_of(incidents: list[Listing], *, may_start: bool) -> None:
     """Raises one notification, for the most severe. If that fails, the next call tries again.
 
     The screen may be frozen, so one that gets no answer is raised once more, in a later boot.
     """
-    listing = io.BytesIO()
-    client.call({"command": "list", "json": True, "since": f"{RECENT.days}d"}, listing)
-    incidents = codec.parse(dict[str, list[Listing]], listing.getvalue())["incidents"]
     told, this_boot = _read_told(), boot_id()
     new = [i for i in incidents if told.get(_key(i)) not in ("", this_boot) and not i["glitch"]]
     if not new:

@@ -12,6 +12,8 @@ from types import SimpleNamespace
 import pytest
 
 from flightrec import client
+from flightrec.cli.support import desktop
+from flightrec.errors import FlightrecError
 from flightrec.linux.clock import boot_id
 from flightrec.store.incidents import Store
 
@@ -90,6 +92,18 @@ def test_with_wait_a_server_may_come_late(hang, home):
         with notification_server() as server:
             assert server.next_call()[3] == "The GPU hung"
             assert notify.wait(60) == 0
+
+
+def test_waiting_for_a_server_does_not_keep_the_daemon_busy(hang, home, monkeypatch):
+    calls, pauses, call = [], [], client.call
+    clock = SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append)
+    monkeypatch.setattr(desktop, "time", clock)
+    monkeypatch.setattr(client, "call", lambda *request: calls.append(call(*request)))
+
+    with pytest.raises(FlightrecError, match="took no notification"):
+        desktop.notify_when_possible()
+
+    assert (sum(pauses), len(calls)) == (120, 1)
 
 
 @pytest.mark.parametrize(("is_dismissed", "repeats"), [(True, 0), (False, 1)])
