@@ -1,5 +1,6 @@
 """Starts recording, and only then loads the rest of the daemon, which takes longer."""
 
+import importlib.util
 import logging
 import os
 import signal
@@ -76,6 +77,7 @@ def run(config: Config) -> int:
         early_stops: list[int] = []
         signal.signal(signal.SIGTERM, lambda number, _: early_stops.append(number))
 
+        _skip_pyroute2s_front()
         import trio
 
         from . import loop
@@ -90,3 +92,12 @@ def run(config: Config) -> int:
         wants_restart = trio.run(loop.serve, *parts)
     # The unit has this as its RestartForceExitStatus.
     return os.EX_TEMPFAIL if wants_restart else 0
+
+
+def _skip_pyroute2s_front() -> None:
+    """Lets pyroute2's modules be imported without its __init__.py, which imports all 160 of them.
+
+    The daemon needs only the netlink core, and the rest would be 9 MB of locked memory.
+    """
+    if spec := importlib.util.find_spec("pyroute2"):
+        sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))

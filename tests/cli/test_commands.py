@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -221,3 +222,10 @@ def test_a_bad_request_is_refused(daemon, socket_path, request_bytes):
 
     assert set(reply["error"]) == {"cause", "remedy"}
     assert client.status()["version"]
+
+
+def test_the_daemon_loads_only_what_it_needs_of_pyroute2(daemon):
+    until(client.status)
+
+    # pyroute2's database of interfaces brings SQLite.
+    assert "sqlite" not in Path(f"/proc/{daemon.pid}/maps").read_text()
