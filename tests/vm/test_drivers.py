@@ -6,10 +6,13 @@ from collections import Counter
 import pytest
 
 from ..helpers.reports import texts, without_pointers
+from ..helpers.vm import payload
+from ..helpers.vm.kernels import KERNELS
 from .test_messages import debug_lines_of_dmesg
 
+# vmwgfx refuses QEMU's vmware-svga, which has no pitchlock.
 DEVICES = ("bochs-display", "qxl", "cirrus-vga")
-MODULES = {"6.12": ("bochs", "qxl", "cirrus"), "newest": ("bochs", "qxl", "cirrus_qemu")}
+MODULES = {"6.12": ("bochs", "qxl", "cirrus"), "unstable": ("bochs", "qxl", "cirrus_qemu")}
 # On every card at once: list it, set a mode, and flip.
 CLIENTS = r"""
 for card in /dev/dri/card*; do (
@@ -25,18 +28,23 @@ for pid in ${pids[@]}; do wait $pid; done
     "kernel",
     [pytest.param(it, marks=pytest.mark.xdist_group(f"drivers on {it}")) for it in MODULES],
 )
-def test_four_gpus_log_what_dmesg_does_and_make_no_incident(boot, kernel):
+def test_several_gpus_log_what_dmesg_does_and_make_no_incident(boot, kernel):
     modules = MODULES[kernel]
     not_yet = f"modprobe.blacklist={','.join(modules)}"
     guest = boot(f"drivers on {kernel}", kernel, devices=DEVICES, arguments=not_yet)
     guest.run("""printf 'mask = "all"\nsize = "32M"' > /etc/flightrec.toml""")
     guest.install_wheel()
+    # Only unstable's image has the source of vkms, which alone of these has a vblank interrupt.
+    if has_vkms := kernel == "unstable":
+        guest.unpack(payload.vkms(KERNELS[kernel]))
 
     def workload():
         # Without `state`, whose dump would take most of the time.
         guest.set_drm_debug("0x3bf")
-        guest.run(f"modprobe -a {' '.join(modules)}; udevadm settle")
-        guest.run(CLIENTS)
+        guest.run(f"modprobe -a {' '.join(modules)}")
+        if has_vkms:
+            guest.run("modprobe configfs; insmod /opt/vkms.ko")
+        guest.run(f"udevadm settle; {CLIENTS}")
         guest.set_drm_debug(0)
 
     logged = [line for line in debug_lines_of_dmesg(guest, workload) if "[drm:" in line]
@@ -44,7 +52,7 @@ def test_four_gpus_log_what_dmesg_does_and_make_no_incident(boot, kernel):
     check = guest.attempt("flightrec check --json")
 
     cards = [gpu["card"] for gpu in report["status"]["gpus"]]
-    assert len(cards) == 1 + len(DEVICES)
+    assert len(cards) == 1 + len(DEVICES) + has_vkms
     recorded = Counter(map(without_pointers, texts(report, "ring")))
     absent = Counter(map(without_pointers, logged)) - recorded
     assert len(logged) > 3000

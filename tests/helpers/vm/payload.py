@@ -124,6 +124,21 @@ def _layer(image, step, fill=lambda rig: None, bases=()):
         return cached(image.directory, step[0], recipe, make)
 
 
+def vkms(kernel):
+    """Returns an archive with /opt/vkms.ko, which Debian leaves out, built from linux-source."""
+    script = f"""cd /opt; tar -xf /usr/src/linux-source-*.tar.xz --strip-components=5 \
+        --wildcards '*/drivers/gpu/drm/vkms/'
+        make -s -j2 -C /lib/modules/{kernel.release}/build M=/opt CONFIG_DRM_VKMS=m modules"""
+
+    def make(archive):
+        with images.scratch_directory() as scratch:
+            (scratch / "opt").mkdir()
+            images.run_inside(kernel.image.root, scratch / "opt", "sh", "-ec", script)
+            as_root("tar", "-cf", archive, "-C", scratch, "opt/vkms.ko")
+
+    return cached(kernel.image.directory, "vkms", script, make)
+
+
 def build(kernel):
     """Returns a tar archive to unpack at the guest's root."""
 
