@@ -123,8 +123,10 @@ test-all: rig check-tools lint images
 images: rig
 	$(BIN)/python -m tests.helpers.vm
 
+# Without systemd, nothing registers the emulator that the guest is built with.
 rig-arm64: rig
 	$(NEED) qemu-system-arm qemu-user-static binfmt-support arch-test
+	arch-test arm64 || $$([ "$$(id -u)" = 0 ] || echo sudo) update-binfmts --enable qemu-aarch64
 
 test-arm64: rig-arm64
 	FLIGHTREC_KERNELS=6.12-arm64 $(BIN)/pytest tests/vm/test_messages.py \
