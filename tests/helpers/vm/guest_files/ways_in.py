@@ -38,8 +38,9 @@ def after_the_entry():
     event = perf_event_open(PERF_TYPE_TRACEPOINT, pid=-1, cpu=0, config=number)
     link = bpf(LINK_CREATE, Buffer(struct.pack("=IIII", program(), event, PERF_EVENT, 0)))
     os.close(event)
-    while "OPTIMIZED" not in Path("/sys/kernel/debug/kprobes/list").read_text():
-        time.sleep(0.1)
+    assert "OPTIMIZED" in Path("/sys/kernel/debug/kprobes/list").read_text()
+    # It is marked at once, and traps until a grace period later.
+    time.sleep(5)
     return link
 
 
