@@ -1,6 +1,7 @@
 """Times a signal until a full ring is synced on the host's disk, beside a bare write of it."""
 
 import logging
+import mmap
 import os
 import statistics
 import tempfile
@@ -28,7 +29,8 @@ class MemoryBackend(EbpfBackend):
         maps = {prefix + which.key: os.memfd_create("map") for which in recipe.LASTING_MAPS}
         for which, fd in zip(recipe.LASTING_MAPS, maps.values(), strict=True):
             os.write(fd, os.urandom(RING_BYTES) if which == layout.Map.RINGS else b"")
-            os.ftruncate(fd, recipe.shapes(RING_BYTES)[which].value_bytes)
+            # A ring buffer has no value, but two pages of positions.
+            os.ftruncate(fd, recipe.shapes(RING_BYTES)[which].value_bytes or 2 * mmap.PAGESIZE)
         fd_store = SimpleNamespace(inherited=lambda: list(maps), adopt=maps.pop)
         super().__init__(0x15E, RING_BYTES, fd_store, Path())
         self._state.rare_head = self._state.routine_head = 10 * RING_BYTES
