@@ -13,11 +13,11 @@ class RateLimit:
         # When each key's bucket will be full again.
         self._full_at: dict[Hashable, float] = {}
 
-    def spend(self, key: Hashable) -> float:
+    def spend(self, key: Hashable, amount: float = 1) -> float:
         """Returns 0 if that was allowed, and otherwise the seconds until it will be."""
         now = trio.current_time()
         self._full_at = {other: time for other, time in self._full_at.items() if time > now}
-        full_at = self._full_at.get(key, now) + self._seconds_each
+        full_at = self._full_at.get(key, now) + amount * self._seconds_each
         wait = full_at - now - self._burst * self._seconds_each
         if wait > 1e-6:
             return wait

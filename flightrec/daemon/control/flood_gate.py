@@ -1,7 +1,8 @@
 """Keeps one user from filling the socket's queue, in which a crashing program cannot wait.
 
 No daemon accepts as fast as a loop connects. So the kernel is told to refuse that user, by an
-entry in the socket's ACL.
+entry in the socket's ACL. On a busy CPU the daemon outranks the loop and does keep up, at the
+desktop's expense, so the time that a user costs it counts too.
 """
 
 import logging
@@ -10,6 +11,8 @@ import struct
 from collections import Counter
 
 import trio
+
+from ..rate_limit import RateLimit
 
 MOST_QUEUED_PER_USER = 256
 SHUT_OUT_SECONDS = 30
@@ -31,17 +34,27 @@ class FloodGate:
         # Since the queue was last empty. Unlike a rate, this suits a machine of any speed.
         self._queued: Counter[int] = Counter()
         self._shut_out: set[int] = set()
+        # In seconds of CPU time.
+        self._work = RateLimit(burst=4, seconds_each=5)
 
     def note_empty_queue(self) -> None:
         self._queued.clear()
 
     def note_connection(self, uid: int) -> None:
-        # No ACL binds these.
+        self._queued[uid] += 1
+        if self._queued[uid] > MOST_QUEUED_PER_USER:
+            self._refuse(uid)
+
+    def note_work(self, uid: int, seconds: float) -> None:
+        if self._work.spend(uid, seconds):
+            self._refuse(uid)
+
+    def _refuse(self, uid: int) -> None:
+        del self._queued[uid]
+        # No ACL binds the first two.
         if uid in (0, os.geteuid()) or uid in self._shut_out:
             return
-        self._queued[uid] += 1
-        if self._queued[uid] > MOST_QUEUED_PER_USER and len(self._shut_out) < _MOST_SHUT_OUT:
-            del self._queued[uid]
+        if len(self._shut_out) < _MOST_SHUT_OUT:
             self._shut_out.add(uid)
             self._write_acl()
             self._nursery.start_soon(self._readmit, uid)

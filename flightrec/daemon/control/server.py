@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import socket
+import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -85,10 +86,13 @@ async def serve(listener: socket.socket, handle: Handler) -> None:
         accepted: deque[socket.socket] = deque()
         try:
             while True:
+                began = time.thread_time()
                 await _accept_waiting(listener, gate, accepted)
                 if accepted:
                     first = accepted.popleft()
-                    await admit(Connection(first, MAX_REQUEST_BYTES), Peer.of(first))
+                    peer = Peer.of(first)
+                    await admit(Connection(first, MAX_REQUEST_BYTES), peer)
+                    gate.note_work(peer.uid, time.thread_time() - began)
                 else:
                     gate.note_empty_queue()
                     await trio.lowlevel.wait_readable(listener)

@@ -147,10 +147,30 @@ def test_a_client_that_stalls_is_dropped_in_the_end(socket_path, sent):
     trio.run(scenario, clock=trio.testing.MockClock(autojump_threshold=0))
 
 
-def test_only_a_backlog_shuts_a_user_out_and_not_for_good(socket_path):
-    def may_write(uid):
+@pytest.fixture
+def may_write(socket_path):
+    def check(uid):
         return not subprocess.run(as_user(uid, socket_path, "test", "-w", socket_path)).returncode
 
+    return check
+
+
+def test_a_user_who_keeps_the_daemon_busy_is_shut_out(socket_path, may_write):
+    async def scenario():
+        async with trio.open_nursery() as nursery:
+            gate = flood_gate.FloodGate(str(socket_path), nursery)
+            for second in range(20):
+                assert may_write(STRANGER) == (second < 13)
+                gate.note_work(STRANGER, 0.5)
+                gate.note_work(COMPOSITOR, 0.19)
+                await trio.sleep(1)
+            assert may_write(COMPOSITOR)
+
+    with server.listening(socket_path):
+        trio.run(scenario, clock=trio.testing.MockClock(autojump_threshold=0))
+
+
+def test_only_a_backlog_shuts_a_user_out_and_not_for_good(socket_path, may_write):
     async def scenario():
         async with trio.open_nursery() as nursery:
             gate = flood_gate.FloodGate(str(socket_path), nursery)
