@@ -19,6 +19,10 @@ def milliseconds(image, arguments):
 def run(figures):
     figures.heading("A boot with the loader, at one instruction a nanosecond (Linux 6.12)")
     image = packages.initramfs(KERNELS["6.12"], "initramfs-tools")
-    off, on = milliseconds(image, "flightrec.initramfs=off"), milliseconds(image, "")
+    # The clock also leaps when the host's disk is slow, so the fastest boot is the true one.
+    off, on = (
+        min(milliseconds(image, arguments) for _ in range(3))
+        for arguments in ("flightrec.initramfs=off", "")
+    )
     value = f"{on / off:.2f} times ({on:,.0f} ms against {off:,.0f})"
     figures.show("until the root's systemd", value)
