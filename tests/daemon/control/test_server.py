@@ -170,7 +170,7 @@ def test_a_user_who_keeps_the_daemon_busy_is_shut_out(socket_path, may_write):
         trio.run(scenario, clock=trio.testing.MockClock(autojump_threshold=0))
 
 
-def test_only_a_backlog_shuts_a_user_out_and_not_for_good(socket_path, may_write):
+def test_a_backlog_shuts_a_user_out_and_not_for_good(socket_path, may_write):
     async def scenario():
         async with trio.open_nursery() as nursery:
             gate = flood_gate.FloodGate(str(socket_path), nursery)
