@@ -31,7 +31,8 @@ _OF_LIBRARIES = (
     # Mesa. Some drivers share their names with people, so those need more than the name.
     r"(?:MESA(?:-[A-Z]+)?|Mesa|TU|NVK): (?:error|warning|info|debug|User error|\d+ similar)",
     r"MESA-LOADER: |Mesa (?:\d\S* implementation error|warning): |DRI3 not available",
-    r"(?:radv(?:/amdgpu)?|radeonsi|r[36]00|anv|nvk|zink|ZINK|i965|llvmpipe|lavapipe|virgl): ",
+    r"(?:radv(?:/amdgpu)?|radeonsi|r[36]00|ZINK|i965|llvmpipe|lavapipe|virgl): ",
+    r"(?:anv|nvk|zink): .*(?:(?i:fail|error|lost|support|device|memory)|\w_\w)",
     r"amdgpu(?:_\w+)?: |(?:radeon|nouveau|i915|crocus): (?:The |[Ff]ailed |kernel |ch\d|   )",
     r"iris: (?:Failed to submit|Kernel is too old)|Failed to submit batchbuffer",
     r"INTEL-MESA: |ACO (?:ERROR|PERFWARN):|LLVM (?:ERROR: |triggered |failed to compile)",
@@ -44,9 +45,10 @@ _OF_LIBRARIES = (
     r"Failed to open VDPAU backend |vdpau_\w+: |\[VS\] (?:error|Software VDPAU)",
     r"(?:\[Vulkan Loader\] )?(?:ERROR|WARNING|INFO)(?: \| \w+)*: +(?:\[Loader Message\] |loader_)",
     r"\[Vulkan Loader\] |\[Gamescope WSI\] (?!Application info|Executable|.*Name:)",
-    r"(?:drm[A-Z]|gbm_|egl[A-Z]|glX[A-Z]|vk[A-Z])\w+(?:\(\))?:? (?:[Ff]ailed|error|returned)",
+    r"(?:vulkan: )?(?:drm[A-Z]|gbm_|egl[A-Z]|glX[A-Z]|vk[A-Z])\w+(?:\(\))?:? "
+    r"(?:[Ff]ailed|error|returned)",
     r"NVIDIA: (?:[Ff]ailed|[Cc]ould not|API mismatch|no NVIDIA)|NVRM: |nvidia-(?:modeset|drm): ",
-    r"src/nv_gbm\.c:\d+: ",
+    r"terminate called after throwing an instance of 'vk::\w+'$|src/nv_gbm\.c:\d+: ",
     # libwayland.
     r"(?:\[[\d:. ]+\] )?(?:(?:wl|xdg|z?wp|z?xdg|zwlr|ext)_\w+[@#]\d+|\[destroyed object\])"
     r": error -?\d+: ",
@@ -101,14 +103,16 @@ _OF_SERVERS = (
     # wlroots, and the compositors that log through it. Their other files deal with what users do.
     rf"(?:{_STAMP} (?:- )?)?(?:\[(?:ERROR|INFO|DEBUG)\] )?(?:\[wlr\] |\[(?:libseat|EGL|GLES2)\] "
     r"|\[(?:\.\./)*(?:[\w.-]+/)??(?:backend|render|xwayland|types/(?:output|scene|buffer)"
-    r"|sway/(?:desktop/(?:output|render)|config/output|tree/output|main|server))[\w/-]*\.c:\d+\] )",
+    r"|sway/(?:desktop/(?:output|render)|config/output|main|server))[\w/-]*\.c:\d+\] )",
     rf"{_CLOCK} \[ERROR\] \[(?:\.\./)*(?:[\w.-]+/)?(?:sway|types|src)/[\w/-]+\.c:\d+\] ",
     rf"{_CLOCK} \[(?:INFO|DEBUG)\] \[(?:\.\./)*(?:[\w.-]+/)?src/(?:output[\w-]*|server)\.c:\d+\] ",
     # Wayfire.
     rf"(?:EE|WW) {_STAMP} - (?:\[[\w./:-]+\] |#\d)",
     rf"(?:II|DD) {_STAMP} - \[[\w./-]*(?:backend/|render|output|main|libseat)[\w./:-]*\] ",
     # mutter and its relatives. Extensions log anything, so only their errors count.
-    rf"\({_SERVER}:\d+\): [\w -]+-(?:WARNING|CRITICAL|ERROR) \*\*: ",
+    rf"(?:\*\* )?\({_SERVER}:\d+\): (?!GNOME Shell-W)"
+    r"(?:[\w -]+-)?(?:WARNING|CRITICAL|ERROR) \*\*: ",
+    r"(?:lib)?(?:mutter|muffin)-(?:WARNING|CRITICAL|ERROR) \*\*: |cosmic-comp exited with ",
     r"(?:lib)?(?:mutter|muffin)-Message: |(?:Window manager|Mutter) (?:warning|error): ",
     # KWin.
     r"kwin_(?:wayland_\w+|scene_\w+|drm|opengl|libkwin\w+|platform_\w+|xwl|core|screencast): ",
@@ -134,8 +138,9 @@ _MESSAGES = (
     # Failures to show a frame.
     r"Pageflip timed out|Page[ -]flip (?:failed|discarded|commit failed)|flip error: ",
     r"Atomic (?:modeset )?(?:commit|test) (?:\(\w+\) )?failed|Presentation failed[!:]",
-    r"Failed to (?:post KMS update|(?:page[ -])?flip[: ]|lock front buffer|make EGL context"
-    r"|prepare \d-layer flip|initialize (?:glamor|accelerated)|create (?:EGL|GBM|gbm))",
+    r"Failed to (?:post KMS update|commit atomic|(?:page[ -])?flip[: ]|lock front buffer"
+    r"|make EGL context|prepare \d-layer flip|initialize (?:glamor|accelerated)"
+    r"|create (?:EGL|GBM|gbm))",
     r"atomic: couldn't |repaint-flush failed|queueing pageflip failed|A graphics reset ",
     r"Please report this at https://gitlab\.freedesktop\.org/\S+$",
     # Xorg.
@@ -143,7 +148,8 @@ _MESSAGES = (
     r"Fatal server error:$|(?:ABI|Module) class: X\.Org ",
     # mutter and KWin.
     r"Running GNOME Shell \(using mutter|(?:Added device|Created gbm renderer for) '/dev/dri/",
-    r"(?:Boot VGA )?GPU /dev/dri/\w+ selected|Connection to xwayland lost$|JS ERROR: ",
+    r"(?:Boot VGA )?GPU /dev/dri/\w+ selected|Connection to xwayland lost$",
+    r"JS ERROR: (?:[\w.]*Error\b|Extension |Exception in |Failed to |Could not )",
     r"No backend specified, automatically|OpenGL (?:vendor|renderer|[\w ]*version) string: ",
     # Weston.
     r"weston \d+\.\d|Loading module '/\S*weston|initializing drm backend$|using /dev/dri/",
@@ -152,7 +158,8 @@ _MESSAGES = (
     r"failed to (?:create (?:gbm|egl|kms|compositor backend)|initialize egl|get drm_fb)",
     r"fatal: failed to create compositor backend|set mode failed: |xserver (?:crashing|exited)",
     # Hyprland and gamescope.
-    r"\[(?:EGL|GL)\] |Renderer: \S|Creating the (?:Hypr)?OpenGL|Assertion failed! |Backtrace:$",
+    r"\[(?:EGL|GL)\] |Renderer: (?:AMD|Mesa|NV|llvmpipe|zink)|Creating the (?:Hypr)?OpenGL",
+    r"Assertion failed! |Backtrace:$",
     rf"(?:Monitor|Applying monitor rule for|Added new monitor with name|Connector) {_OUTPUT}",
     r"selecting (?:physical device '|mode \d+x\d|connector \w+-)",
 )
@@ -184,8 +191,8 @@ _PERSONAL = re.compile(
     r"|exec(?![a-z])|execut(?:e|ing)|spawn(?!ing xwayland)|launch|bindsym"
     r"|commands?(?![a-z]|:? (?:egl|buffer|stream|submission)|_)|clipboard|paste|selection"
     r"|notif(?:ication|y-send)|preedit|text.input|input.method|workspace|password|search"
-    r"|screenshot|ipc(?![a-z])|criteria|config error|error on line)"
-    r"|\b(?:0x[0-9a-f]{5,8}|w\d+) \(|\bwindow ?[(\[\"']|window\(|\[window ",
+    r"|screenshot|ipc(?![a-z])|wm_(?:icon_)?name|wm_class|criteria|config error|error on line)"
+    r"|\b(?:0x[0-9a-f]{5,8}|w\d+) \(|\bwindow ?[:(\[\"']|window\(|\[window ",
 )
 
 

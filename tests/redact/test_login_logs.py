@@ -67,9 +67,12 @@ thread 'main' panicked at 'no contact named Alice', src/main.rs:4:5
 #1 fan of mesa
 00:00:09.100 [INFO] [sway/commands.c:261] Handling command 'exec mpv holiday'
 00:00:09.100 [DEBUG] [sway/tree/view.c:700] Selected 3: divorce
-00:00:09.100 [DEBUG] [wlr] [xwayland/xwm.c:700] XCB_ATOM_WM_NAME title: Inbox
+00:00:09.100 [DEBUG] [wlr] [xwayland/xwm.c:700] new surface, title: Inbox
 00:00:09.100 [ERROR] [swaybar/status_line.c:40] now playing: something
 00:00:09.100 [DEBUG] [../src/action.c:90] Handling action 3: mpv holiday
+00:00:09.100 [DEBUG] [wlr] [xwayland/xwm.c:564] XCB_ATOM_WM_NAME: Inbox
+(gnome-shell:12): GNOME Shell-WARNING **: 10:00:00.000: an extension saw "meet me at eight"
+anv: lunch at noon?
 [LOG] Executing mpv holiday
 ERR ]: [Window 55d0c1a2: title: "Inbox"] has no surface
 kwin_core: Failed to focus KWin::X11Window(0x55d0, caption="Inbox")
