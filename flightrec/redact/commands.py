@@ -20,7 +20,8 @@ _KEPT_KEY = re.compile(
     r"|gpu|video|vga|fb|[a-z]+fb|acpi|pci|vfio|intel|amd|iommu|cma|mem|snd|usb|thunderbolt"
     r"|console|early|log|dyndbg|trace|ftrace|crashkernel|hugepage|isolcpus|nohz|rcu|cpu|clock"
     r"|boot_image|init|rootf|resume|uuid|luks\.(?:uuid|name)|blacklist|module|modprobe|driver"
-    r"|vt\.|vconsole|locale|lang|systemd\.unit|zswap|ramoops|--)[\w.-]*|.*\.dyndbg|root",
+    r"|vt\.|vconsole|locale|lang|zswap|ramoops|plymouth|nova|simpledrm|evdi|lsm|mitigations"
+    r"|systemd\.(?:unit|mask|wants|log_)|--)[\w.-]*|.*\.dyndbg|root",
     re.IGNORECASE,
 )
 _PERSONAL_KEY = re.compile(r".*(?:user|name|host|login|domain|ssid|label|mail|server|pw|pin)")

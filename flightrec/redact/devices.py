@@ -44,6 +44,8 @@ RULES = (
         _device,
     ),
     Rule("uvc", rf"Found UVC [\d.]+ device {_NAME})(?= \(\w{{4}}:)", _device),
+    # Sound servers name a card after its maker, model and serial number.
+    Rule(r"\.usb-", r"\balsa_\w+\.usb-(?P<it>[^\s'\"<]{1,256}?)(?=-\d\d\b)", _device),
     # Xorg.
     Rule(
         "udev: input",

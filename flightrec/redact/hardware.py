@@ -90,8 +90,10 @@ RULES = (
     ),
     Rule(
         r"by-id/ \\x2did-",
-        r"by(?:-id/|\\x2did-)(?P<it>[\w:.+\\-]+?)(?=\.device|[:.]?(?![\w:.+\\-]))",
+        r"(?:by-id/|\\x2did-)(?P<it>[\w:.+\\-]+?)(?=\.device|[:.]?(?![\w:.+\\-]))",
         as_kind("serial"),
     ),
+    # Thunderbolt's, which is longer than any user's ID.
+    Rule(r"\buid\b", rf"\buid[ =:]{{1,3}}(?P<it>(?:0x)?{HEX}{{11,16}})\b", _whole_serial),
     Rule(r"eui\. naa\.", rf"\b(?:eui|naa)\.(?P<it>{HEX}{{16,}})", as_kind("serial")),
 )

@@ -3,7 +3,7 @@
 import re
 
 from .placeholders import Placeholders
-from .rule import HEX, WORD_START, Match, Rule
+from .rule import HEX, WORD_START, Match, Rule, before
 
 NAME = r"\w(?:[\w.$-]{0,254}\w)?"
 # What ends the name of a unit or a file, where a domain could stand.
@@ -14,8 +14,11 @@ _PART = r"[^\s/\\'\"<>()\[\],;:|]"
 # A part with spaces counts when a slash or a file type follows it. Brackets count in pairs.
 # An atomic group, because a possessive one loses its place in Python before 3.11.5.
 _WORD = rf"(?>(?:{_PART}|['\\:,](?=\w)|[(\[]{_PART}{{1,64}}[)\]])+)"
+# A last part with no file type runs on to a colon or the line's end, unless a sentence resumes.
+_RESUMES = r"(?:is|was|does|has|failed|not|for|to|with|in|on|as|at|by|from|because|and|or|pid)\b"
+_LAST_PART = rf"[\w-]++(?! {_RESUMES})(?: [\w-]++){{1,8}}(?=: |\.?(?m:$))"
 _REST = (
-    rf"(?:[/\\]++(?:{_WORD}(?:(?: {_WORD}){{1,3}}(?<!\sI)(?=/)"
+    rf"(?:[/\\]++(?:{_LAST_PART}|{_WORD}(?:(?: {_WORD}){{1,3}}(?<!\sI)(?=/)"
     rf"|(?: [\w()-]++){{1,8}}\.[a-z]\w{{1,3}}\b(?![./:]\w))?)?)*"
 )
 # In any script, with combining accents, or escaped.
@@ -24,6 +27,14 @@ _OWNER = rf"{_LETTER}(?:[.@$+'-]{{0,3}}{_LETTER}){{0,255}}(?:(?: {_LETTER}{{1,32
 _LIBRARY = re.compile(r"(?<=/)(?:lib[\w.+-]{1,64}|\w{1,32}_(?:dri|drv_video))\.so[.\d]*(?:\+\w+)?$")
 # Device tree nodes, symbol versions and network links, which are also written with an @.
 _NO_HOST = re.compile(rf"{HEX}+|plt|got\w*|if\d+|[a-z]+_[\d.]+|.*\.(?:{SUFFIXES})", re.IGNORECASE)
+# A GNOME extension's ID has the form of an e-mail address, and often names the cause of a crash.
+_IN_EXTENSION = re.compile(r"/\.local/share/gnome-shell/extensions/[\w.@+/-]+(?::\d+)*")
+_SAYS_EXTENSION = re.compile(
+    r"(?:gnome[-/]shell/extensions/|\bextension(?: uuid)?:? ['\"“]?|status indicator for role "
+    r"|abled-extensions\W{1,4}(?:[\w.@+-]+['\"], ['\"])*)$"
+)
+_HAS_NO_MAIL = re.compile(r".*\.git(?:hub|lab)\.io|(?:gnome-)?shell-extensions\..*")
+_HAS_MAIL = re.compile(r"(?:g(?:oogle)?mail|outlook|hotmail|yahoo|icloud|proton(?:mail)?|gmx)\.\w+")
 
 
 def user(name: str, placeholders: Placeholders) -> str:
@@ -51,7 +62,7 @@ def _home(match: Match, placeholders: Placeholders) -> str:
     owner = user(match["owner"], placeholders) if match["owner"] else ""
     library = _LIBRARY.search(rest[-100:])
     end = len(rest) - len(library[0]) - 1 if library else len(rest.rstrip("./\\"))
-    if end <= 1:
+    if end <= 1 or _IN_EXTENSION.fullmatch(rest):
         return owner + rest
     return f"{owner}{rest[0]}{placeholders('path', rest[1:end])}{rest[end:]}"
 
@@ -66,10 +77,17 @@ def home_rules(clues: str, folder: str, *, has_owner: bool) -> list[Rule]:
     return [Rule(clues, quoted, _home), Rule(clues, plain, _home)]
 
 
+def _is_extension(match: Match, place: str) -> bool:
+    is_called_one = _SAYS_EXTENSION.search(before(match, 600)) and not _HAS_MAIL.fullmatch(place)
+    return bool(is_called_one or _HAS_NO_MAIL.fullmatch(place))
+
+
 def _at_sign(match: Match, placeholders: Placeholders) -> str | None:
     name, _, place = match["it"].partition("@")
     # A JavaScript stack has function@resource:///file.
     if _NO_HOST.fullmatch(place) or match.string.startswith("://", match.end()):
+        return None
+    if _is_extension(match, place.lower()):
         return None
     if re.search(r"\.[a-z]{2,}$", place, re.IGNORECASE):
         return placeholders("email", match["it"])

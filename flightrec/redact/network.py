@@ -28,6 +28,8 @@ _SAYS_GRAPHICS = re.compile(
 _FROM_A_GPU = re.compile(r"\[drm|\b(?:msm|adreno|amdgpu|i915|nouveau|nvrm)")
 _HINTS_AT_ADDRESS = re.compile(r"\b(?:from|to|via|with|at|on|client|ping) $")
 _PORT_OR_PREFIX = re.compile(r"[:/]\d| port ")
+# The bus's number, before the ports of a USB device that is behind three hubs.
+_USB_BUS = re.compile(r"(?<![\w.-])\d{1,2}-$")
 _VERSION_SUFFIX = re.compile(r"[-+~][a-z]")
 
 
@@ -57,8 +59,10 @@ def _ipv4(match: Match, placeholders: Placeholders) -> str | None:
 
 
 def _is_version(match: Match, address: IPv4Address) -> bool:
-    """Tells a version from an IPv4 address by the words around it, or else by its numbers."""
+    """Tells a version or a USB port from an IPv4 address, by its context or else its numbers."""
     lead, octets = before(match, 60), address.packed
+    if _USB_BUS.search(lead) and min(octets) > 0 and max(octets) < 32:
+        return True
     if octets[:2] == bytes((192, 168)) or _PORT_OR_PREFIX.match(match.string, match.end()):
         return False
     if _SAYS_GRAPHICS.search(lead):
@@ -118,9 +122,9 @@ RULES = (
     _six_bytes("-", "-"),
     # PXE puts the type of the link first.
     Rule("bootif=", rf"bootif=01-(?P<it>{_BYTE}(?:-{_BYTE}){{5}})", _mac),
-    # BlueZ's object paths, and unit names.
+    # BlueZ's object paths, the sound servers' nodes, and unit names.
     Rule(
-        rf"dev_{_BYTE}_ \\x3a",
+        rf"_{_BYTE}_{_BYTE}_{_BYTE}_ \\x3a",
         rf"(?P<it>{_BYTE}(?:(?:_|\\x3a){_BYTE}){{5}})(?![a-z0-9])",
         _mac,
     ),

@@ -17,6 +17,7 @@ _NOUNS = {
     "title": "window title",
     "url": "URL",
     "secret": "password",
+    "certificate": "certificate",
     "argument": "command argument",
     "encoded": "encoded value",
     "address": "kernel address",

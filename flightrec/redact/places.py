@@ -41,10 +41,11 @@ RULES = (
         _url,
     ),
     Rule("file://[^/]", rf"file://(?P<it>(?!/){_TEXT}+)", _url),
-    # Windows shares, and NFS exports.
+    # Windows shares, and NFS exports. Boot loaders double the slashes of local paths too.
     Rule(
         r"//\w \\\\\w",
-        rf"(?<![\w:/\\.])(?://|\\\\(?:\\\\)?)(?P<it>\w[\w.-]{{1,254}}[/\\]{_TEXT}+)",
+        r"(?<![\w:/\\.)])(?<!boot_image=)(?<!initrd=)"
+        rf"(?://|\\\\(?:\\\\)?)(?P<it>\w[\w.-]{{1,254}}[/\\]{_TEXT}+)",
         _url,
     ),
     Rule(

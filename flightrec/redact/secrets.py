@@ -26,6 +26,12 @@ def _labelled(match: Match, placeholders: Placeholders) -> str | None:
 
 
 RULES = (
+    # A key that the machine's owner enrolled has their name, and its fingerprint is unique.
+    Rule(
+        r"\bcert \bkey\b",
+        rf"(?:\bcert(?:ificate)?|module key) '{NO_PLACEHOLDER}(?P<it>.{{1,512}})(?=')",
+        as_kind("certificate"),
+    ),
     Rule(
         r"pass(?<!bypass)(?![a-z]) pass[wpc] secret psk credential "
         r"key\b key[_.] token pwd?\b auth cookie session.?id",

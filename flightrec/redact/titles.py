@@ -62,9 +62,16 @@ FILE_RULES = (
         _document,
     ),
     Rule(
-        "btrfs: udf-fs: by-label",
-        r"(?:BTRFS: device label (?=.{1,256} devid )|Mounting volume '|by-label/)"
+        "btrfs: udf-fs: label/",
+        r"(?:BTRFS: device label (?=.{1,256} devid )|Mounting volume '|by-(?:part)?label/)"
         r"(?P<it>.{1,256}?(?= devid |', )|[^\s']+)",
+        as_kind("path"),
+    ),
+    # The same label within the name of a unit.
+    Rule(
+        "label-",
+        r"\\x2d(?:part)?label-(?P<it>[^\s'\"]{1,256}?)"
+        r"(?=\.(?:device|swap|service|mount)\b|(?![^\s'\"]))",
         as_kind("path"),
     ),
 )

@@ -152,7 +152,23 @@ def test_a_serial_from_an_edid_is_hidden_as_text_too():
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "a.", "a@", "00 ", "0:", "/home/a", "'/home/a/", "ssid=", "serial ", "a-", "\\"]
+    "unit",
+    [
+        "a",
+        "a.",
+        "a@",
+        "00 ",
+        "0:",
+        "/home/a",
+        "'/home/a/",
+        "ssid=",
+        "serial ",
+        "a-",
+        "\\",
+        "a@b ",
+        "cert '",
+        "/home/a/b c ",
+    ],
 )
 def test_a_long_hostile_line_takes_little_time(unit):
     start = time.process_time()
