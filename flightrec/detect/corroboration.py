@@ -1,5 +1,6 @@
 """Judges the log lines that mean little alone by the signals around them."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
@@ -12,6 +13,8 @@ from .grouping import QUIET_NS
 
 # A driver logs these lines back to back, but a saved log may give only whole seconds.
 _TOGETHER_NS = 2 * SECOND
+# A reset and the jobs that it ends are a few hints. A flood must not fill the memory.
+_MOST_HINTS = 64
 # How long xe, the one driver whose lines need proof, has the kernel keep a dump.
 _DUMP_LIFETIME_NS = 3600 * SECOND
 
@@ -40,7 +43,7 @@ class Corroborator(Generic[_Origin]):
         Without it, the log must tell.
         """
         self._holds_dump = holds_dump
-        self._hint: tuple[Signal, _Origin] | None = None
+        self._hints: deque[tuple[Signal, _Origin]] = deque(maxlen=_MOST_HINTS)
         self._proof: Signal | None = None
         self._dump: Signal | None = None
         # The latest sign of a hang from which no recovery is known.
@@ -48,7 +51,7 @@ class Corroborator(Generic[_Origin]):
         self._runs: dict[tuple[str | None, str, str | None], _Run[_Origin]] = {}
 
     def judge(self, signal: Signal, origin: _Origin) -> Iterator[tuple[Signal, _Origin]]:
-        """Yields what now counts: the signal, an earlier one that it proves, both or neither."""
+        """Yields what now counts: the signal, earlier ones that it proves, both or neither."""
         if signal.tolerated:
             for judged in self._once_persistent(signal, origin):
                 yield from self.judge(replace(judged[0], tolerated=0), judged[1])
@@ -56,11 +59,11 @@ class Corroborator(Generic[_Origin]):
         if signal.certainty != Certainty.CERTAIN:
             if _are_near(self._proof, signal, _TOGETHER_NS):
                 yield replace(signal, certainty=Certainty.CERTAIN), origin
-            elif signal.certainty == Certainty.DOUBTFUL or self._has_dump(signal):
-                # While the kernel holds one dump, a real hang leaves no other trace either.
+            elif signal.certainty == Certainty.DOUBTFUL or self._may_lack_proof(signal):
+                yield from self._hints_near(signal, Certainty.DOUBTFUL)
                 yield replace(signal, certainty=Certainty.DOUBTFUL), origin
             else:
-                self._hint = signal, origin
+                self._hints.append((signal, origin))
             return
         if signal.kind == Kind.HANG:
             signal = self._beside_earlier_hang(signal)
@@ -68,10 +71,15 @@ class Corroborator(Generic[_Origin]):
             self._proof = signal
             if signal.weight == Weight.DUMP:
                 self._dump = signal
-            if self._hint and _are_near(self._hint[0], signal, _TOGETHER_NS):
-                (hint, its_origin), self._hint = self._hint, None
-                yield replace(hint, certainty=Certainty.CERTAIN), its_origin
+            yield from self._hints_near(signal, Certainty.CERTAIN)
         yield signal, origin
+
+    def _hints_near(self, signal: Signal, certainty: Certainty) -> list[tuple[Signal, _Origin]]:
+        """Takes out the waiting hints that belong with a signal, and gives them its certainty."""
+        near = [it for it in self._hints if _are_near(it[0], signal, _TOGETHER_NS)]
+        for hint in near:
+            self._hints.remove(hint)
+        return [(replace(hint, certainty=certainty), origin) for hint, origin in near]
 
     def _beside_earlier_hang(self, signal: Signal) -> Signal:
         """Takes a task that has been blocked since an earlier hang for a part of that."""
@@ -86,7 +94,14 @@ class Corroborator(Generic[_Origin]):
             return signal if is_another_gpu else replace(signal, weight=Weight.FOLLOW_UP)
         return signal
 
-    def _has_dump(self, signal: Signal) -> bool:
+    def _may_lack_proof(self, signal: Signal) -> bool:
+        """Says whether a real hang would show no new dump either.
+
+        The kernel makes none while it holds one. And a line without its device is from an excerpt
+        that someone has trimmed, perhaps of the dump's line too.
+        """
+        if not signal.device:
+            return True
         if self._holds_dump:
             return self._holds_dump(signal.device)
         return _are_near(self._dump, signal, _DUMP_LIFETIME_NS)

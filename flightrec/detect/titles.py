@@ -29,7 +29,7 @@ _IN_THE_KERNEL = {
     KernelFailure.RCU_STALL: "RCU stall",
     KernelFailure.PANIC: "kernel panic",
 }
-DOUBT = "some kernels also log this when a program exits, and no dump or reset confirms it"
+DOUBT = "some kernels also log this when a program exits, and no dump or full reset confirms it"
 
 
 def title_of(verdict: Verdict) -> str:

@@ -71,16 +71,23 @@ PATTERNS = (
         rf"((NMI )?watchdog: )?BUG: soft lockup(.* stuck for \S+ \[{_TASK}\])?",
     ),
     (Part.HARD_LOCKUP, r"((NMI )?watchdog: )?(CPU\d+: )?Watchdog detected hard LOCKUP"),
-    (Part.RCU_STALL, r"(rcu: )?INFO: rcu_\w+ (self-)?detected (expedited )?stall"),
+    (Part.RCU_STALL, r"(rcu: )?INFO: rcu_\w+ (self-)?detected stall"),
     (Part.PANIC, "Kernel panic - not syncing: "),
     (
         Part.OOPS,
-        r"BUG: (kernel NULL pointer|unable to handle|scheduling while atomic"
-        r"|spinlock \w+|(\w+ )?stack guard page)|Unable to handle kernel |kernel BUG at \S+:\d"
+        r"BUG: (kernel NULL pointer|unable to handle"
+        # A lock that its holder waits for is never released. Other misuse of one is survived.
+        r"|spinlock (cpu )?(recursion|lockup)|(\w+ )?stack guard page)"
+        r"|Unable to handle kernel |kernel BUG at \S+:\d"
         r"|(Oops: )?general protection fault|Internal error: \S|SError Interrupt on "
         r"|(Oops: )?(Oops|divide error|invalid opcode|stack segment): [0-9a-f]{4} \[#\d+\]",
     ),
-    (Part.WARNING, r"WARNING: (CPU: \d+ PID: |at |\S+:\d+ at )|(BUG|UBSAN): \S|-+\[ cut here \]"),
+    (
+        Part.WARNING,
+        r"WARNING: (CPU: \d+ PID: |at |\S+:\d+ at )|(BUG|UBSAN): \S|-+\[ cut here \]"
+        # Some kernels say this after 20 ms. A stall that lasts gets the ordinary report too.
+        r"|(rcu: )?INFO: rcu_\w+ detected expedited stall",
+    ),
 )
 _COMPILED = [(part, re.compile(pattern)) for part, pattern in PATTERNS]
 _KERNEL_THREAD = re.compile(r"(kworker|swapper|ksoftirqd|migration|irq)/|kswapd\d")

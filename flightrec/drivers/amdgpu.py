@@ -95,7 +95,8 @@ _RULES = (
         unprefixed=True,
     ),
     Rule(
-        r"IB test failed on (?P<ring>[a-z]+)\S* \(-110\)",
+        r"IB test failed on (?!uvd|vce|vcn|jpeg|vpe|umsch|comp|gfx_[0.]*[^0. ])"
+        r"(?P<ring>[a-z]+)\S* \(-110\)",
         REACTION,
         "{ring}-ib-test-timeout",
         repeats=True,
@@ -103,6 +104,8 @@ _RULES = (
     Rule(rf"Process (information: process )?{_TASK}", FOLLOW_UP, unprefixed=True),
     Rule(rf"(in|for) process {_TASK}", FOLLOW_UP),
     Rule(r"Ring \S+ reset succe(eded|ss)", FOLLOW_UP, outcome=recovered("recovered by ring reset")),
+    # The kernel turns off a ring that fails its test. It can do without a video, compute or second
+    # graphics ring, and some machines lose one at every boot.
     Rule(r"Ring \S+ reset fail(ed|ure)", FOLLOW_UP, outcome=resetting("ring reset failed")),
     Rule(r"GPU reset\(\d+\) succeeded", FOLLOW_UP, outcome=recovered("recovered by GPU reset")),
     Rule(r"GPU reset\(\d+\) failed", FOLLOW_UP, outcome=dead("GPU reset failed")),

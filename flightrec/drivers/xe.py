@@ -3,6 +3,8 @@
 The rules follow xe_guc_submit.c, xe_guc_ct.c, xe_gt.c, xe_pagefault.c and xe_device.c.
 """
 
+from functools import partial
+
 from ..model.outcomes import dead, recovered, resetting
 from ..model.signals import Certainty, Weight
 from .common import intel
@@ -10,8 +12,23 @@ from .common.driver import DebugFile, Driver, Needs, freedesktop
 from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, fault, refused_suspend
 
 _TIMED_OUT = rf"Timedout job: seqno=(.*?flags=\w+( in {PROCESS} \[{PID}\])?)?"
+_ENGINE_RESET = r"Engine reset: (engine_class=(?P<engine>\w+)|guc_id=)"
+_engine_reset = partial(
+    Rule,
+    weight=REACTION,
+    failure="{engine}-engine-reset",
+    outcome=recovered("engine was reset"),
+    unprefixed=True,
+)
 
 _RULES = (
+    # The lowest flag marks a queue of the kernel's own, which no program's exit can end.
+    Rule(
+        r"Timedout job: seqno=.*?flags=0x\w*(?![02468ace])\w in no process \[-1\]$",
+        CAUSE,
+        "job-timeout",
+        unprefixed=True,
+    ),
     # 6.12 logs this when a program exits with work in flight too, and then makes no dump. 7.3
     # does not. It names the tile, but so do some kernels in between.
     Rule(
@@ -25,13 +42,10 @@ _RULES = (
     Rule("(Kernel-submitted|VM) job timed out", REACTION, "job-timeout", repeats=True),
     Rule("Xe device coredump has been created", Weight.DUMP, "devcoredump", repeats=True),
     Rule("(Received early )?GuC ([Cc]rash dump|[Ee]xception) notification", CAUSE, "guc-crashed"),
-    Rule(
-        r"Engine reset: (engine_class=(?P<engine>\w+)|guc_id=)",
-        REACTION,
-        "{engine}-engine-reset",
-        recovered("engine was reset"),
-        unprefixed=True,
-    ),
+    # The queue of a program that exits gets no time to yield, so the GuC may reset its engine.
+    # Only newer kernels give the queue's state, in which bit 0x80 says that it was killed.
+    _engine_reset(_ENGINE_RESET + r".*, state=0x(?!\w*[89a-f]\w\b)"),
+    _engine_reset(_ENGINE_RESET, certainty=Certainty.HINT),
     Rule(
         "GuC engine reset request failed on ",
         REACTION,

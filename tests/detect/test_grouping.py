@@ -19,6 +19,8 @@ PAGE_FAULT = "[gfxhub] page fault (src_id:0 ring:24 vmid:1 pasid:9)"
 UNDERRUN = f"i915 {INTEL}: [drm] *ERROR* CPU pipe A FIFO underrun"
 FLIP_TIMEOUT = f"i915 {INTEL}: [drm] *ERROR* [CRTC:51:pipe A] flip_done timed out"
 XE_TIMEOUT = f"xe {INTEL}: [drm] GT0: Timedout job: seqno=8, guc_id=3, flags=0x0 in mpv [70]"
+XE_RESET = f"xe {INTEL}: [drm] GT0: Engine reset: engine_class=rcs, logical_mask: 0x1, guc_id=3"
+XE_DUMP = f"xe {INTEL}: [drm] Xe device coredump has been created"
 XID, ACTION = "NVRM: Xid (PCI:0000:01:00): ", "GPU recovery action changed from 0x0 (None) to 0x1"
 
 
@@ -281,16 +283,12 @@ def test_an_outcome_has_a_state(lines, state):
     [
         ([XE_TIMEOUT], False, []),
         ([XE_TIMEOUT, 10, XE_TIMEOUT], False, []),
-        (
-            [XE_TIMEOUT, f"xe {INTEL}: [drm] Xe device coredump has been created"],
-            False,
-            ["GPU hang"],
-        ),
-        (
-            [f"xe {INTEL}: [drm] GT0: Engine reset: engine_class=rcs", XE_TIMEOUT],
-            False,
-            ["GPU hang"],
-        ),
+        ([XE_TIMEOUT, XE_DUMP], False, ["GPU hang"]),
+        ([XE_RESET, XE_TIMEOUT], False, []),
+        ([XE_RESET + ", state=0x289", XE_TIMEOUT], False, []),
+        ([XE_RESET + ", state=0x209", XE_TIMEOUT], False, ["GPU hang"]),
+        ([XE_RESET, XE_TIMEOUT], True, ["possible GPU hang"]),
+        ([it.partition(": ")[2] for it in (XE_RESET, XE_TIMEOUT)], False, ["possible GPU hang"]),
         ([XE_TIMEOUT], True, ["possible GPU hang"]),
     ],
 )
@@ -299,6 +297,15 @@ def test_xes_timeout_needs_proof_as_a_programs_exit_logs_it_too(events, holds_du
 
     assert titles(*events, holds_dump=lambda _: holds_dump) == expected
     assert {(g.verdict.signature, g.verdict.pid) for g in found} <= {("xe/hang/job-timeout", 70)}
+
+
+@pytest.mark.parametrize(
+    "lines", [[XE_TIMEOUT, XE_DUMP], [XE_TIMEOUT.replace("GT0", "Tile0: GT0")]]
+)
+def test_xes_engine_reset_counts_once_a_later_line_does(lines):
+    (verdict,) = verdicts(XE_RESET, 10, XE_RESET, *lines)
+
+    assert (verdict.pid, verdict.outcome, verdict.count) == (70, "engine was reset", 1)
 
 
 def test_dmub_is_a_glitch_until_it_keeps_failing():

@@ -72,6 +72,10 @@ FAILURES = {
         ],
         "amdgpu/hang/soft-lockup-dc_commit",
     ),
+    "a lock taken twice": (
+        ["BUG: spinlock recursion on CPU#1, sway/70", TASK, *stack(GPU)],
+        "amdgpu/hang/oops-dc_commit",
+    ),
     "hard lock-up": (
         ["watchdog: Watchdog detected hard LOCKUP on cpu 2", TASK, *stack(GPU)],
         "amdgpu/hang/hard-lockup-dc_commit",
@@ -93,6 +97,9 @@ BYSTANDERS = {
     "interrupted by a panic": [PANIC, "Call Trace:", " <IRQ>", OTHER, " </IRQ>", GPU],
     "the next stack": [HUNG[0], "Call trace:", OTHER, "Call trace:", GPU],
     "no heading": stack(GPU),
+    "survived: atomic": ["BUG: scheduling while atomic: sway/70/0x00000002", TASK, *stack(GPU)],
+    "survived: a lock": ["BUG: spinlock bad magic on CPU#1, sway/70", TASK, *stack(GPU)],
+    "survived: a brief stall": [RCU.replace("stalls", "expedited stalls"), TASK, *stack(GPU)],
 }
 
 

@@ -45,6 +45,8 @@ OPENING = [
     (old("amdgpu_device_fw_loading") + "resume of IP block <psp> failed -22",
      "amdgpu/hang/psp-resume-failed"),
     (AMD + "amdgpu_device_ip_resume failed (-62).", "amdgpu/hang/resume-failed"),
+    (AMD_DRM + ERROR + "IB test failed on gfx (-110).", "amdgpu/hang/gfx-ib-test-timeout"),
+    (AMD_DRM + ERROR + "IB test failed on gfx_0.0.0 (-110).", "amdgpu/hang/gfx-ib-test-timeout"),
     (AMD_DRM + ERROR + "IB test failed on sdma1 (-110).", "amdgpu/hang/sdma-ib-test-timeout"),
     (AMD + "[mmhub1] retry page fault (src_id:0 ring:0 vmid:3 pasid:9, for process a b pid 7 "
      "thread a:cs0 pid 8)", "amdgpu/fault/mmhub-page-fault", "a b", 7),
@@ -108,6 +110,10 @@ OPENING = [
     (XE_DRM + "Xe device coredump has been created", "xe/hang/devcoredump"),
     (XE + "GuC Crash dump notification", "xe/hang/guc-crashed"),
     (XE + "Engine reset: engine_class=ccs, logical_mask: 0x1", "xe/hang/ccs-engine-reset"),
+    (XE + "Engine reset: engine_class=rcs, logical_mask: 0x1, guc_id=2, state=0x3",
+     "xe/hang/rcs-engine-reset"),
+    (XE + "Timedout job: seqno=8, lrc_seqno=8, guc_id=0, flags=0x13 in no process [-1]",
+     "xe/hang/job-timeout"),
     (XE + "GuC engine reset request failed on 0:0 because 0x0", "xe/hang/engine-reset-failed"),
     (XE + "Schedule disable failed to respond, guc_id=2", "xe/hang/guc-unresponsive"),
     (XE + "reset started", "xe/hang/gt-reset"),
@@ -383,6 +389,8 @@ FOLLOWING = [
 ]
 
 HARMLESS = [
+    *(AMD_DRM + ERROR + f"IB test failed on {ring} (-110)."
+      for ring in ("uvd", "vce0", "vcn_unified_0", "jpeg_dec", "comp_1.0.1", "gfx_0.1.0")),
     "ixgbe 0000:01:00.0: ring gfx timeout, signaled seq=1, emitted seq=2",
     old("r600_timeout", "radeon") + "ring gfx timeout, signaled seq=1, emitted seq=2",
     "nvme nvme0: reset started",

@@ -6,6 +6,7 @@ import pytest
 
 from flightrec.detect.log_lines import signal_in
 from flightrec.inspect.logs import damaged
+from flightrec.model.signals import Certainty
 
 from ...helpers.kernel_lines import AMD, FOLLOWING, GLITCHES, HARMLESS, I915, OPENING, XID
 from .reading import journal, summary
@@ -34,6 +35,13 @@ def test_a_cut_line_gives_no_outcome_and_no_part_of_a_name(marker):
                 is_thread = f"task: {cut.process} (" in line
                 assert cut.process in (None, whole.process) or is_thread, line[:end]
                 assert cut.pid in (None, whole.pid), line[:end]
+
+
+@pytest.mark.parametrize(
+    "line", ["Engine reset: engine_class=rcs, logical_m>", "Timedout job: seqno=812, lrc_se>"]
+)
+def test_a_cut_line_of_xes_still_needs_proof(line):
+    assert lenient(f"xe 0000:00:02.0: [drm] GT0: {line}").certainty == Certainty.HINT
 
 
 def test_harmless_lines_stay_so_wherever_they_are_cut():
