@@ -21,10 +21,14 @@ def _cards() -> Iterator[tuple[Gpu, Path]]:
 
 
 def _express_path(device: Path) -> list[Path]:
-    """Gives the PCIe devices from the root port down to the GPU."""
-    return [
+    """Gives the PCIe devices from the root port down to the GPU, or none if it has no link.
+
+    Intel's integrated GPUs have the files of a link but no port. A USB display has only the ports.
+    """
+    path = [
         it for it in (*reversed(device.parents), device) if (it / "current_link_speed").exists()
     ]
+    return path if device in path[1:] else []
 
 
 def has_counters(_: Subject) -> bool:
@@ -42,7 +46,7 @@ def counters(subject: Subject) -> Evidence:
             evidence.details.append(("VRAM", text))
         if path := _express_path(device):
             # The GPU's own link may end at a switch on its card, so the slot's is given too.
-            ends = {"the root port": path[0]} if len(path) > 1 else {}
+            ends = {"the root port": path[0]}
             ends |= {} if gpu.device in subject.unsafe_devices else {"the GPU": device}
             facts = [*(f"{_link(it)} at {name}" for name, it in ends.items()), _errors(path)]
             evidence.details.append(("PCIe", f"{gpu.card}: {'; '.join(facts)}"))

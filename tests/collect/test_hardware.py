@@ -74,3 +74,21 @@ def test_the_sensors_of_a_driver_that_was_not_vetted_are_left_alone(card):
     (card / "driver").symlink_to("nouveau")
 
     assert not hardware.has_sensors(Subject("boot"))
+
+
+@pytest.mark.parametrize(
+    ("place", "driver", "express"),
+    [
+        ("0000:00:02.0", "i915", ["."]),
+        ("0000:00:08.1/0000:05:00.3/usb2/2-1/2-1:1.0", "udl", ["../../..", "../../../.."]),
+        ("0000:00:01.1/0000:03:00.0/simple-framebuffer.0", "simple-framebuffer", ["..", "../.."]),
+    ],
+)
+def test_a_gpu_without_a_link_of_its_own_has_no_row(sysfs, place, driver, express):
+    device = sysfs.device(f"pci0000:00/{place}", driver, "card0")
+    for step in express:
+        put(device / step / "current_link_speed", "Unknown")
+        put(device / step / "current_link_width", 0)
+
+    assert hardware.counters(Subject("boot")).details == []
+    assert not hardware.has_counters(Subject("boot"))
