@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from .. import drivers
-from ..drivers.common.driver import DebugFile, Needs
+from ..drivers.common.driver import ANY_KERNEL, DebugFile, Needs
 from ..linux import gpus
 from ..linux.files import attribute
 from ..model.evidence import Subject
@@ -24,8 +24,9 @@ from .reads import Read
 ROOT = Path("/")
 
 _OF_ANY_DRIVER = (
-    DebugFile("clients", "clients"),
-    DebugFile("state", "state", Needs.SAFE_STATE_HOOKS),
+    DebugFile("clients", "clients", kernels=ANY_KERNEL),
+    # DRM prints this under its own locks, and touches no hardware.
+    DebugFile("state", "state", Needs.SAFE_STATE_HOOKS, kernels=ANY_KERNEL),
 )
 _INTEL_INTEGRATED_ADDRESS = "0000:00:02.0"
 
@@ -81,7 +82,8 @@ def reads(*, resetting: Collection[str] = (), live: bool = False) -> tuple[list[
         obstacles = _obstacles(gpu, device, gpu.device in resetting)
         withheld: dict[str, list[str]] = defaultdict(list)
         for entry in files:
-            obstacle = next((why for need, why in obstacles.items() if need in entry.needs), None)
+            unmet = (why for need, why in obstacles.items() if need in entry.needs)
+            obstacle = _kernel_refusal(entry) or next(unmet, None)
             for read, mode in _existing(entry, card, directory):
                 if not (why := obstacle or _lockdown_refusal(mode)):
                     allowed.append(read)
@@ -127,11 +129,7 @@ def _obstacles(gpu: Gpu, device: Path, may_be_resetting: bool) -> dict[Needs, st
         obstacles[Needs.SAFE_STATE_HOOKS] = f"not known to be safe to read with {gpu.driver}"
     if gpu.device != _INTEL_INTEGRATED_ADDRESS:
         obstacles[Needs.INTEGRATED] = "not known to be safe to read on a discrete GPU"
-    if _kernel_version() > (6, 12):
-        obstacles[Needs.LINUX_6_12_OR_OLDER] = "not known to be safe to read on this kernel"
-    directory, versions = drivers.named(gpu.driver).steady_displays
-    version = (attribute(device / directory / part) for part in ("major", "minor"))
-    if ".".join(filter(None, version)) not in versions:
+    if not _has_steady_display(gpu, device):
         obstacles[Needs.STEADY_DISPLAY] = "not known to be safe to read on this display hardware"
     if why := gpus.why_not_awake(device):
         obstacles[Needs.AWAKE] = obstacles[Needs.KEPT_AWAKE] = why
@@ -144,6 +142,26 @@ def _obstacles(gpu: Gpu, device: Path, may_be_resetting: bool) -> dict[Needs, st
     return obstacles
 
 
+def _has_steady_display(gpu: Gpu, device: Path) -> bool:
+    if not (steady := drivers.named(gpu.driver).steady_displays):
+        return False
+    directory, versions = steady
+    parts = (attribute(device / directory / part) for part in ("major", "minor", "revision"))
+    return bool(re.match(versions, ".".join(filter(None, parts))))
+
+
+def _kernel_refusal(entry: DebugFile) -> str | None:
+    """Says why the running kernel's code for a file cannot be trusted, if that is so."""
+    version = _kernel_version()
+    if not any(kernels.includes(version) for kernels in entry.kernels):
+        return "not known to be safe to read on this kernel"
+    if feature := entry.unsafe_with:
+        mask = attribute(gpus.SYSFS / "module" / feature.parameter) or "0"
+        if not mask.isdecimal() or int(mask) & feature.bit:
+            return f"a read can crash the kernel while {feature.name} is turned on"
+    return None
+
+
 def _lockdown_refusal(mode: int) -> str | None:
     # The kernel would refuse by itself, but it would also log the attempt.
     if mode & ~0o444:
@@ -154,7 +172,9 @@ def _lockdown_refusal(mode: int) -> str | None:
 
 
 def _kernel_version() -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    # What follows the dotted numbers, as in 7.3-rc12 or 6.8.0-45, is no update's number.
+    dotted = re.split(r"[^\d.]", os.uname().release)[0]
+    return tuple(map(int, re.findall(r"\d+", dotted)))
 
 
 def _in_prose(names: list[str]) -> str:

@@ -8,7 +8,16 @@ failed`: it is either a probe error, or followed by a line that is here.
 """
 
 from ..model.outcomes import dead, recovered, resetting
-from .common.driver import DebugFile, Driver, Fdinfo, Needs, freedesktop
+from .common.driver import (
+    ANY_KERNEL,
+    DebugFile,
+    Driver,
+    Fdinfo,
+    Feature,
+    Kernels,
+    Needs,
+    freedesktop,
+)
 from .common.rule import (
     CAUSE,
     FIRST_PROCESS,
@@ -94,6 +103,8 @@ _RULES = (
         dead("did not resume"),
         unprefixed=True,
     ),
+    # The kernel turns off a ring that fails its test. It can do without a video, compute or second
+    # graphics ring, and some machines lose one at every boot.
     Rule(
         r"IB test failed on (?!uvd|vce|vcn|jpeg|vpe|umsch|comp|gfx_[0.]*[^0. ])"
         r"(?P<ring>[a-z]+)\S* \(-110\)",
@@ -104,8 +115,6 @@ _RULES = (
     Rule(rf"Process (information: process )?{_TASK}", FOLLOW_UP, unprefixed=True),
     Rule(rf"(in|for) process {_TASK}", FOLLOW_UP),
     Rule(r"Ring \S+ reset succe(eded|ss)", FOLLOW_UP, outcome=recovered("recovered by ring reset")),
-    # The kernel turns off a ring that fails its test. It can do without a video, compute or second
-    # graphics ring, and some machines lose one at every boot.
     Rule(r"Ring \S+ reset fail(ed|ure)", FOLLOW_UP, outcome=resetting("ring reset failed")),
     Rule(r"GPU reset\(\d+\) succeeded", FOLLOW_UP, outcome=recovered("recovered by GPU reset")),
     Rule(r"GPU reset\(\d+\) failed", FOLLOW_UP, outcome=dead("GPU reset failed")),
@@ -171,14 +180,20 @@ DRIVER = Driver(
     ),
     debugfs=(
         # sysfs takes a read for each number, and has no feature versions.
-        DebugFile("firmware", "amdgpu_firmware_info", in_sysfs=("vbios_version", *_FIRMWARE)),
-        # It is text, but up to 4,000 lines of numbers that only AMD can decode. Linux 7.3 takes
-        # the buffer's size from the firmware's metadata, and has no bound if there is none.
+        DebugFile(
+            "firmware",
+            "amdgpu_firmware_info",
+            in_sysfs=("vbios_version", *_FIRMWARE),
+            kernels=ANY_KERNEL,
+        ),
+        # It is text, but up to 4,000 lines of numbers that only AMD can decode. After 6.12, and
+        # still in 7.3.8, its size comes from the firmware's metadata, with no bound if that is 0.
         DebugFile(
             "DMUB trace",
             "amdgpu_dm_dmub_tracebuffer",
-            Needs.KEPT_AWAKE | Needs.NO_RESET | Needs.LINUX_6_12_OR_OLDER,
+            Needs.KEPT_AWAKE | Needs.NO_RESET,
             "binary",
+            kernels=(Kernels((6, 1), (6, 12)), Kernels((7, 3, 11), (7, 3))),
         ),
         # It also clears each pipe's sticky underflow bit, once it has printed that.
         DebugFile(
@@ -186,14 +201,18 @@ DRIVER = Driver(
             "amdgpu_dm_dtn_log",
             Needs.AWAKE | Needs.NO_RESET | Needs.LIT_SCREEN | Needs.STEADY_DISPLAY,
             "live",
+            # It calls many hooks unchecked, and which ones changes from release to release.
+            kernels=(Kernels((6, 1), (6, 1)), Kernels((6, 12), (6, 12)), Kernels((7, 2), (7, 3))),
+            # It then follows the first link's FRL encoder, which is NULL unless that link has one.
+            unsafe_with=Feature("HDMI FRL", "amdgpu/parameters/dcfeaturemask", 0x400),
         ),
     ),
     vbios="vbios_version",
     firmware_versions="fw_version/*",
     vram=("mem_info_vram_used", "mem_info_vram_total"),
     has_safe_sensors=True,
-    # From DCN 3.5, the log reads registers without leaving the display's idle power states.
-    steady_displays=("ip_discovery/die/0/DMU/0", ("1.0", "2.0", "2.1", "3.0", "3.1", "3.2")),
+    # The log reads registers without leaving the idle power states of DCN 3.1.4, 3.5 and later.
+    steady_displays=("ip_discovery/die/0/DMU/0", r"(?!3\.1\.4)(1\.0|2\.[01]|3\.[012])\b"),
     firmware_packages=(
         *("firmware-amd-graphics", "amd-gpu-firmware", "linux-firmware-amdgpu"),
         *("linux-firmware-amd-graphics", "kernel-firmware-amdgpu"),

@@ -6,7 +6,7 @@ gt/uc/.
 
 from ..model.outcomes import dead, resetting
 from .common import intel
-from .common.driver import DebugFile, Driver, Fdinfo, Needs, freedesktop
+from .common.driver import ANY_KERNEL, DebugFile, Driver, Fdinfo, Needs, freedesktop
 from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, refused_suspend
 
 # The generation and the engine classes. The code that follows depends on the workload.
@@ -111,7 +111,7 @@ DRIVER = Driver(
     modules=("i915", "kvmgt"),
     functions=tuple(_FUNCTIONS),
     debugfs=(
-        DebugFile("capabilities", "i915_capabilities"),
+        DebugFile("capabilities", "i915_capabilities", kernels=ANY_KERNEL),
         # xe's file of this name takes a lock that a reset needs, and can signal fences.
         DebugFile("GuC status", "guc_info", Needs.AWAKE | Needs.NO_RESET, directories=intel.GTS),
         *intel.DEBUGFS,

@@ -3,7 +3,7 @@
 The rules follow virtgpu_vq.c.
 """
 
-from .common.driver import DebugFile, Driver, Fdinfo
+from .common.driver import ANY_KERNEL, DebugFile, Driver, Fdinfo
 from .common.rule import CAUSE, fault
 
 _RULES = (
@@ -21,8 +21,8 @@ DRIVER = Driver(
     functions=("virtio_gpu_",),
     buses=("virtio-mmio", "virtio-pci"),
     debugfs=(
-        DebugFile("features", "virtio-gpu-features"),
-        DebugFile("fences", "virtio-gpu-irq-fence"),
+        DebugFile("features", "virtio-gpu-features", kernels=ANY_KERNEL),
+        DebugFile("fences", "virtio-gpu-irq-fence", kernels=ANY_KERNEL),
     ),
     fdinfo=Fdinfo.EMPTY,
     has_own_scheduler=True,

@@ -82,6 +82,13 @@ def listed(gpu, **options):
     return {str(p.relative_to(gpu.directory)) for p in paths if p.is_relative_to(gpu.directory)}
 
 
+def add_display(sysfs, gpu, version, dpms):
+    for name, number in zip(("major", "minor", "revision"), version.split("."), strict=True):
+        put(gpu.device / "ip_discovery/die/0/DMU/0" / name, number)
+    put(sysfs.root / "class/drm/card0-DP-1/enabled", "enabled")
+    put(sysfs.root / "class/drm/card0-DP-1/dpms", dpms)
+
+
 def passed_over(**options):
     return debugfs.reads(**options)[1]
 
@@ -137,11 +144,34 @@ def test_the_dmub_trace_needs_a_gpu_that_cannot_fall_asleep(add_gpu):
 
 
 @pytest.mark.parametrize(
-    ("release", "is_read"), [("6.1.0-40-amd64", True), ("6.13.0", False), ("7.3-rc1", False)]
+    ("release", "is_read"),
+    [
+        ("6.1.0-40-amd64", True),
+        ("6.13.0", False),
+        ("7.3-rc12", False),
+        ("7.3.8", False),
+        ("7.3.11+deb13-amd64", True),
+        ("7.4.0", False),
+    ],
 )
 def test_the_dmub_trace_needs_a_kernel_that_bounds_it(add_gpu, monkeypatch, release, is_read):
     run_kernel(monkeypatch, release)
     assert ("amdgpu_dm_dmub_tracebuffer" in listed(add_gpu("amdgpu"))) == is_read
+
+
+@pytest.mark.parametrize("release", ["5.15.0-91-generic", "7.4.0-rc1", "8.0.2"])
+@pytest.mark.parametrize("driver", SOFTWARE_ONLY)
+def test_an_unread_kernel_gives_only_the_harmless_files(add_gpu, monkeypatch, driver, release):
+    run_kernel(monkeypatch, release)
+    assert listed(add_gpu(driver)) == SOFTWARE_ONLY[driver]
+    (missing,) = passed_over()
+    assert missing.endswith(": not known to be safe to read on this kernel")
+
+
+@pytest.mark.parametrize("release", ["6.1.0-40-amd64", "6.17.4-arch1-1", "7.3.99"])
+def test_intels_files_are_read_from_the_oldest_kernel_to_the_newest(add_gpu, monkeypatch, release):
+    run_kernel(monkeypatch, release)
+    assert listed(add_gpu("i915")) == ALLOWED["i915"]
 
 
 def test_lockdown_keeps_out_writable_files(add_gpu, sysfs):
@@ -253,18 +283,15 @@ def test_listing_opens_nothing_in_debugfs(add_gpu, monkeypatch):
 @pytest.mark.parametrize(
     ("version", "dpms", "resetting", "why"),
     [
-        ("3.1", "On", [], None),
-        ("3.5", "On", [], "not known to be safe to read on this display hardware"),
-        ("3.1", "Off", [], "no screen is lit, so the GPU could fall asleep"),
-        ("3.1", "On", ["0000:00:02.0"], "the GPU may be resetting"),
+        ("3.1.2", "On", [], None),
+        ("3.1.4", "On", [], "not known to be safe to read on this display hardware"),
+        ("3.5.0", "On", [], "not known to be safe to read on this display hardware"),
+        ("3.1.2", "Off", [], "no screen is lit, so the GPU could fall asleep"),
+        ("3.1.2", "On", ["0000:00:02.0"], "the GPU may be resetting"),
     ],
 )
 def test_the_dtn_log_is_read_only_where_that_is_safe(add_gpu, sysfs, version, dpms, resetting, why):
-    gpu = add_gpu("amdgpu")
-    for name, number in zip(("major", "minor"), version.split("."), strict=True):
-        put(gpu.device / "ip_discovery/die/0/DMU/0" / name, number)
-    put(sysfs.root / "class/drm/card0-DP-1/enabled", "enabled")
-    put(sysfs.root / "class/drm/card0-DP-1/dpms", dpms)
+    add_display(sysfs, add_gpu("amdgpu"), version, dpms)
 
     reads, missing = debugfs.live_files(Subject("boot", unsafe_devices=resetting))
 
@@ -272,3 +299,22 @@ def test_the_dtn_log_is_read_only_where_that_is_safe(add_gpu, sysfs, version, dp
     assert missing == ([f"card0's DTN log: {why}"] if why else [])
     wanted = [kind for kind in Kind if debugfs.has_live_files(Subject("boot", kind=kind))]
     assert wanted == [Kind.DISPLAY, Kind.REQUESTED]
+
+
+@pytest.mark.parametrize(
+    ("release", "mask", "why"),
+    [
+        ("7.3.8", 0x2, None),
+        ("7.3.8", 0x402, "a read can crash the kernel while HDMI FRL is turned on"),
+        ("6.9.0", 0x2, "not known to be safe to read on this kernel"),
+        ("7.4.0", 0x2, "not known to be safe to read on this kernel"),
+    ],
+)
+def test_the_dtn_log_needs_code_that_was_read(add_gpu, sysfs, monkeypatch, release, mask, why):
+    add_display(sysfs, add_gpu("amdgpu"), "3.2.0", "On")
+    put(sysfs.root / "module/amdgpu/parameters/dcfeaturemask", mask)
+    run_kernel(monkeypatch, release)
+
+    reads, missing = debugfs.live_files(Subject("boot"))
+
+    assert (len(reads), missing) == ((0, [f"card0's DTN log: {why}"]) if why else (1, []))

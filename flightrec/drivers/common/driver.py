@@ -22,13 +22,34 @@ class Needs(Flag):
     NO_RESET = auto()
     # The GPU is Intel's integrated one.
     INTEGRATED = auto()
-    # Later kernels have a fault in it that no feature reveals.
-    LINUX_6_12_OR_OLDER = auto()
     SAFE_STATE_HOOKS = auto()
     # A lit screen keeps the GPU awake, and the display's registers powered.
     LIT_SCREEN = auto()
     # The display's hardware is of a version in `Driver.steady_displays`.
     STEADY_DISPLAY = auto()
+
+
+class Kernels(NamedTuple):
+    """Spans the versions of Linux from `first` to `last`, with all of the latter's updates."""
+
+    first: tuple[int, ...]
+    last: tuple[int, ...]
+
+    def includes(self, version: tuple[int, ...]) -> bool:
+        return self.first <= version and version[: len(self.last)] <= self.last
+
+
+# For a file that only prints what the kernel has in memory for as long as the device exists.
+ANY_KERNEL = (Kernels((), ()),)
+
+
+class Feature(NamedTuple):
+    """Names a feature that a bit of a module's parameter turns on."""
+
+    name: str
+    # The parameter's file, below /sys/module.
+    parameter: str
+    bit: int
 
 
 class DebugFile(NamedTuple):
@@ -44,6 +65,10 @@ class DebugFile(NamedTuple):
     directories: tuple[str, ...] = ("",)
     # Files in the device's sysfs directory, to read if this one is out of reach.
     in_sysfs: tuple[str, ...] = ()
+    # The kernels on which it may be read. No feature reveals a new fault in a show function, so
+    # this goes by version. The default is for code that does the same in 6.1, 6.12, 7.2 and 7.3.
+    kernels: tuple[Kernels, ...] = (Kernels((6, 1), (7, 3)),)
+    unsafe_with: Feature | None = None
 
 
 class Fdinfo(Enum):
@@ -89,9 +114,9 @@ class Driver:
     vram: tuple[str, ...] = ()
     # Whether its hwmon files may be read while the GPU is awake and not resetting.
     has_safe_sensors: bool = False
-    # The directory in sysfs that has the display's `major` and `minor` version, and the versions
-    # that never power their registers down while a screen is lit.
-    steady_displays: tuple[str, tuple[str, ...]] = ("", ())
+    # The directory in sysfs that has the display's `major`, `minor` and `revision`, and a pattern
+    # for how the versions begin that never power their registers down while a screen is lit.
+    steady_displays: tuple[str, str] | None = None
     # What distributions call the packages of its firmware.
     firmware_packages: tuple[str, ...] = ()
     fdinfo: Fdinfo = Fdinfo.TOUCHES_GPU

@@ -1,6 +1,6 @@
 """Holds what i915 and xe share. The rules follow i915/display/."""
 
-from .driver import DebugFile, Needs
+from .driver import ANY_KERNEL, DebugFile, Needs
 from .rule import CAUSE, OBJECTS, REACTION, display, glitch, glitch_until_repeated
 
 DISPLAY_RULES = (
@@ -66,7 +66,7 @@ GTS = ("gt/uc", "gt0/uc", "gt1/uc", "gt2/uc", "gt3/uc")
 # The number counts panels across all cards.
 _PANELS = ("eDP-1", "eDP-2", "eDP-3", "eDP-4")
 DEBUGFS = (
-    DebugFile("display capabilities", "intel_display_caps"),
+    DebugFile("display capabilities", "intel_display_caps", kernels=ANY_KERNEL),
     DebugFile("DMC status", "i915_dmc_info", Needs.AWAKE),
     DebugFile("PSR status", "i915_psr_status", Needs.AWAKE, directories=_PANELS),
     DebugFile("HuC status", "huc_info", Needs.AWAKE | Needs.NO_RESET, directories=GTS),
