@@ -166,7 +166,7 @@ EVIDENCE = [
     'Extension "blur-panel@tiling.example" had error: TypeError: actor is null',
     "Could not load extension blur-my-panel@someone: it has no metadata",
     "JS WARNING: [/usr/share/gnome-shell/extensions/ubuntu-dock@ubuntu.com/docking.js 812]: x",
-    "[tiles@someone.github.io] enabled-extensions: ['dock@acme.example', 'clock@acme.example']",
+    "[tiles@someone.github.io] enabled-extensions: ['dock@one.example', 'clock@two.example']",
     "hub 3-1.4.4.2:1.0: 4 ports detected at /usb3/3-10.4.4.2/",
     "Command line: BOOT_IMAGE=(hd0,gpt1)//kernels/linux-6.18.2 amdgpu.dcdebugmask=0x10",
     r"Command line: initrd=\\EFI\\initrd.img systemd.mask=nvidia-powerd.service",
