@@ -8,7 +8,7 @@ from ..errors import FlightrecError
 from ..linux import journal, processes
 from ..linux.files import matching
 from ..model.evidence import Evidence, Subject, Unit
-from ..model.servers import DisplayServer, ServerState
+from ..model.servers import DisplayServer, ServerState, in_order
 from . import mesa, module_options
 
 _JOURNAL_LINES, _JOURNAL_SECONDS = 500, 8
@@ -38,14 +38,20 @@ def describe(subject: Subject) -> Evidence:
     return evidence
 
 
-def servers_of(subject: Subject) -> list[DisplayServer]:
-    """Gives the display servers. Where the probes have seen none, only their names can tell."""
+def servers_of(subject: Subject, *, with_gone: bool = False) -> list[DisplayServer]:
+    """Gives the display servers, beginning with the one that failed or is in use.
+
+    One that has merely left, such as a greeter, is left out unless it is the first. Where the
+    probes have seen no server, only names can tell.
+    """
     if subject.servers or subject.boot_began:
-        return (subject.servers or [])[-_MOST_COMPOSITORS:]
+        servers = in_order(subject.servers or [], subject.pid)
+        others = [it for it in servers[1:] if with_gone or it.state != ServerState.GONE]
+        return (servers[:1] + others)[:_MOST_COMPOSITORS]
     found = []
     for pid in sorted(int(path.name) for path in matching(processes.PROC, "[0-9]*")):
         name, uid = processes.name(pid), processes.status(pid, "Uid")
-        if name in journal.COMPOSITORS and uid:
+        if name in journal.COMPOSITORS and uid and processes.status(pid, "State") != "Z":
             logs = processes.log_files(pid)
             found.append(DisplayServer(str(name), pid, int(uid), ServerState.IDLE, logs=logs))
     return found[:_MOST_COMPOSITORS]

@@ -33,7 +33,7 @@ _ENVIRONMENT = "dbus-update-activation-environment: setting "
 
 def of_servers(subject: Subject) -> Evidence:
     evidence = Evidence()
-    for server in compositor.servers_of(subject):
+    for server in compositor.servers_of(subject, with_gone=True):
         is_stuck = server.state.is_stuck and not subject.boot_began
         if is_stuck and (threads := tasks.threads_of(server.pid)):
             evidence.sections[f"Threads of {server.name}"] = threads

@@ -19,13 +19,12 @@ _ALL_FIRMWARE = "linux-firmware"
 
 def describe(subject: Subject) -> Evidence:
     evidence, version = Evidence(), None
-    # The one that drew last is the one in use.
-    for server in sorted(compositor.servers_of(subject), key=lambda it: it.committed or 0):
+    for server in compositor.servers_of(subject):
         program = server.program or processes.program(server.pid)
         package = program and packages.of_file(program.removesuffix(" (deleted)"), subject.patience)
         # One that has simply left may only have tried a mode.
         if program and server.state != ServerState.GONE:
-            version = package or server.name
+            version = version or package or server.name
         about = f"from {package or 'no package'}" if program else "of unknown version"
         evidence.details.append(("Compositor", f"{server.name} is {about}; {_session(server)}"))
     found = [drivers.named(gpu.driver) for gpu in gpus.all_gpus()]

@@ -3,6 +3,11 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from ..units import SECOND
+
+# A healthy server on a busy machine can take this long to read a flip's event.
+SLOW_READ_NS = 4 * SECOND
+
 
 class ServerState(StrEnum):
     DRAWING = "drawing"
@@ -27,6 +32,10 @@ class ServerState(StrEnum):
     @property
     def is_over(self) -> bool:
         return self in (self.CRASHED, self.GONE)
+
+    @property
+    def has_the_screen(self) -> bool:
+        return not self.is_over and self != self.SWITCHED_AWAY
 
     @property
     def text(self) -> str:
@@ -66,6 +75,27 @@ class DisplayServer:
     @property
     def has_failed(self) -> bool:
         return self.state.is_stuck or self.state == ServerState.CRASHED
+
+
+def in_order(servers: list[DisplayServer], pid: int | None = None) -> list[DisplayServer]:
+    """Puts first the server that a report is about, and last those that have merely left.
+
+    That is the one with this pid, or else one that has failed, or else the one in use. A crash no
+    longer leads once a newer server has taken the screen.
+    """
+    newest = max((server.since for server in servers if server.state.has_the_screen), default=0)
+
+    def importance(server: DisplayServer) -> tuple[int, ...]:
+        is_replaced = server.ended is not None and server.ended < newest
+        return (
+            server.pid == pid,
+            server.has_failed and not is_replaced,
+            server.state.has_the_screen,
+            server.state != ServerState.GONE,
+            server.committed or server.since,
+        )
+
+    return sorted(servers, key=importance, reverse=True)
 
 
 def last_frame(servers: list[DisplayServer] | None) -> int | None:
