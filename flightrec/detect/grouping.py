@@ -68,8 +68,9 @@ class Group:
         if self.verdict.kind == Kind.REQUESTED:
             # Otherwise it stands alone, so that a hang just after it gets a snapshot of its own.
             return self._is_same_death(signal)
-        # A compositor does not crash of an underrun.
-        if self.verdict.is_glitch and signal.kind in (Kind.CRASH, Kind.REQUESTED):
+        # A compositor does not crash or freeze of an underrun.
+        is_servers = signal.process_role == ProcessRole.SERVER and not signal.is_glitch
+        if self.verdict.is_glitch and (is_servers or signal.kind in (Kind.CRASH, Kind.REQUESTED)):
             return False
         return self.is_about(signal.driver, signal.device)
 

@@ -372,3 +372,13 @@ def test_other_requests_and_glitches_stand_apart_from_a_crash():
 @pytest.mark.parametrize("signals", [(GPU_HANG, CRASH), (CRASH, GPU_HANG)])
 def test_a_server_that_dies_of_a_hang_is_not_blamed_for_it(signals):
     assert told(*signals) == [("i915/hang/timeout", None, True)]
+
+
+def test_a_server_that_freezes_after_a_glitch_gets_an_incident_of_its_own():
+    stop = Signal(
+        0, Kind.DISPLAY, Weight.CAUSE, "", "Xorg-stopped", process_role=ProcessRole.SERVER
+    )
+
+    _, freeze = groups_of(UNDERRUN, 5, stop)
+
+    assert freeze.verdict.signature == "display/Xorg-stopped"
