@@ -4,6 +4,8 @@ import math
 import time
 from contextlib import suppress
 
+import trio
+
 from ...drivers import usual_name
 from ...ebpf.commits import Commit, Commits
 from ...ebpf.stuck import StuckCommit
@@ -15,6 +17,8 @@ from ...model.outcomes import recovered
 from ...model.signals import Signal, Weight
 from ...model.system import Gpu
 from ...units import SECOND
+from ..changes import Changes
+from ..threads import in_abandonable_thread
 from . import OVERSLEPT_SECONDS, Source, Watch
 
 STALL_NS = 5 * SECOND
@@ -23,6 +27,7 @@ _CONFIRM_NS = SECOND
 _COMPLETED = recovered("recovered: the commit completed")
 # A DisplayPort MST hub gets 4 s to answer each message, and a mode set sends several.
 MST_STALL_NS = 30 * SECOND
+_MST_PAUSE_SECONDS = 0.5
 _MST_WAITS = ("drm_dp_mst_wait_tx_reply", "drm_dp_check_act_status")
 
 
@@ -31,17 +36,33 @@ class StallWatch(Source):
         super().__init__(watch)
         self._state, self._ebpf = watch.recorder.state, watch.recorder.backends.ebpf
         self._reported = self._state.stuck_commits
+        # When each slow commit was first seen to be slow.
         self._first_seen: dict[Commit, int] = {}
         # The commits that an earlier daemon reported, and that the probes no longer track.
         self._untracked = set(self._state.freezes.values())
         if self._untracked and self._ebpf:
             self._untracked -= set(self._commits.pending())
         self._waits_for_mst: set[Commit] = set()
+        self._slow_commits = Changes()
 
     @property
     def _commits(self) -> Commits:
         assert self._ebpf
         return self._ebpf.commits
+
+    async def run(self) -> None:
+        """Finds out which of the slow commits wait for an MST hub."""
+        while True:
+            await self._slow_commits.until(lambda: bool(self._unexplained()))
+            for commit in self._unexplained():
+                # There is no deadline, so a read that never returns costs only one thread.
+                if await in_abandonable_thread(_is_mst_awaited, commit):
+                    self._waits_for_mst.add(commit)
+            await trio.sleep(_MST_PAUSE_SECONDS)
+
+    def _unexplained(self) -> list[Commit]:
+        slow = self._first_seen.keys() - self._waits_for_mst
+        return [commit for commit in slow if commit.since not in self._reported]
 
     def tick(self, overslept: float) -> float:
         """Returns the seconds until a commit that is under way will count as stuck."""
@@ -51,16 +72,17 @@ class StallWatch(Source):
         pending = sorted(self._commits.pending(), key=lambda commit: commit.since)
         # Tasks are frozen for sleep, and a commit that spans one needs a moment after it.
         earlier = self._first_seen if overslept < OVERSLEPT_SECONDS else {}
-        self._first_seen = {commit: earlier.get(commit, now) for commit in pending}
+        slow = [commit for commit in pending if now - commit.since >= _CONFIRM_NS]
+        self._first_seen = {commit: earlier.get(commit, now) for commit in slow}
         self._note_ends(pending, now)
         self._waits_for_mst &= set(pending)
-        waits = []
+        if self._unexplained():
+            self._slow_commits.notify()
+        # One that is not slow yet is looked at again in time to confirm it.
+        waits = [(c.since + STALL_NS - _CONFIRM_NS - now) / SECOND for c in pending[len(slow) :]]
         for commit, seen in self._first_seen.items():
             if commit.since in self._reported:
                 continue
-            is_slow = now - commit.since > _CONFIRM_NS
-            if is_slow and commit not in self._waits_for_mst and _is_mst_awaited(commit):
-                self._waits_for_mst.add(commit)
             limit = MST_STALL_NS if commit in self._waits_for_mst else STALL_NS
             if (wait := max(commit.since + limit, seen + _CONFIRM_NS) - now) > 0:
                 waits.append(wait / SECOND)

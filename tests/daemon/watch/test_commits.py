@@ -5,6 +5,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+import trio
 
 from flightrec.daemon.runtime_state import RuntimeState
 from flightrec.daemon.watch import Watch
@@ -14,6 +15,8 @@ from flightrec.linux import processes
 from flightrec.model.evidence import Evidence
 from flightrec.model.signals import Weight
 from flightrec.units import SECOND
+
+from ...helpers.bare_daemon import eventually
 
 
 @pytest.fixture
@@ -68,6 +71,16 @@ def test_the_watch_wakes_at_five_seconds_and_reports_once(kernel):
     check_after(kernel, 4)
 
     assert [(s.kind, s.process, s.pid) for s in kernel.signals] == [("display", "kwin", 2**30)]
+
+
+def test_a_young_commit_is_looked_at_again_in_time_to_be_reported_at_five_seconds(kernel):
+    commit(kernel, 0.5)
+
+    assert check_after(kernel, 0) == 3.5
+    assert check_after(kernel, 3.5) == 1
+    check_after(kernel, 1)
+
+    assert len(kernel.signals) == 1
 
 
 def test_commits_behind_a_stuck_one_are_not_more_freezes_but_another_gpus_is(kernel):
@@ -133,7 +146,15 @@ def test_a_commit_that_waits_for_an_mst_hub_gets_longer(
     (tmp_path / waiter / "wchan").write_text("drm_dp_mst_wait_tx_reply.isra.0")
     commit(kernel, 0)
 
-    for _ in range(seconds // 4):
-        check_after(kernel, 4)
+    async def watch():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(kernel.watch.run)
+            check_after(kernel, 4)
+            await eventually(lambda: kernel.watch._waits_for_mst)
+            for _ in range(seconds // 4 - 1):
+                check_after(kernel, 4)
+            nursery.cancel_scope.cancel()
+
+    trio.run(watch)
 
     assert bool(kernel.signals) == is_freeze
