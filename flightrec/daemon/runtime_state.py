@@ -24,6 +24,17 @@ MOST_CHARACTERS = 256_000
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class ReportedRefusal:
+    """Names a run of refused requests by its server, its card and when it began."""
+
+    pid: int
+    file: int
+    since: int
+    # The key of the capture that awaits its outcome. A glitch awaits none.
+    key: str
+
+
 @dataclass
 class RuntimeState:
     notes: list[Entry] = field(default_factory=list)
@@ -47,6 +58,8 @@ class RuntimeState:
     # By pid, the keys of the captures of those that are stuck, and of those that are dying.
     stuck_servers: dict[str, str] = field(default_factory=dict)
     crashed_servers: dict[str, str] = field(default_factory=dict)
+    # The runs of refused requests that have been reported and have not ended.
+    refusals: list[ReportedRefusal] = field(default_factory=list)
     # When a monitor last came or went, and the last moment that is known to precede a sleep.
     hotplug: int | None = None
     fell_asleep: int | None = None

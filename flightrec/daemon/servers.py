@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,16 +13,17 @@ from ..backends.ebpf import EbpfBackend
 from ..detect import deaths
 from ..detect.deaths import Death
 from ..ebpf import layout
-from ..ebpf.servers import MasterFile, Servers
+from ..ebpf.servers import Servers
 from ..linux import drm_files, gpus, processes
 from ..linux.files import attribute, matching
-from ..model.servers import DisplayServer, ServerState
+from ..linux.journal import COMPOSITORS
+from ..model.servers import SLOW_READ_NS, DisplayServer, ServerState, in_order
 from ..units import SECOND
 from .runtime_state import RuntimeState
 from .threads import in_abandonable_thread
 
-# This many refusals over this long, with no success, are a frozen screen.
-LEAST_REFUSALS, REFUSED_NS = 3, 3 * SECOND
+# A wait in the kernel or a stop for a tracer means nothing until it is seen to last this long.
+_MOMENT_NS = 2 * SECOND
 # For how long reports go on naming a server that has gone, although there is another.
 _REMEMBERED_NS = 60 * SECOND
 _MOST_GONE = 3
@@ -29,16 +31,54 @@ _PROCESS_SECONDS = 5
 _USERS_ARE_FROZEN = Path("/sys/fs/cgroup/user.slice/cgroup.freeze")
 
 
+class Suspicion(NamedTuple):
+    """Says since when a server has been seen in a stuck state, and its CPU time back then."""
+
+    state: ServerState
+    # Changes whenever the server gets any further.
+    progress: object
+    since: int
+    cpu_time: int
+
+
+class Refusal(NamedTuple):
+    """Describes a run of failed requests that has lasted, and that no success has ended."""
+
+    card: layout.Server
+    run: layout.Run
+    # Whether a monitor shows the result: the server has the card, and the CRTC has a monitor.
+    is_visible: bool
+
+
 class Sighting(NamedTuple):
     server: DisplayServer
-    # Of the card that explains its state.
+    # One of `cards`, which has the server's signals and its end.
     slot: layout.Server
+    cards: list[layout.Server]
+    refusals: list[Refusal]
+    # The stuck states that it is in, however briefly. `server` has one only once it has lasted.
+    suspicions: list[Suspicion]
     death: Death | None = None
+
+
+class _User(NamedTuple):
+    """Describes a process that has a card open. The greatest of a file's users is the server."""
+
+    # logind or seatd lends the file and keeps a copy. Those are root's, and were there first.
+    is_unprivileged: bool
+    start_time: int
+    name: str
+    uid: int
+    reads_input: bool
+    descriptors: list[int]
 
 
 class DisplayServers:
     def __init__(self, ebpf: EbpfBackend | None, state: RuntimeState) -> None:
         self._ebpf, self._state = ebpf, state
+        self._suspicions: dict[int, list[Suspicion]] = {}
+        # The pids of those that have been seen to watch their card from an event loop.
+        self._event_loops: set[int] = set()
 
     @property
     def table(self) -> Servers | None:
@@ -51,7 +91,8 @@ class DisplayServers:
             return None
         self.look()
         since, known = time.monotonic_ns() - _REMEMBERED_NS, self._state.servers
-        return [server for server in known if (server.ended or since) >= since] or known[-1:]
+        recent = [server for server in known if (server.ended or since) >= since]
+        return in_order(recent or known[-1:])
 
     def look(self) -> list[Sighting]:
         """Finds the state of each that has a slot, and notes that the others have gone."""
@@ -60,7 +101,9 @@ class DisplayServers:
         for slot in table.slots() if table else ():
             by_pid[slot.pid].append(slot)
         known = {server.pid: server for server in self._state.servers}
-        seen = [_sighting(table, known.pop(pid, None), its) for pid, its in by_pid.items() if table]
+        seen = [self._sight(table, known.pop(p, None), its) for p, its in by_pid.items() if table]
+        self._suspicions = {sighting.server.pid: sighting.suspicions for sighting in seen}
+        self._event_loops &= by_pid.keys()
         gone = (
             server if server.ended else replace(server, state=ServerState.GONE, ended=now)
             for server in known.values()
@@ -68,6 +111,10 @@ class DisplayServers:
         latest_gone = sorted(gone, key=lambda server: server.ended or 0)[-_MOST_GONE:]
         self._state.servers = [*latest_gone, *(sighting.server for sighting in seen)]
         return seen
+
+    def forget_suspicions(self) -> None:
+        """Starts every count anew, as after a sleep, in which no server could get any further."""
+        self._suspicions = {}
 
     async def note_files(self, pid: int) -> None:
         """Notes a server's program and logs, which /proc no longer has once it has died."""
@@ -83,76 +130,141 @@ class DisplayServers:
         if not self.table or any(s.server.state != ServerState.SWITCHED_AWAY for s in self.look()):
             return
         with trio.move_on_after(_PROCESS_SECONDS):
-            survey = await in_abandonable_thread(drm_files.survey)
-            descriptors: dict[int, list[int]] = defaultdict(list)
-            for opened in (opened for of_gpu in survey.files.values() for opened in of_gpu):
-                descriptors[opened.pid].append(opened.fd)
-            if descriptors and (table := self.table):
-                _adopt(table, list(table.master_files(descriptors)))
+            users = await in_abandonable_thread(_users_of_cards)
+            if users and (table := self.table):
+                _adopt(table, users)
+
+    def _sight(
+        self, table: Servers, known: DisplayServer | None, cards: list[layout.Server]
+    ) -> Sighting:
+        slot = max(cards, key=lambda card: card.signalled)
+        name = slot.name.decode(errors="backslashreplace")
+        committed = max(card.committed for card in cards) or None
+        times = min(card.since for card in cards), committed, slot.ended or None
+        server = DisplayServer(name, slot.pid, slot.uid, ServerState.GONE, *times)
+        if known:
+            server = replace(server, program=known.program, logs=known.logs)
+        is_dumping = bool(slot.signalled) and processes.status(slot.pid, "CoreDumping") == "1"
+        if slot.ended or is_dumping:
+            if death := deaths.crash_of(slot, name, is_dumping=not slot.ended):
+                server = replace(server, state=ServerState.CRASHED, dumps_core=death.dumps_core)
+            return Sighting(server, slot, cards, [], [], death)
+        if not (letter := processes.status(slot.pid, "State")):
+            return Sighting(server, slot, cards, [], [])
+
+        now = time.monotonic_ns()
+        mastered = [c for c in cards if not c.is_closed and table.is_master(c.file, c.device)]
+        monitors = {card.file: _monitors(table, card) for card in mastered}
+        refusals = [it for card in cards for it in _refusals(table, card, monitors.get(card.file))]
+        at_rest = _resting_state(server, monitors, now)
+        stuck = self._stuck_states(table, replace(server, state=at_rest), slot, mastered, letter)
+        suspicions = [self._suspicion(server, state, now) for state in stuck]
+        meant = [it.state for it in suspicions if _has_lasted(it, server, letter, now)]
+        if any(_freezes(refusal, server, now) for refusal in refusals):
+            meant.append(ServerState.REFUSED)
+        server = replace(server, state=meant[0] if meant else at_rest)
+        return Sighting(server, slot, cards, refusals, suspicions)
+
+    def _stuck_states(
+        self,
+        table: Servers,
+        at_rest: DisplayServer,
+        slot: layout.Server,
+        mastered: list[layout.Server],
+        letter: str,
+    ) -> Iterator[ServerState]:
+        """Yields those that hold at this instant, beginning with the one that explains most."""
+        if mastered and letter in "Tt":
+            yield ServerState.STOPPED
+        if at_rest.state in (ServerState.DRAWING, ServerState.SUSPENDING):
+            return
+        if deaths.is_in_handler(slot):
+            yield ServerState.IN_HANDLER
+        if mastered and letter == "D":
+            yield ServerState.BLOCKED
+        if any(table.has_event_loop(card.file) for card in mastered):
+            self._event_loops.add(at_rest.pid)
+        # SDL and its like read a flip's event only when they next draw, which may be never.
+        reads_at_once = at_rest.pid in self._event_loops or at_rest.name in COMPOSITORS
+        is_expected = reads_at_once and at_rest.state == ServerState.IDLE
+        if is_expected and any(table.has_unread_flip(card.file) for card in mastered):
+            yield ServerState.FLIP_UNREAD
+
+    def _suspicion(self, server: DisplayServer, state: ServerState, now: int) -> Suspicion:
+        """Carries on the one from the last look, unless the server has got any further."""
+        is_one_wait = state in (ServerState.BLOCKED, ServerState.STOPPED)
+        switches = is_one_wait and processes.status(server.pid, "voluntary_ctxt_switches")
+        progress = server.committed, switches
+        for earlier in self._suspicions.get(server.pid, ()):
+            if (earlier.state, earlier.progress) == (state, progress):
+                return earlier
+        return Suspicion(state, progress, now, processes.cpu_time(server.pid) or 0)
 
 
-def _adopt(table: Servers, holders: list[MasterFile]) -> None:
+def _has_lasted(suspicion: Suspicion, server: DisplayServer, letter: str, now: int) -> bool:
+    """Says whether the state is more than a moment that a healthy server also passes through."""
+    if suspicion.state == ServerState.FLIP_UNREAD:
+        return now - (server.committed or suspicion.since) >= SLOW_READ_NS
+    # No healthy server crashes, or is stopped by a signal. One under strace stops at every call.
+    is_never_healthy = suspicion.state == ServerState.IN_HANDLER or letter == "T"
+    return is_never_healthy or now - suspicion.since >= _MOMENT_NS
+
+
+def _resting_state(server: DisplayServer, monitors: dict[int, list[Path]], now: int) -> ServerState:
+    """Gives the state of a server that has these monitors on its cards, if it is well."""
+    if not monitors:
+        return ServerState.SWITCHED_AWAY
+    if server.committed and now - server.committed < SECOND:
+        return ServerState.DRAWING
+    if attribute(_USERS_ARE_FROZEN) == "1":
+        return ServerState.SUSPENDING
+    is_lit = any(attribute(it / "dpms") == "On" for of_card in monitors.values() for it in of_card)
+    return ServerState.IDLE if is_lit else ServerState.BLANKED
+
+
+def _monitors(table: Servers, card: layout.Server) -> list[Path]:
+    statuses = matching(gpus.SYSFS, f"class/drm/{table.card(card.device)}-*/status")
+    return [status.parent for status in statuses if attribute(status) != "disconnected"]
+
+
+def _refusals(
+    table: Servers, card: layout.Server, monitors: list[Path] | None
+) -> Iterator[Refusal]:
+    for index, run in enumerate(card.runs if card.open_runs else ()):
+        if card.open_runs >> index & 1 and run.has_lasted:
+            # An unplugged card keeps its connectors in the kernel, and loses them only in sysfs.
+            yield Refusal(card, run, bool(monitors) and table.has_monitor(card.device, run.crtc))
+
+
+def _freezes(refusal: Refusal, server: DisplayServer, now: int) -> bool:
+    """Says whether the server is still being refused, or has shown nothing since it gave up."""
+    run = refusal.run
+    has_moved_on = now - run.failed > layout.RUN_GAP_NS and (server.committed or 0) > run.failed
+    return refusal.is_visible and not run.is_of_flips and not has_moved_on
+
+
+def _users_of_cards() -> dict[int, _User]:
+    """Describes the processes that have a GPU open, by pid. This can wait for any of them."""
+    descriptors: dict[int, list[int]] = defaultdict(list)
+    for opened in (opened for of_gpu in drm_files.survey().files.values() for opened in of_gpu):
+        descriptors[opened.pid].append(opened.fd)
+    users = {}
+    for pid, its in descriptors.items():
+        if pid != 1 and (stat := processes.stat(pid)) and (uid := processes.status(pid, "Uid")):
+            reads_input = processes.reads_input(pid)
+            users[pid] = _User(uid != "0", stat.start_time, stat.name, int(uid), reads_input, its)
+    return users
+
+
+def _adopt(table: Servers, users: dict[int, _User]) -> None:
+    holders = list(table.master_files({pid: user.descriptors for pid, user in users.items()}))
     for file in {holder.file for holder in holders} - {slot.file for slot in table.slots()}:
-        users = []
-        for holder in (holder for holder in holders if holder.file == file and holder.pid != 1):
-            stat, uid = processes.stat(holder.pid), processes.status(holder.pid, "Uid")
-            # Whatever opens a card that has no master becomes that, even a video encoder.
-            if stat and uid and (table.has_framebuffers(file) or processes.reads_input(holder.pid)):
-                users.append((uid != "0", stat.start_time, holder, stat.name, int(uid)))
-        # logind or seatd lends the file and keeps a copy. Those are root's, and were there first.
-        if users:
-            table.adopt(*max(users)[2:])
+        # Whatever opens a card that has no master becomes that, even a video encoder.
+        draws = table.has_framebuffers(file)
+        able = [it for it in holders if it.file == file and (draws or users[it.pid].reads_input)]
+        if server := max(able, key=lambda holder: users[holder.pid], default=None):
+            table.adopt(server, users[server.pid].name, users[server.pid].uid)
 
 
 def _files_of(pid: int) -> tuple[str | None, list[str]]:
     return processes.program(pid), processes.log_files(pid)
-
-
-def _sighting(table: Servers, known: DisplayServer | None, slots: list[layout.Server]) -> Sighting:
-    slot = max(slots, key=lambda slot: (slot.signalled, slot.failures))
-    name = slot.name.decode(errors="backslashreplace")
-    committed = max(slot.committed for slot in slots) or None
-    times = min(slot.since for slot in slots), committed, slot.ended or None
-    server = DisplayServer(name, slot.pid, slot.uid, ServerState.GONE, *times)
-    if known:
-        server = replace(server, program=known.program, logs=known.logs)
-    is_dumping = bool(slot.signalled) and processes.status(slot.pid, "CoreDumping") == "1"
-    if slot.ended or is_dumping:
-        if death := deaths.crash_of(slot, name, is_dumping=not slot.ended):
-            server = replace(server, state=ServerState.CRASHED, dumps_core=death.dumps_core)
-        return Sighting(server, slot, death)
-    mastered = [s for s in slots if not s.is_closed and table.is_master(s.file, s.device)]
-    return Sighting(replace(server, state=_state_of(table, slot, mastered, committed)), slot)
-
-
-def _state_of(
-    table: Servers, slot: layout.Server, mastered: list[layout.Server], committed: int | None
-) -> ServerState:
-    stat = processes.stat(slot.pid)
-    if not stat:
-        return ServerState.GONE
-    if not mastered:
-        return ServerState.IN_HANDLER if deaths.is_in_handler(slot) else ServerState.SWITCHED_AWAY
-    if stat.state in "Tt":
-        return ServerState.STOPPED
-    connected = [
-        status.parent
-        for card in mastered
-        for status in matching(gpus.SYSFS, f"class/drm/{table.card(card.device)}-*/status")
-        if attribute(status) != "disconnected"
-    ]
-    is_long = slot.failed - slot.failing_since >= REFUSED_NS
-    if slot.failures >= LEAST_REFUSALS and is_long and connected:
-        return ServerState.REFUSED
-    if committed and time.monotonic_ns() - committed < SECOND:
-        return ServerState.DRAWING
-    if attribute(_USERS_ARE_FROZEN) == "1":
-        return ServerState.SUSPENDING
-    if deaths.is_in_handler(slot):
-        return ServerState.IN_HANDLER
-    if stat.state == "D":
-        return ServerState.BLOCKED
-    if not any(attribute(connector / "dpms") == "On" for connector in connected):
-        return ServerState.BLANKED
-    is_unread = any(table.has_unread_flip(card.file) for card in mastered)
-    return ServerState.FLIP_UNREAD if is_unread else ServerState.IDLE

@@ -12,6 +12,7 @@ from ..model import Entry
 from . import layout, loader
 from .descriptors import Descriptors
 
+_EVENT_QUEUES = ("event_list", "pending_event_list", "event_wait")
 # The members that stuck.py, servers.py and names.py read. Linux 7.3 renamed the first structure.
 _MEMBERS = {
     "drm_atomic_state": ("planes", "crtcs"),
@@ -20,19 +21,21 @@ _MEMBERS = {
     "drm_device": ("primary", "mode_config", "master"),
     "drm_minor": ("index", "dev"),
     "drm_master": ("lessor",),
-    "drm_file": ("is_master", "master", "minor", "event_list", "fbs"),
+    "drm_file": ("is_master", "master", "minor", "fbs", *_EVENT_QUEUES),
+    "wait_queue_head": ("head",),
     "drm_pending_event": ("link", "event"),
     "task_struct": ("tasks", "tgid", "group_leader", "files"),
     "files_struct": ("fdt",),
     "fdtable": ("fd",),
     "file": ("private_data",),
-    "drm_mode_config": ("num_total_plane", "num_crtc", "object_idr"),
+    "drm_mode_config": ("num_total_plane", "num_crtc", "object_idr", "connector_list"),
     "idr": ("idr_base",),
     "xarray": ("xa_head",),
     "xa_node": ("shift", "slots"),
     "drm_property": ("base", "flags", "name", "values", "enum_list"),
     "drm_property_enum": ("value", "head", "name"),
-    "drm_connector": ("base", "name"),
+    "drm_connector": ("base", "name", "head", "status", "state"),
+    "drm_connector_state": ("crtc",),
     "drm_crtc": ("base", "name"),
     "drm_crtc_commit": ("flip_done", "hw_done"),
     "drm_plane": ("base", "name"),

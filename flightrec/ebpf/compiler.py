@@ -16,7 +16,7 @@ from . import bcc_child, layout, tables
 SOURCES = Path(__file__).with_name("bpf")
 PROGRAMS = (
     *("on_message", "learn", "append", "on_module_load"),
-    *("enter_commit", "leave_commit", "request", "keep_request"),
+    *("enter_commit", "leave_commit", "request", "count_request", "keep_request"),
     *("look", "on_signal", "on_oom_kill", "on_task_end"),
     *("on_buffer", "on_frame", "on_job", "on_fence"),
     *("maintenance", "list_buffers", "find_symbol"),

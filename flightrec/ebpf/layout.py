@@ -26,6 +26,12 @@ THREAD_SLOTS = 64
 SERVER_SLOTS = 16
 # How long a crash handler may take, in nanoseconds.
 HANDLER_NS = 30_000_000_000
+# Failures less than this far apart are a run, such as one on every frame.
+RUN_GAP_NS = 10_000_000_000
+# A run has lasted once it has this many failures, over this long.
+LEAST_REFUSALS, REFUSED_NS = 3, 3_000_000_000
+# A server has a run for each of a card's 32 possible CRTCs, and one for requests that name none.
+NO_CRTC, RUN_SLOTS = 32, 33
 FAILURE_SLOTS = 8
 LEAD_UP_BYTES = 16384
 MOST_OBJECTS, MOST_PROPERTIES, MOST_DETAILS = 64, 256, 24
@@ -79,6 +85,7 @@ class Stage(IntEnum):
     APPEND = 1
     REQUEST = 2
     KEEP_REQUEST = 3
+    COUNT_REQUEST = 4
 
     @property
     def program(self) -> str:
@@ -213,6 +220,11 @@ OFFSETS = {
     "fb_height": ("drm_framebuffer", "height"),
     "fb_pitches": ("drm_framebuffer", "pitches"),
     "format_code": ("drm_format_info", "format"),
+    "crtc_base": ("drm_crtc", "base"),
+    "crtc_index": ("drm_crtc", "index"),
+    "plane_base": ("drm_plane", "base"),
+    "plane_state": ("drm_plane", "state"),
+    "plane_state_crtc": ("drm_plane_state", "crtc"),
 }
 
 
@@ -283,24 +295,32 @@ class Bank(ctypes.Structure):
     )
 
 
+class Run(ctypes.Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in "crtc since failed".split()),
+        *((name, c_uint32) for name in "failures error is_of_flips has_lasted".split()),
+    )
+
+
 class Server(ctypes.Structure):
     _fields_ = (
-        *((name, c_uint64) for name in "file since device committed failing_since failed".split()),
+        *((name, c_uint64) for name in "file since device committed open_runs".split()),
         *((name, c_uint64) for name in "told_to_quit signalled ended".split()),
-        *((name, c_uint32) for name in "pid uid caller failures error signal sender".split()),
+        *((name, c_uint32) for name in "pid uid caller signal sender".split()),
         ("signal_code", ctypes.c_int32),
         ("status", c_uint32),
         ("is_closed", c_uint16),
         ("is_oom_victim", c_uint16),
         ("name", c_char * 16),
         ("sender_name", c_char * 16),
+        ("runs", Run * RUN_SLOTS),
     )
 
 
 class Ioctl(ctypes.Structure):
     _fields_ = (
         *((name, c_uint64) for name in "device data file failed".split()),
-        *((name, c_uint32) for name in "thread call is_test error".split()),
+        *((name, c_uint32) for name in "thread call is_test error server is_only_counted".split()),
         ("streak", c_uint64),
     )
 

@@ -144,6 +144,7 @@ class Probes:
         on_call, on_return = map(loading.program, ("enter_commit", "leave_commit"))
         try:
             loading.stage(Stage.KEEP_REQUEST)
+            loading.stage(Stage.COUNT_REQUEST)
             self._fds.add(_REQUESTS, os.dup(loading.stage(Stage.REQUEST)))
         except (OSError, loader.RejectedError) as error:
             log.warning("cannot record what commits ask for: %s", error)

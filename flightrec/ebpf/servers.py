@@ -14,7 +14,9 @@ from .commits import Commits
 from .descriptors import Descriptors
 
 _FLIP_COMPLETE = 2
-_MOST_PROCESSES, _MOST_EVENTS = 32768, 16
+# In enum drm_connector_status.
+_DISCONNECTED = 2
+_MOST_PROCESSES, _MOST_LINKS = 32768, 64
 
 
 class MasterFile(NamedTuple):
@@ -67,23 +69,50 @@ class Servers:
         return bool(is_in_line and read(file, "drm_file.is_master", 1))
 
     def has_framebuffers(self, file: int) -> bool:
-        head = file + self._kernel.offset("drm_file.fbs")
-        return self._kernel.number(head) not in (head, 0)
+        return any(self._links(file + self._kernel.offset("drm_file.fbs")))
 
     def has_unread_flip(self, file: int) -> bool:
         kernel = self._kernel
-        link = head = file + kernel.offset("drm_file.event_list")
-        for _ in range(_MOST_EVENTS):
-            if (link := kernel.number(link)) in (head, 0):
-                break
-            pending = link - kernel.offset("drm_pending_event.link")
-            # An event begins with its type.
-            if (
-                kernel.number(kernel.member(pending, "drm_pending_event.event"), 4)
-                == _FLIP_COMPLETE
-            ):
-                return True
-        return False
+        links = self._links(file + kernel.offset("drm_file.event_list"))
+        unread = (link - kernel.offset("drm_pending_event.link") for link in links)
+        # An event begins with its type.
+        events = (kernel.member(pending, "drm_pending_event.event") for pending in unread)
+        return any(kernel.number(event, 4) == _FLIP_COMPLETE for event in events)
+
+    def has_event_loop(self, file: int) -> bool:
+        """Says whether the file is in an epoll set or being polled, though no event is to come.
+
+        A program that reads a flip's event only before its next flip polls only for one that is.
+        """
+        offset = self._kernel.offset
+        if any(self._links(file + offset("drm_file.pending_event_list"))):
+            return False
+        waiters = file + offset("drm_file.event_wait") + offset("wait_queue_head.head")
+        return any(self._links(waiters))
+
+    def has_monitor(self, device: int, crtc: int) -> bool:
+        """Says whether a monitor depends on the CRTC at that address, or on any if that is 0."""
+        kernel, read = self._kernel, self._kernel.member
+        config = device + kernel.offset("drm_device.mode_config")
+        in_use, with_monitor = set(), set()
+        for link in self._links(config + kernel.offset("drm_mode_config.connector_list")):
+            connector = link - kernel.offset("drm_connector.head")
+            its_crtc = read(read(connector, "drm_connector.state"), "drm_connector_state.crtc")
+            in_use.add(its_crtc)
+            if read(connector, "drm_connector.status", 4) != _DISCONNECTED:
+                with_monitor.add(its_crtc)
+        if not crtc:
+            return bool(with_monitor)
+        # A CRTC that is not in use may be meant for a monitor that has none, and so is dark.
+        return (crtc if crtc in in_use else 0) in with_monitor
+
+    def _links(self, head: int) -> Iterator[int]:
+        """Walks one of the kernel's circular lists."""
+        link = head
+        for _ in range(_MOST_LINKS):
+            if (link := self._kernel.number(link)) in (head, 0):
+                return
+            yield link
 
     def master_files(self, descriptors: Mapping[int, list[int]]) -> Iterator[MasterFile]:
         """Finds the masters among these DRM descriptors, which are given by pid.

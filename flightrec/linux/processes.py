@@ -1,7 +1,14 @@
-"""Reads what /proc says of a process. Each answer is None once the process has gone."""
+"""Reads what /proc says of a process. Each answer is None once the process has gone.
+
+Most of a process's files take its exec_update_lock, among them `stat`, `wchan` and the links `exe`
+and `fd/*`. exec() holds that while it frees the old program's memory, which can wait for a hung
+GPU. Only name(), status() and cpu_time() take no such lock, so the daemon's loop may call only
+those, and leaves the others to a thread that it can abandon.
+"""
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +18,9 @@ from .files import attribute, matching
 PROC = Path("/proc")
 
 # In `stat`, counted from the field after the name.
-_STATE, _PARENT, _TTY, _USER_TIME, _SYSTEM_TIME, _THREADS, _START_TIME = 0, 1, 4, 11, 12, 17, 19
+_STATE, _PARENT, _TTY, _THREADS, _START_TIME = 0, 1, 4, 17, 19
 _MOST_LOGS = 4
+_CPUCLOCK_SCHED = 2
 
 
 class Stat(NamedTuple):
@@ -23,7 +31,6 @@ class Stat(NamedTuple):
     threads: int
     # In clock ticks after boot.
     start_time: int
-    cpu_time: int
 
 
 def name(pid: int) -> str | None:
@@ -41,7 +48,6 @@ def stat(task: int | Path) -> Stat | None:
     head, _, tail = text.rpartition(") ")
     fields = tail.split()
     numbers = [int(fields[at]) for at in (_PARENT, _TTY, _THREADS, _START_TIME)]
-    numbers.append(int(fields[_USER_TIME]) + int(fields[_SYSTEM_TIME]))
     return Stat(head.partition("(")[2], fields[_STATE], *numbers)
 
 
@@ -49,6 +55,15 @@ def status(pid: int, key: str) -> str | None:
     """Gives the first word of that line of the process's status."""
     match = re.search(rf"\n{key}:\t *(\w+)", attribute(PROC / f"{pid}/status") or "")
     return match[1] if match else None
+
+
+def cpu_time(pid: int) -> int | None:
+    """Gives the nanoseconds for which the process's threads have run."""
+    try:
+        # This is the clock that clock_getcpuclockid() gives, which Python lacks.
+        return time.clock_gettime_ns(~pid << 3 | _CPUCLOCK_SCHED)
+    except (OSError, OverflowError):
+        return None
 
 
 def program(pid: int) -> str | None:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 from flightrec.linux import processes
 
@@ -31,3 +32,14 @@ def test_a_reused_pid_is_not_the_process_that_had_it():
     assert processes.is_running(os.getpid(), born)
     assert not processes.is_running(os.getpid(), born - 1)
     assert not processes.is_running(2**31 - 1, 0)
+
+
+def test_cpu_time_is_that_of_the_process_asked_about():
+    before, own, after = (
+        time.process_time_ns(),
+        processes.cpu_time(os.getpid()),
+        time.process_time_ns(),
+    )
+
+    assert before <= own <= after
+    assert processes.cpu_time(2**22 + 1) is None

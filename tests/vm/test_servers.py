@@ -135,7 +135,8 @@ def test_a_stopped_server_is_stuck_until_it_continues(guest, server):
     ("steps", "signature"),
     [
         ("frame block", "display/commit-blocked"),
-        ("unread wait", "display/commit-flip-unread"),
+        ("epoll unread wait", "display/commit-flip-unread"),
+        ("frame poll unread wait", "display/commit-flip-unread"),
         ("frame deadlock", "display/commit-in-crash-handler"),
     ],
 )
@@ -154,6 +155,63 @@ def test_commits_that_keep_failing_are_a_frozen_screen(guest, server):
     assert incident["signature"] == "virtio_gpu/display/commits-failing-einval"
     assert (incident["process"], incident["device"]) == ("commit", guest.gpu)
     assert outcome(guest).startswith("recovered")
+
+
+def until_done(guest, pid, step):
+    """Waits for the server to finish a step, and gives the step's result."""
+    lines = f"journalctl -o cat _PID={pid} | grep '^{step} ' || true"
+    return int(wait_for(lambda: guest.run(lines), step).split()[-1])
+
+
+def state_of(guest, pid):
+    return next(s["state"] for s in guest.dump()["boots"][0]["servers"] if s["pid"] == pid)
+
+
+def test_failed_legacy_flips_are_a_glitch_and_hide_no_freeze(guest, server):
+    pid = server("frame bad-flips wait")
+    (glitch,) = guest.wait_for_capture()
+    state = state_of(guest, pid)
+
+    guest.run(f"kill -STOP {pid}")
+
+    assert (glitch["glitch"], state) == (True, "idle")
+    assert guest.wait_for_capture(2)[1]["signature"] == "display/commit-stopped"
+
+
+@pytest.mark.kernels("6.12")
+def test_a_server_that_gave_up_has_not_recovered_and_can_freeze_again(guest, server):
+    pid = server("frame failing wait")
+    guest.wait_for_capture()
+    guest.wait_for_quiet()
+
+    guest.run(f"kill -STOP {pid}")
+
+    refused, stopped = guest.wait_for_capture(2)
+    assert stopped["signature"] == "display/commit-stopped"
+    assert guest.json(f"show {refused['id']}")["incident"]["outcome"] is None
+
+
+@pytest.mark.kernels("6.12")
+def test_an_idle_program_that_reads_events_only_when_it_draws_is_well(guest, server):
+    pid = server("frame flip wait")
+
+    assert until_done(guest, pid, "flip") == 0
+    guest.run("sleep 20")
+
+    assert state_of(guest, pid) == "idle"
+    assert guest.incidents() == []
+
+
+@pytest.mark.kernels("6.12")
+def test_brief_waits_in_the_kernel_are_not_named_and_the_greeter_comes_last(guest, server):
+    guest.run(f"cp {COMMIT} /opt/greeter; /opt/greeter frame pause pause pause")
+    pid = server("frame pause naps")
+    until_done(guest, pid, "pause")
+
+    report = guest.run("flightrec dump")
+
+    assert re.search(r"^Server +(.*?);", report, re.M)[1] == f"commit, pid {pid}: idle"
+    assert set(re.findall(r"^Compositor +(\w+)", report, re.M)) == {"commit"}
 
 
 @pytest.mark.kernels("6.12")

@@ -130,7 +130,7 @@ class Collectors:
                     if await _finish(child, seconds):
                         return _Output(bytes(child.stdout), child.failure)
                     # What waits on a driver's lock is no better off for another try.
-                    is_overdue = not ((it := processes.stat(child.pid)) and it.state == "D")
+                    is_overdue = processes.status(child.pid, "State") != "D"
                     return _Output(b"", f"no answer within {seconds:g} s", is_overdue)
                 finally:
                     if child.is_alive:

@@ -4,7 +4,7 @@ import errno
 import math
 import os
 import time
-from typing import NamedTuple
+from dataclasses import replace
 
 import trio
 
@@ -13,15 +13,15 @@ from ...drivers import usual_name
 from ...linux import gpus, processes
 from ...model.incident import COMMITS_FAILING, Kind, ProcessRole, failure_of
 from ...model.outcomes import Outcome, dead, recovered
-from ...model.servers import ServerState
+from ...model.servers import DisplayServer, ServerState
 from ...model.signals import Signal, Weight
 from ...units import SECOND, counted, format_seconds
-from ..servers import Sighting
+from ..runtime_state import ReportedRefusal
+from ..servers import Refusal, Sighting, Suspicion
 from . import OVERSLEPT_SECONDS, Source, Watch
 
 # For how long a server must be seen in a state, with no progress, to count as stuck.
 STUCK_NS = {
-    ServerState.REFUSED: 0,
     ServerState.STOPPED: 5 * SECOND,
     ServerState.BLOCKED: 10 * SECOND,
     ServerState.FLIP_UNREAD: 10 * SECOND,
@@ -29,24 +29,20 @@ STUCK_NS = {
 }
 # One that uses the CPU meanwhile may only be slow, as when it compiles shaders.
 BUSY_NS = 30 * SECOND
+# It is busy once it has had this much CPU time.
+_LEAST_WORK_NS = SECOND // 100
 _SURVEY_SECONDS = 60
 # A core dump begins without a sign, some time after its signal.
 _DUMP_BEGINS_NS = 3 * SECOND
 _PAUSE_SECONDS = 0.1
-
-
-class _Suspicion(NamedTuple):
-    # Changes whenever the server gets any further.
-    progress: object
-    since: int
-    cpu_time: int
+_ENDED = dead("the display server ended")
+_WENT_ON = recovered("recovered: the display server went on")
 
 
 class ServerWatch(Source):
     def __init__(self, watch: Watch) -> None:
         super().__init__(watch)
         self._servers, self._state = watch.recorder.servers, watch.recorder.state
-        self._suspicions: dict[int, _Suspicion] = {}
         # The pids and signal times for which the servers' files have been noted.
         self._noted: set[tuple[int, int]] = set()
 
@@ -72,7 +68,7 @@ class ServerWatch(Source):
 
     async def _note_files(self) -> None:
         """Notes the files of each server that is new, or that has had a fatal signal."""
-        marks = {(server.pid, slot.signalled) for server, slot, _ in self._servers.look()}
+        marks = {(it.server.pid, it.slot.signalled) for it in self._servers.look()}
         for pid, _ in marks - self._noted:
             await self._servers.note_files(pid)
         self._noted = marks
@@ -82,87 +78,95 @@ class ServerWatch(Source):
 
     def tick(self, overslept: float) -> float:
         """Returns the seconds until a server will count as stuck, if it stays as it is."""
+        if overslept >= OVERSLEPT_SECONDS:
+            self._servers.forget_suspicions()
         seen, now = self._servers.look(), time.monotonic_ns()
         self._follow(seen)
-        earlier = self._suspicions if overslept < OVERSLEPT_SECONDS else {}
-        self._suspicions, waits = {}, [math.inf]
-        for sighting in filter(self._is_suspect, seen):
-            pid, state = sighting.server.pid, sighting.server.state
-            latest = _suspicion(sighting, now)
-            first = earlier.get(pid, latest)
-            first = self._suspicions[pid] = first if first.progress == latest.progress else latest
-            is_busy = latest.cpu_time != first.cpu_time and state != ServerState.BLOCKED
-            if (wait := first.since + (BUSY_NS if is_busy else STUCK_NS[state]) - now) > 0:
+        waits = [math.inf]
+        for sighting in seen:
+            self._report_refusals(sighting)
+            for suspicion in self._unreported(sighting):
+                if (wait := _due(sighting.server, suspicion) - now) <= 0:
+                    self._report_stuck(sighting.server, suspicion, now)
+                    break
                 waits.append(wait / SECOND)
-            else:
-                self._report_stuck(sighting, now - first.since)
         return min(waits)
 
     def give_up(self) -> None:
         """Reports at once what needed only time to confirm it, as the shutdown will hide it."""
-        now = time.monotonic_ns()
-        for sighting in filter(self._is_suspect, self._servers.look()):
-            first = self._suspicions.get(sighting.server.pid)
-            if first and first.progress == _suspicion(sighting, now).progress:
-                self._report_stuck(sighting, now - first.since)
-            elif sighting.server.state in (ServerState.STOPPED, ServerState.REFUSED):
-                self._report_stuck(sighting, 0)
+        for sighting in self._servers.look():
+            self._report_refusals(sighting)
+            for suspicion in self._unreported(sighting):
+                if suspicion.state == sighting.server.state:
+                    self._report_stuck(sighting.server, suspicion, time.monotonic_ns())
 
-    def _is_suspect(self, sighting: Sighting) -> bool:
-        server, ebpf = sighting.server, self.recorder.backends.ebpf
-        if not server.state.is_stuck or str(server.pid) in self._state.stuck_servers or not ebpf:
-            return False
-        # One that waits for its own commit is commits.py's.
-        is_committing = any(commit.pid == server.pid for commit in ebpf.commits.pending())
-        return not (is_committing and server.state == ServerState.BLOCKED)
+    def _unreported(self, sighting: Sighting) -> list[Suspicion]:
+        pid, ebpf = sighting.server.pid, self.recorder.backends.ebpf
+        if not sighting.suspicions or str(pid) in self._state.stuck_servers or not ebpf:
+            return []
+        # One that waits for its own commit is commits.py's, whatever else it leaves undone.
+        is_blocked = any(it.state == ServerState.BLOCKED for it in sighting.suspicions)
+        if is_blocked and any(commit.pid == pid for commit in ebpf.commits.pending()):
+            return [it for it in sighting.suspicions if it.state == ServerState.IN_HANDLER]
+        return sighting.suspicions
 
-    def _report_stuck(self, sighting: Sighting, lasted: int) -> None:
-        server, slot, gpu = sighting.server, sighting.slot, None
-        failure = failure_of(server.name, server.state)
-        text = f"{server.name} has been {server.state.text}"
-        text += f" for at least {format_seconds(lasted / SECOND)}" if lasted else ""
-        if server.state == ServerState.REFUSED and (table := self._servers.table):
-            gpu = next(
-                (gpu for gpu in gpus.all_gpus() if gpu.card == table.card(slot.device)), None
-            )
-            error = errno.errorcode.get(slot.error, str(slot.error))
-            failure = f"{COMMITS_FAILING}-{error.lower()}"
-            span = format_seconds((slot.failed - slot.failing_since) / SECOND)
-            text = (
-                f"{counted(slot.failures, 'commit')} failed in {span} and none succeeded; "
-                f"the last with {error}, {os.strerror(slot.error)}"
-            )
-        signal = Signal(
-            time.monotonic_ns(),
-            Kind.DISPLAY,
-            Weight.CAUSE,
-            text,
-            failure,
-            driver=usual_name(gpu.driver) if gpu else None,
-            device=gpu.device if gpu else None,
-            process=server.name,
-            pid=server.pid,
-            process_role=ProcessRole.SERVER,
-        )
+    def _report_stuck(self, server: DisplayServer, suspicion: Suspicion, now: int) -> None:
+        text = f"{server.name} has been {suspicion.state.text}"
+        if (lasted := now - suspicion.since) >= SECOND:
+            text += f" for at least {format_seconds(lasted / SECOND)}"
+        signal = _signal(server, text, failure_of(server.name, suspicion.state))
+        self._state.stuck_servers[str(server.pid)] = self._report(signal)
+
+    def _report_refusals(self, sighting: Sighting) -> None:
+        """Reports each run once. A commit that fails on two CRTCs begins both of their runs."""
+        server, reported = sighting.server, self._state.refusals
+        for refusal in sighting.refusals:
+            is_new = all((it.pid, it.since) != (server.pid, refusal.run.since) for it in reported)
+            if is_new and refusal.is_visible and (table := self._servers.table):
+                signal = _refusal_signal(server, refusal, table.card(refusal.card.device))
+                key = self._report(signal)
+                which = server.pid, refusal.card.file, refusal.run.since
+                reported.append(ReportedRefusal(*which, "" if signal.is_glitch else key))
+
+    def _report(self, signal: Signal) -> str:
+        """Gives the key of the signal's capture, or an empty one if it gets none."""
         capture = self.incidents.report(signal)
-        self._state.stuck_servers[str(server.pid)] = capture.progress.key if capture else ""
+        return capture.progress.key if capture else ""
+
+    def _conclude(self, key: str, outcome: Outcome | None, now: int) -> None:
+        """Gives a capture its outcome, once the last of the freezes that it holds is over."""
+        awaited = *self._state.stuck_servers.values(), *(it.key for it in self._state.refusals)
+        if key and outcome and key not in awaited:
+            ending = Signal(now, Kind.DISPLAY, Weight.FOLLOW_UP, outcome.text, outcome=outcome)
+            self.incidents.conclude(key, ending)
+
+    def _follow_freezes(self, seen: list[Sighting], now: int) -> None:
+        running = {it.server.pid: it for it in seen if not it.server.state.is_over}
+        for refused in list(self._state.refusals):
+            sighting = running.get(refused.pid)
+            if not sighting or all(it.run.since != refused.since for it in sighting.refusals):
+                self._state.refusals.remove(refused)
+                self._conclude(refused.key, _outcome_of_refusal(refused, sighting, now), now)
+        for pid, key in list(self._state.stuck_servers.items()):
+            sighting = running.get(int(pid))
+            if not sighting or _has_gone_on(sighting, now):
+                del self._state.stuck_servers[pid]
+                # One that runs again and is refused has still not got its screen back.
+                is_refused = sighting and sighting.server.state == ServerState.REFUSED
+                self._conclude(key, None if is_refused else _WENT_ON if sighting else _ENDED, now)
 
     def _follow(self, seen: list[Sighting]) -> None:
         """Reports crashes, and the ends of freezes."""
-        now, by_pid = time.monotonic_ns(), {str(s.server.pid): s for s in seen}
-        for pid, key in list(self._state.stuck_servers.items()):
-            if outcome := _outcome(by_pid.get(pid), now):
-                del self._state.stuck_servers[pid]
-                ending = Signal(now, Kind.DISPLAY, Weight.FOLLOW_UP, outcome.text, outcome=outcome)
-                self.incidents.conclude(key, ending)
+        now = time.monotonic_ns()
+        self._follow_freezes(seen, now)
         reported = self._state.crashed_servers
-        for pid, (server, slot, death) in by_pid.items():
+        for server, slot, *_, death in seen:
+            pid = str(server.pid)
             if death and pid not in reported:
                 # What the kernel said before may be the cause.
                 self.watch.catch_up()
                 self._state.remark(death.text, "server")
-                capture = self.incidents.report(Signal.of_crash(*death[:3]))
-                reported[pid] = capture.progress.key if capture else ""
+                reported[pid] = self._report(Signal.of_crash(*death[:3]))
             if death:
                 # Its unit fails only once its core has been dumped.
                 self.incidents.prolong(reported[pid], now)
@@ -172,25 +176,51 @@ class ServerWatch(Source):
                 reported.pop(pid, None)
 
 
-def _suspicion(sighting: Sighting, now: int) -> _Suspicion:
-    server, stat = sighting.server, processes.stat(sighting.server.pid)
-    is_blocked = server.state == ServerState.BLOCKED
-    switches = is_blocked and processes.status(server.pid, "voluntary_ctxt_switches")
-    return _Suspicion((server.state, server.committed, switches), now, stat.cpu_time if stat else 0)
+def _due(server: DisplayServer, suspicion: Suspicion) -> int:
+    """Gives the time at which the suspicion becomes an incident."""
+    has_worked = (processes.cpu_time(server.pid) or 0) - suspicion.cpu_time >= _LEAST_WORK_NS
+    is_busy = has_worked and suspicion.state != ServerState.BLOCKED
+    return suspicion.since + (BUSY_NS if is_busy else STUCK_NS[suspicion.state])
 
 
-def _outcome(sighting: Sighting | None, now: int) -> Outcome | None:
-    if not sighting or sighting.server.state.is_over:
-        return dead("the display server ended")
-    server = sighting.server
-    if deaths.is_quitting(sighting.slot, now):
-        # systemd also tells a stopped process to continue, so that it can quit.
-        return None
-    if server.state in (ServerState.DRAWING, ServerState.IDLE, ServerState.BLANKED):
-        return (
-            None if sighting.slot.failures else recovered("recovered: the display server went on")
-        )
-    return None
+def _has_gone_on(sighting: Sighting, now: int) -> bool:
+    is_away = sighting.server.state in (ServerState.SWITCHED_AWAY, ServerState.SUSPENDING)
+    # systemd also tells a stopped process to continue, so that it can quit.
+    return not (sighting.suspicions or is_away or deaths.is_quitting(sighting.slot, now))
+
+
+def _outcome_of_refusal(
+    refused: ReportedRefusal, sighting: Sighting | None, now: int
+) -> Outcome | None:
+    """Judges a run that is over, which on a card that is still open only a success can cause."""
+    if not sighting or deaths.is_quitting(sighting.slot, now):
+        return _ENDED
+    is_open = any(it.file == refused.file and it.since < refused.since for it in sighting.cards)
+    return _WENT_ON if is_open else None
+
+
+def _signal(server: DisplayServer, text: str, failure: str) -> Signal:
+    signal = Signal(time.monotonic_ns(), Kind.DISPLAY, Weight.CAUSE, text, failure)
+    return replace(signal, process=server.name, pid=server.pid, process_role=ProcessRole.SERVER)
+
+
+def _refusal_signal(server: DisplayServer, refusal: Refusal, card: str | None) -> Signal:
+    run = refusal.run
+    error = errno.errorcode.get(run.error, str(run.error))
+    requests = counted(run.failures, "flip" if run.is_of_flips else "commit")
+    span = format_seconds((run.failed - run.since) / SECOND)
+    text = (
+        f"{requests} failed in {span} and none succeeded; "
+        f"the last with {error}, {os.strerror(run.error)}"
+    )
+    gpu = next((gpu for gpu in gpus.all_gpus() if gpu.card == card), None)
+    return replace(
+        _signal(server, text, f"{COMMITS_FAILING}-{error.lower()}"),
+        driver=usual_name(gpu.driver) if gpu else None,
+        device=gpu.device if gpu else None,
+        # Xorg copies a frame that it cannot flip to, and the probes do not see the copy.
+        is_glitch=bool(run.is_of_flips),
+    )
 
 
 SOURCE = ServerWatch

@@ -155,8 +155,9 @@ static __always_inline void leave_call(void *regs, u64 call)
 	}
 	if (error == EINTR || error == EAGAIN || error == EDEADLK || error == ERESTARTSYS)
 		error = -1;
-	if (is_ioctl)
-		end_request(error);
+
+	u32 server = is_ioctl ? end_request(error) : 0;
+
 	/* A commit that an ioctl makes is judged when that returns. */
 	if (ioctl->thread != thread) {
 		if (error > 0 && !is_ioctl)
@@ -167,10 +168,11 @@ static __always_inline void leave_call(void *regs, u64 call)
 		return;
 	ioctl->thread = 0;
 	ioctl->error = error;
+	ioctl->server = server;
+	ioctl->is_only_counted = false;
 	if (error > 0) {
 		ioctl->failed = bpf_ktime_get_ns();
-		if (!ioctl->is_test && !keep_failure(error, call, ioctl->failed))
-			return;
+		ioctl->is_only_counted = !ioctl->is_test && !keep_failure(error, call, ioctl->failed);
 	}
 	if (error > 0 || (!error && !ioctl->is_test))
 		go_to_stage(regs, STAGE_REQUEST);

@@ -22,6 +22,7 @@ struct settings {
 	u32 device_config, config_objects, config_fb_id, config_mode_id, config_active, config_crtc_id;
 	u32 idr_base, xarray_head, node_shift, node_slots, property_base, blob_data;
 	u32 fb_base, fb_format, fb_modifier, fb_width, fb_height, fb_pitches, format_code;
+	u32 crtc_base, crtc_index, plane_base, plane_state, plane_state_crtc;
 	char symbol_format[4], symbol_offset_format[4];
 	struct step steps[PARSER_STATES * 128];
 };
@@ -72,14 +73,22 @@ struct bank {
 	struct failure failures[FAILURE_SLOTS];
 };
 
+/* The requests that have failed on one CRTC since the last that worked there. */
+struct run {
+	/* `crtc` is its address, and `failed` the time of the latest failure. */
+	u64 crtc, since, failed;
+	u32 failures, error;
+	u32 is_of_flips, has_lasted;
+};
+
 /* A display server, on one card. A slot is claimed through `file`, and is valid with `since`. */
 struct server {
 	u64 file, since, device;
-	/* The latest success, and the first and the latest failure since. */
-	u64 committed, failing_since, failed;
+	/* The time of the latest success, and a bit for each of `runs` that is valid. */
+	u64 committed, open_runs;
 	u64 told_to_quit, signalled, ended;
 	/* `caller` is the thread whose request is under way. */
-	u32 pid, uid, caller, failures, error;
+	u32 pid, uid, caller;
 	/* The fatal signal that came at `signalled`. */
 	u32 signal, sender;
 	s32 signal_code;
@@ -87,12 +96,18 @@ struct server {
 	u32 status;
 	u16 is_closed, is_oom_victim;
 	char name[16], sender_name[16];
+	/* By the CRTC's index, and then NO_CRTC. */
+	struct run runs[RUN_SLOTS];
 };
 
 /* The ioctl that a thread is in. `data` is the kernel's copy of its argument. */
 struct ioctl {
 	u64 device, data, file, failed;
 	u32 thread, call, is_test, error;
+	/* The slot, counted from 1, of the server whose runs the result bears on. */
+	u32 server;
+	/* Whether it is a failure of which enough are kept already. */
+	u32 is_only_counted;
 	/* How many commits in a row have allowed a mode set and made none. */
 	u64 streak;
 };

@@ -10,6 +10,7 @@
 #include "frames.h"
 #include "jobs.h"
 #include "message.h"
+#include "refusals.h"
 #include "requests.h"
 
 /* One program serves every entry point. The attachment's cookie says which it is. */
@@ -47,6 +48,12 @@ int leave_commit(void *regs)
 int request(void *regs)
 {
 	request_stage(regs);
+	return 0;
+}
+
+int count_request(void *regs)
+{
+	count_request_stage(regs);
 	return 0;
 }
 

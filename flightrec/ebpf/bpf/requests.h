@@ -41,6 +41,8 @@ struct draft {
 	volatile u64 client, total, object, left, property, is_mode_set;
 	/* The IDs of these properties, on the request's card. */
 	volatile u32 fb_id, mode_id, active, crtc_id;
+	/* A bit for each CRTC that the request is about, and their addresses. */
+	volatile u64 crtc_bits, crtcs[RUN_SLOTS];
 };
 
 _Static_assert(sizeof(struct draft) <= DRAFT_BYTES, "layout.py disagrees");
@@ -207,7 +209,17 @@ static __always_inline void copy_detail(struct detail *detail, u64 config)
 	}
 }
 
-/* Continues leave_call(), for every ioctl that worked and each failure that is to be kept. */
+static __always_inline void offer_to_keep(void *regs, struct ioctl *ioctl, struct request *r)
+{
+	if (ioctl->is_only_counted)
+		return;
+	if (r->error || r->flags & ALLOW_MODESET || r->call == CALL_SET_CRTC)
+		go_to_stage(regs, STAGE_KEEP_REQUEST);
+	else
+		ioctl->streak = 0;
+}
+
+/* Continues leave_call(), for every ioctl but a test that worked. */
 static __always_inline void request_stage(void *regs)
 {
 	u64 task = bpf_get_current_pid_tgid();
@@ -231,10 +243,9 @@ static __always_inline void request_stage(void *regs)
 #pragma nounroll
 	for (int i = 0; i < MOST_OBJECTS + MOST_PROPERTIES && step(d); i++)
 		;
-	if (r->error || r->flags & ALLOW_MODESET || r->call == CALL_SET_CRTC)
-		go_to_stage(regs, STAGE_KEEP_REQUEST);
-	else
-		ioctl->streak = 0;
+	if (ioctl->server)
+		go_to_stage(regs, STAGE_COUNT_REQUEST);
+	offer_to_keep(regs, ioctl, r);
 }
 
 static __always_inline void keep_request_stage(void)

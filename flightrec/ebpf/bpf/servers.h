@@ -16,8 +16,6 @@
 #define TRACE_SIGNAL_IGNORED 1
 #define SIGINFO_CODE_AT 8
 #define PID_MAX_LIMIT (4 << 20)
-/* Failures less than this far apart are a run, such as one on every frame. */
-#define RUN_GAP_NS 10000000000ULL
 
 /* The verifier can bound an index, but not a pointer that the compiler steps in its place. */
 static __always_inline struct server *server_at(u64 slot)
@@ -60,7 +58,8 @@ static __always_inline void begin_request(void *regs)
 		/* Compositors commit from a thread with a name of its own. */
 		u64 leader = MEMBER(u64, bpf_get_current_task(), task_leader);
 
-		__builtin_memset(&server->device, 0, sizeof(*server) - 2 * sizeof(u64));
+		__builtin_memset(&server->device, 0,
+				 __builtin_offsetof(struct server, runs) - 2 * sizeof(u64));
 		bpf_probe_read_kernel(server->name, 16, (void *)leader + SETTINGS->task_comm);
 		server->device = ARGUMENT(regs, 0);
 		server->pid = pid;
@@ -72,32 +71,21 @@ static __always_inline void begin_request(void *regs)
 	}
 }
 
-/* `error` is 0 for success, and negative if the request is to be made again. */
-static __always_inline void end_request(int error)
+/* `error` is 0 for success, and negative if the request is to be made again. Returns the server's
+ * slot, counted from 1, if refusals.h must look at the request. A healthy frame gets 0. */
+static __always_inline u32 end_request(int error)
 {
 	u32 thread = bpf_get_current_pid_tgid();
 
 	FOR_EACH_SERVER(server) {
 		if (server->caller != thread)
 			continue;
-
-		u64 now = bpf_ktime_get_ns();
-
 		server->caller = 0;
-		if (!error) {
-			server->committed = now;
-			server->failures = 0;
-		} else if (error > 0) {
-			if (!server->failures || now - server->failed > RUN_GAP_NS) {
-				server->failing_since = now;
-				server->failures = 0;
-			}
-			server->failed = now;
-			server->error = error;
-			server->failures++;
-		}
-		return;
+		if (!error)
+			server->committed = bpf_ktime_get_ns();
+		return error > 0 || server->open_runs ? slot + 1 : 0;
 	}
+	return 0;
 }
 
 /* A process that gives its card back has left the role, unless it does so as it dies. */

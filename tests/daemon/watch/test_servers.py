@@ -1,104 +1,270 @@
-"""When a display server counts as stuck. The guests stop real ones."""
+"""When a display server counts as stuck or refused. The guests stop and refuse real ones."""
 
+import errno
 import math
 import time
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from flightrec.daemon import servers
 from flightrec.daemon.runtime_state import RuntimeState
-from flightrec.daemon.servers import Sighting
 from flightrec.daemon.watch import Watch
 from flightrec.daemon.watch.servers import ServerWatch
 from flightrec.ebpf import layout
-from flightrec.linux import processes
-from flightrec.model.servers import DisplayServer, ServerState
+from flightrec.linux import gpus, processes
 from flightrec.units import SECOND
+
+PID = 2**30
+REFUSED = "commits-failing-einval"
 
 
 class Desktop:
+    """Stands in for the probes' table, for /proc and for the incidents."""
+
     def __init__(self):
         self.now, self.cpu_time, self.signals, self.committing = 100, 0, [], []
-        self.server = DisplayServer("a/b", 2**30, 1000, ServerState.IDLE)
-        self.slot, self.state = layout.Server(), RuntimeState()
+        self.status = {"State": "S", "voluntary_ctxt_switches": "1"}
+        self.cards, self.state = [], RuntimeState()
+        self.is_unread, self.is_polling, self.is_in_front = False, True, True
+        self.one_key, self.unplugged_crtcs = None, set()
+        self.slot = self.add_card()
         self.start_watch()
 
+    def add_card(self):
+        number = len(self.cards)
+        connector = gpus.SYSFS / f"class/drm/card{number}-DP-1"
+        connector.mkdir(parents=True)
+        (connector / "status").write_text("connected")
+        (connector / "dpms").write_text("On")
+        self.cards.append(layout.Server(number + 1, 1, number, pid=PID, name=b"a/b"))
+        return self.cards[-1]
+
     def start_watch(self):
-        ebpf = SimpleNamespace(commits=SimpleNamespace(pending=lambda: self.committing))
-        servers = SimpleNamespace(look=lambda: [Sighting(self.server, self.slot)], table=None)
+        table = SimpleNamespace(
+            slots=lambda: self.cards,
+            forget=lambda _: self.cards.clear(),
+            card="card{}".format,
+            is_master=lambda *_: self.is_in_front,
+            has_unread_flip=lambda _: self.is_unread,
+            has_event_loop=lambda _: self.is_polling,
+            has_monitor=lambda _, crtc: crtc not in self.unplugged_crtcs,
+        )
+        commits = SimpleNamespace(pending=lambda: self.committing)
+        ebpf = SimpleNamespace(commits=commits, servers=table, sees_servers=True)
+        self.servers = servers.DisplayServers(ebpf, self.state)
         backends = SimpleNamespace(ebpf=ebpf)
-        recorder = SimpleNamespace(servers=servers, state=self.state, backends=backends)
+        recorder = SimpleNamespace(servers=self.servers, state=self.state, backends=backends)
         self.watch = ServerWatch(Watch(recorder, self))
 
     def report(self, signal):
-        self.signals.append(signal.failure)
+        self.signals.append("glitch" if signal.is_glitch else signal.failure)
+        return SimpleNamespace(progress=SimpleNamespace(key=self.one_key or str(len(self.signals))))
 
-    def conclude(self, _key, ending):
-        self.signals.append(ending.outcome.state)
+    def conclude(self, key, ending):
+        self.signals.append(f"{key} {ending.outcome.state}")
 
-    def spends(self, seconds, state, overslept=0, **changes):
-        self.server = replace(self.server, state=ServerState(state), **changes)
+    def spends(self, seconds, letter="S", overslept=0):
+        self.status["State"] = letter
         self.watch.tick(0)
         self.now += seconds
         return self.watch.tick(overslept)
 
+    def draws(self):
+        self.slot.committed = self.now * SECOND
+
+    def is_refused(self, crtc=1, card=None, **fields):
+        card, now = card or self.slot, self.now * SECOND
+        card.runs[crtc] = layout.Run(crtc, now - 3 * SECOND, now, 30, errno.EINVAL, **fields)
+        card.runs[crtc].has_lasted = True
+        card.open_runs |= 1 << crtc
+
+    @property
+    def reported_state(self):
+        return self.servers.current()[0].state
+
 
 @pytest.fixture
-def desktop(monkeypatch):
+def desktop(monkeypatch, sysfs):
     desktop = Desktop()
-    monkeypatch.setattr(time, "monotonic_ns", lambda: desktop.now * SECOND)
-    monkeypatch.setattr(processes, "stat", lambda _: desktop)
+    monkeypatch.setattr(time, "monotonic_ns", lambda: int(desktop.now * SECOND))
+    monkeypatch.setattr(processes, "status", lambda _, key: desktop.status.get(key))
+    monkeypatch.setattr(processes, "cpu_time", lambda _: desktop.cpu_time)
+    monkeypatch.setattr(servers, "_USERS_ARE_FROZEN", gpus.SYSFS / "frozen")
     return desktop
 
 
 def test_a_stop_is_reported_once_and_its_end_by_the_next_daemon(desktop):
-    assert desktop.spends(4, "stopped") == 1
-    assert desktop.spends(1, "stopped") == math.inf
+    assert desktop.spends(4, "T") == 1
+    assert desktop.spends(1, "T") == math.inf
     desktop.start_watch()
-    desktop.spends(60, "stopped")
-    desktop.spends(4, "drawing")
+    desktop.spends(60, "T")
+    desktop.spends(4)
 
-    assert desktop.signals == ["a_b-stopped", "recovered"]
+    assert desktop.signals == ["a_b-stopped", "1 recovered"]
 
 
-@pytest.mark.parametrize("state", ["idle", "blanked", "switched-away", "suspending", "drawing"])
+@pytest.mark.parametrize("state", ["idle", "blanked", "switched-away", "suspending"])
 def test_resting_is_not_being_stuck(desktop, state):
-    assert desktop.spends(3600, state) == math.inf
-    assert desktop.signals == []
+    desktop.is_unread = state != "idle"
+    desktop.is_in_front = state != "switched-away"
+    (gpus.SYSFS / "frozen").write_text("1" if state == "suspending" else "0")
+    (gpus.SYSFS / "class/drm/card0-DP-1/dpms").write_text("Off" if state == "blanked" else "On")
+
+    assert desktop.spends(3600) == math.inf
+    assert (desktop.reported_state, desktop.signals) == (state, [])
 
 
 def test_a_frame_or_a_sleep_starts_the_count_anew(desktop):
-    desktop.spends(8, "flip-unread", committed=1)
-    desktop.spends(8, "flip-unread", committed=2)
-    desktop.spends(8, "flip-unread", overslept=5)
+    desktop.is_unread = True
+    desktop.spends(8)
+    desktop.slot.committed = 1
+    desktop.spends(8)
+    desktop.spends(8, overslept=5)
 
     assert desktop.signals == []
 
 
 def test_a_server_that_uses_the_cpu_gets_longer(desktop):
-    desktop.spends(4, "flip-unread")
-    desktop.cpu_time += 1
+    desktop.is_unread = True
+    desktop.spends(4)
+    desktop.cpu_time += SECOND
 
-    assert desktop.spends(20, "flip-unread") == 6
-    desktop.spends(6, "flip-unread")
+    assert desktop.spends(20) == 6
+    desktop.spends(6)
     assert desktop.signals == ["a_b-flip-unread"]
 
 
 def test_waiting_for_its_own_commit_is_left_to_the_watch_on_commits(desktop):
-    desktop.committing.append(desktop.server)
+    desktop.committing.append(desktop.slot)
+    desktop.is_unread = True
 
-    desktop.spends(60, "blocked")
+    desktop.spends(60, "D")
 
     assert desktop.signals == []
 
 
 def test_the_power_button_needs_no_wait_and_the_shutdown_is_no_recovery(desktop):
-    desktop.spends(0, "stopped")
+    desktop.spends(0, "T")
 
     desktop.watch.give_up()
     desktop.slot.told_to_quit = desktop.now * SECOND
-    desktop.spends(1, "drawing")
-    desktop.spends(1, "gone")
+    desktop.spends(1)
+    desktop.spends(1, None)
 
-    assert desktop.signals == ["a_b-stopped", "dead"]
+    assert desktop.signals == ["a_b-stopped", "1 dead"]
+
+
+@pytest.mark.parametrize(
+    ("letter", "state"), [("S", "flip-unread"), ("D", "blocked"), ("t", "stopped")]
+)
+def test_a_state_is_named_and_suspected_only_once_it_has_lasted(desktop, letter, state):
+    desktop.draws()
+    desktop.now += 1
+    desktop.is_unread = True
+
+    desktop.spends(0.7, letter)
+    desktop.watch.give_up()
+    assert (desktop.reported_state, desktop.signals) == ("idle", [])
+
+    desktop.spends(3, letter)
+    desktop.watch.give_up()
+    assert (desktop.reported_state, desktop.signals) == (state, [f"a_b-{state}"])
+
+
+@pytest.mark.parametrize("letter", "Dt")
+def test_many_brief_waits_are_not_one_long_one(desktop, letter):
+    for switches in range(60):
+        desktop.status["voluntary_ctxt_switches"] = str(switches)
+        desktop.spends(1, letter)
+
+    assert (desktop.reported_state, desktop.signals) == ("idle", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "has_polled", "is_stuck"),
+    [(b"game", False, False), (b"game", True, True), (b"kwin_wayland", False, True)],
+)
+def test_only_a_server_with_an_event_loop_must_read_its_flips(desktop, name, has_polled, is_stuck):
+    desktop.slot.name, desktop.is_polling = name, has_polled
+    desktop.spends(4)
+    desktop.is_unread, desktop.is_polling = True, False
+
+    desktop.spends(60)
+
+    assert desktop.reported_state == ("flip-unread" if is_stuck else "idle")
+    assert len(desktop.signals) == is_stuck
+
+
+def test_failed_legacy_flips_are_one_glitch_and_hide_no_freeze(desktop):
+    desktop.is_refused(is_of_flips=True)
+    desktop.spends(4)
+    assert desktop.reported_state == "idle"
+
+    desktop.spends(5, "T")
+    desktop.spends(1, None)
+
+    assert desktop.signals == ["glitch", "a_b-stopped", "2 dead"]
+
+
+def test_a_server_that_gave_up_has_not_recovered_and_can_freeze_again(desktop):
+    desktop.is_refused()
+    desktop.spends(60)
+    desktop.start_watch()
+    assert desktop.reported_state == "refused"
+
+    desktop.spends(10, "D")
+    desktop.spends(4)
+    assert desktop.signals == [REFUSED, "a_b-blocked"]
+
+    desktop.slot.open_runs = 0
+    desktop.spends(4)
+    assert desktop.signals[2:] == ["1 recovered"]
+
+
+def test_frames_on_another_monitor_expire_a_run_and_are_no_recovery(desktop):
+    desktop.is_refused()
+    states = []
+    for seconds in (4, 60):
+        desktop.spends(seconds)
+        desktop.draws()
+        states.append(desktop.reported_state)
+    desktop.spends(4)
+
+    assert (states, desktop.signals) == (["refused", "drawing"], [REFUSED])
+
+
+def test_an_incident_with_two_frozen_monitors_recovers_with_the_second(desktop):
+    desktop.one_key = "both"
+    for crtc in (1, 2):
+        desktop.is_refused(crtc)
+        desktop.spends(4)
+
+    desktop.slot.open_runs = 1 << 2
+    desktop.spends(4)
+    assert desktop.signals == [REFUSED, REFUSED]
+
+    desktop.slot.open_runs = 0
+    desktop.spends(4)
+    assert desktop.signals[2:] == ["both recovered"]
+
+
+def test_failures_without_a_monitor_are_nothing(desktop):
+    desktop.is_refused(card=desktop.add_card())
+    (gpus.SYSFS / "class/drm/card1-DP-1/status").unlink()
+    desktop.is_refused(2)
+    desktop.unplugged_crtcs.add(2)
+
+    desktop.spends(4)
+
+    assert (desktop.reported_state, desktop.signals) == ("idle", [])
+
+
+def test_giving_up_a_refused_card_is_no_recovery(desktop):
+    desktop.is_refused(card=desktop.add_card())
+    desktop.spends(4)
+
+    desktop.cards.pop()
+    desktop.spends(4)
+
+    assert (desktop.signals, desktop.state.refusals) == ([REFUSED], [])

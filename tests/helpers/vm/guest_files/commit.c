@@ -5,12 +5,22 @@
  *   stuck     a frame that waits on fence 4711      frame     one blocking frame
  *   timed     as frames, and the result is the nanoseconds of the fastest
  *   unread    a frame with an event, never read     failing   `refused`, ten times a second for 6 s
+ *   flip      as unread, by the older ioctl
  *
  * These set a mode of 800x600, with a picture of their own:
  *
  *   mode-set  an atomic one                         small     with a picture that is too small
  *   legacy    by the older ioctl                    small-test and legacy-small likewise
  *   allowing  no mode set, but 50 frames that allow one
+ *
+ * These fail ten times a second for 6 s:
+ *
+ *   bad-flips  older flips to a missing picture
+ *   beside     commits of a missing picture, each followed by a frame on the first output
+ *
+ * These choose what the later steps act on:
+ *
+ *   output=N  that connector, CRTC and primary plane  card=N  that card, which stays open
  *
  * These are the other things that a display server may do:
  *
@@ -19,14 +29,18 @@
  *   crash     a fault, with the documented handler  deadlock  a fault, whose handler never returns
  *   block     an uninterruptible wait               eat       takes all memory
  *   deaf      catches SIGTERM and carries on       pause     nothing, for 1 s
+ *   epoll     puts the card in an epoll set         poll      polls the card for 10 s
+ *   cue       waits for SIGUSR1                     naps      brief uninterruptible waits, for good
  *
  * With `inherited` as the first argument, it uses descriptor 3 and does not open the card.
  */
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <time.h>
@@ -35,8 +49,21 @@
 
 #include "crash_handler.h"
 
-static int card;
-static drmModePlane *plane;
+#define MISSING_PICTURE 9999
+
+static int card, output;
+static drmModePlane *plane, *first_plane;
+static int first_card;
+
+/* virtio-gpu has a primary plane and then a cursor for each output. */
+static int choose(int descriptor, int number)
+{
+	card = descriptor;
+	output = number;
+	drmSetClientCap(card, DRM_CLIENT_CAP_ATOMIC, 1);
+	plane = drmModeGetPlane(card, drmModeGetPlaneResources(card)->planes[2 * output]);
+	return 0;
+}
 
 static unsigned property_of(unsigned object, const char *name)
 {
@@ -66,23 +93,23 @@ static unsigned new_picture(unsigned width, unsigned height)
 static int set_mode(const char *how)
 {
 	drmModeRes *all = drmModeGetResources(card);
-	drmModeModeInfo *mode = drmModeGetConnector(card, all->connectors[0])->modes;
+	drmModeModeInfo *mode = drmModeGetConnector(card, all->connectors[output])->modes;
 	drmModeAtomicReq *request = drmModeAtomicAlloc();
 	unsigned fb = strstr(how, "small") ? new_picture(640, 480) : new_picture(800, 600);
-	unsigned crtc = all->crtcs[0], test = strstr(how, "test") ? DRM_MODE_ATOMIC_TEST_ONLY : 0;
-	static unsigned blob;
+	unsigned crtc = all->crtcs[output], test = strstr(how, "test") ? DRM_MODE_ATOMIC_TEST_ONLY : 0;
+	static unsigned blobs[64];
 
 	while (strcmp(mode->name, "800x600"))
 		mode++;
 	if (strstr(how, "legacy"))
-		return drmModeSetCrtc(card, crtc, fb, 0, 0, all->connectors, 1, mode);
-	if (!blob)
-		drmModeCreatePropertyBlob(card, mode, sizeof(*mode), &blob);
+		return drmModeSetCrtc(card, crtc, fb, 0, 0, all->connectors + output, 1, mode);
+	if (!blobs[card])
+		drmModeCreatePropertyBlob(card, mode, sizeof(*mode), &blobs[card]);
 	if (!strstr(how, "small"))
 		plane->fb_id = fb;
 #define SET(object, name, value) drmModeAtomicAddProperty(request, object, property_of(object, name), value)
-	SET(all->connectors[0], "CRTC_ID", crtc);
-	SET(crtc, "MODE_ID", blob);
+	SET(all->connectors[output], "CRTC_ID", crtc);
+	SET(crtc, "MODE_ID", blobs[card]);
 	SET(crtc, "ACTIVE", 1);
 	SET(plane->plane_id, "FB_ID", fb);
 	SET(plane->plane_id, "CRTC_ID", crtc);
@@ -123,6 +150,27 @@ static int least_time(void)
 	return least;
 }
 
+static int flip(unsigned fb)
+{
+	unsigned crtc = drmModeGetResources(card)->crtcs[output];
+
+	return drmModePageFlip(card, crtc, fb, DRM_MODE_PAGE_FLIP_EVENT, NULL);
+}
+
+static int fail_beside_a_frame(void)
+{
+	drmModePlane *chosen = plane;
+	int chosen_card = card, result;
+
+	commit("FB_ID", MISSING_PICTURE, 0, 1);
+	card = first_card;
+	plane = first_plane;
+	result = commit("CRTC_X", 0, 0, 1);
+	card = chosen_card;
+	plane = chosen;
+	return result;
+}
+
 static void on_signal(int number)
 {
 	while (number == SIGSEGV)
@@ -137,6 +185,32 @@ static int run(const char *what)
 		pause();
 	while (!strcmp(what, "eat"))
 		memset((void *)(nowhere = malloc(1 << 20)), 1, 1 << 20);
+	while (!strcmp(what, "naps"))
+		if (!vfork())
+			_exit(usleep(500000));
+	if (!strncmp(what, "output=", 7))
+		return choose(card, atoi(what + 7));
+	if (!strncmp(what, "card=", 5)) {
+		char path[32];
+
+		snprintf(path, sizeof(path), "/dev/dri/card%s", what + 5);
+		return choose(open(path, O_RDWR), 0);
+	}
+	if (!strcmp(what, "epoll"))
+		return epoll_ctl(epoll_create(1), EPOLL_CTL_ADD, card, &(struct epoll_event){ EPOLLIN });
+	if (!strcmp(what, "poll"))
+		return poll(&(struct pollfd){ card, POLLIN }, 1, 10000);
+	if (!strcmp(what, "cue"))
+		return signal(SIGUSR1, on_signal) == SIG_ERR || !pause();
+	if (!strcmp(what, "flip"))
+		return flip(plane->fb_id);
+	if (!strcmp(what, "bad-flips") || !strcmp(what, "beside")) {
+		int result = 0;
+
+		for (int i = 0; i < 60; i++, usleep(100000))
+			result = what[1] == 'a' ? flip(MISSING_PICTURE) : fail_beside_a_frame();
+		return result;
+	}
 	if (!strcmp(what, "sleep"))
 		return sleep(10);
 	if (!strcmp(what, "pause"))
@@ -183,9 +257,9 @@ int main(int argc, char **argv)
 {
 	int is_inherited = argc > 1 && !strcmp(argv[1], "inherited");
 
-	card = is_inherited ? 3 : open("/dev/dri/card0", O_RDWR);
-	drmSetClientCap(card, DRM_CLIENT_CAP_ATOMIC, 1);
-	plane = drmModeGetPlane(card, drmModeGetPlaneResources(card)->planes[0]);
+	choose(is_inherited ? 3 : open("/dev/dri/card0", O_RDWR), 0);
+	first_card = card;
+	first_plane = plane;
 	setlinebuf(stdout);
 	for (int i = 1 + is_inherited; i < argc; i++)
 		printf("%s %d\n", argv[i], run(argv[i]));
