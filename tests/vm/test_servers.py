@@ -167,6 +167,7 @@ def state_of(guest, pid):
     return next(s["state"] for s in guest.dump()["boots"][0]["servers"] if s["pid"] == pid)
 
 
+@pytest.mark.gate
 def test_failed_legacy_flips_are_a_glitch_and_hide_no_freeze(guest, server):
     pid = server("frame bad-flips wait")
     (glitch,) = guest.wait_for_capture()

@@ -55,13 +55,18 @@ static int card, output;
 static drmModePlane *plane, *first_plane;
 static int first_card;
 
-/* virtio-gpu has a primary plane and then a cursor for each output. */
+/* An output's first plane is its primary one. */
 static int choose(int descriptor, int number)
 {
 	card = descriptor;
 	output = number;
 	drmSetClientCap(card, DRM_CLIENT_CAP_ATOMIC, 1);
-	plane = drmModeGetPlane(card, drmModeGetPlaneResources(card)->planes[2 * output]);
+
+	uint32_t *next = drmModeGetPlaneResources(card)->planes;
+
+	do
+		plane = drmModeGetPlane(card, *next++);
+	while (!(plane->possible_crtcs >> output & 1));
 	return 0;
 }
 
