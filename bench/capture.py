@@ -9,7 +9,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from flightrec.backends.ebpf import EbpfBackend
-from flightrec.daemon.capture import steps
 from flightrec.ebpf import compiler, descriptors, layout, recipe
 from flightrec.store.incidents import Store
 from tests.helpers.bare_daemon import run_daemon, signal
@@ -42,7 +41,6 @@ class MemoryBackend(EbpfBackend):
 
 def run(figures):
     figures.heading(f"From a signal to the ring on disk, on the host (median and worst of {RUNS})")
-    steps.AFTERMATH_SECONDS = steps.QUIET_NS = 0
     logging.disable(logging.WARNING)
     backend, stores, data = MemoryBackend(), [], bytearray()
 

@@ -49,8 +49,11 @@ def mark(text: str) -> None:
 def trigger(reason: str, *, wait: bool = False, unit: str | None = None) -> str:
     """Stores an incident, and returns its ID once the ring is on disk or, with `wait`, once all
     the evidence is. `unit` names a systemd unit that has failed."""
-    request = {"command": "trigger", "text": checked_text(reason), "wait": wait, "unit": unit}
-    return str(call(request)["id"])
+    return str(call(trigger_request(reason, wait, unit))["id"])
+
+
+def trigger_request(reason: str, wait: bool, unit: str | None) -> Json:
+    return {"command": "trigger", "text": checked_text(reason), "wait": wait, "unit": unit}
 
 
 def mark_nowait(text: str) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -62,6 +62,15 @@ def copy_into(path: Path, source: BinaryIO) -> None:
     source.seek(0)
     with writing(path) as file:
         shutil.copyfileobj(source, file)
+
+
+def size_of_files(paths: Iterable[Path]) -> int:
+    """Adds up their bytes. One that is gone, such as a draft that was published, has none."""
+    total = 0
+    for path in paths:
+        with suppress(FileNotFoundError):
+            total += path.stat().st_size
+    return total
 
 
 def read_own_json(path: Path) -> Any:

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from flightrec.daemon.capture import dump_copies, folder, kernel_dumps, steps
 from flightrec.linux import gpus
 from flightrec.store.incidents import Store
 
@@ -83,16 +82,6 @@ def rig(tmp_path_factory):
 @pytest.fixture
 def store(tmp_path):
     return Store(tmp_path / "state")
-
-
-@pytest.fixture
-def short_waits(monkeypatch):
-    """For a daemon in this process."""
-    monkeypatch.setattr(steps, "AFTERMATH_SECONDS", 0.05)
-    monkeypatch.setattr(steps, "QUIET_NS", 0)
-    monkeypatch.setattr(folder, "MOST_WAITING", 0)
-    monkeypatch.setattr(dump_copies, "RETRY_AFTER_SECONDS", [0.2])
-    monkeypatch.setattr(kernel_dumps, "RELEASE_AFTER_SECONDS", 0.3)
 
 
 def is_listening(path):

@@ -110,12 +110,18 @@ class LiveTables:
 
 
 class Live:
-    """Reads the tables again and again, for `flightrec top`."""
+    """Reads the tables again and again, giving what is new each time."""
 
     def __init__(self, *descriptors: int) -> None:
         self._tables = LiveTables(*descriptors)
         self._index: ActivityIndex | None = None
         self._given: set[tuple[object, ...]] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._tables.__exit__(*details)
 
     def read(self) -> Activity:
         """Gives the unfinished jobs and live buffers, and the new frames and finished jobs."""

@@ -1,6 +1,7 @@
 """Raise a desktop notification for incidents that this user has not been told of."""
 
 import argparse
+import os
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,8 +11,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..linux import logins
     from .support import desktop
 
+    # Whoever walks past a login screen would read it.
+    if logins.is_at_login_screen(os.getuid()):
+        return
     if arguments.wait:
         desktop.notify_when_possible()
     else:

@@ -1,6 +1,7 @@
 """Store an incident now, and print its ID."""
 
 import argparse
+import sys
 
 from .. import client
 
@@ -16,4 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print(client.trigger(" ".join(arguments.reason), wait=arguments.wait, unit=arguments.unit))
+    reason = " ".join(arguments.reason)
+    reply = client.call(client.trigger_request(reason, arguments.wait, arguments.unit))
+    print(reply["id"])
+    for missing in reply.get("missing", ()):
+        print(f"Not saved: {missing}", file=sys.stderr)

@@ -40,7 +40,12 @@ def serve(requests: socket.socket) -> None:
         # Later children then have it too. This one reports a failure.
         with suppress(Exception):
             import_module(module)
-        if not os.fork():
+        try:
+            is_child = not os.fork()
+        except OSError:
+            # The daemon sees the socket close with no pid, and asks again later.
+            is_child = False
+        if is_child:
             try:
                 requests.close()
                 os.open(os.devnull, os.O_RDONLY)

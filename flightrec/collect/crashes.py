@@ -6,7 +6,7 @@ from pathlib import Path
 from ..errors import FlightrecError
 from ..linux import journal
 from ..linux.files import attribute
-from ..model.evidence import Evidence, Subject
+from ..model.evidence import EVERYONE, Evidence, Subject, UserEvidence
 from ..model.servers import DisplayServer
 from ..units import KIB
 from . import packages
@@ -50,13 +50,16 @@ def backtraces(subject: Subject) -> Evidence:
 def _backtrace(server: DisplayServer, subject: Subject) -> Evidence:
     matches = [f"MESSAGE_ID={_CORE_DUMPED}", f"COREDUMP_PID={server.pid}"]
     # The other fields have the process's environment, and may have its core.
-    found = journal.records(subject.boot_id, matches, 1, 8 * subject.patience, only="MESSAGE")
+    fields = "MESSAGE,COREDUMP_OWNER_UID"
+    found = journal.records(subject.boot_id, matches, 1, 8 * subject.patience, only=fields)
     if not found:
         raise FlightrecError("systemd-coredump had not logged it", "See: coredumpctl info")
     text = journal.text(found[0], most=_LONGEST_BACKTRACE)
     # The thread that crashed comes first.
     frames = _FRAME.findall(text)[:_FIRST_FRAMES]
+    # Root's service runs the screen for everyone, while root's login is its own.
+    owner = server.uid or int(journal.text(found[0], "COREDUMP_OWNER_UID") or EVERYONE)
+    headlines = [("Backtrace", frame) for frame in frames]
     return Evidence(
-        headlines=[("Backtrace", frame) for frame in frames],
-        sections={f"Backtrace of {server.name}": text},
+        of_users=[UserEvidence(owner, headlines, {f"Backtrace of {server.name}": text})]
     )

@@ -11,14 +11,13 @@ from ..linux import journal
 from ..linux.kernel_log import LEVELS
 from ..model.evidence import Evidence, Subject
 from ..units import KIB
-from . import compositor
+from . import journal_lines
 
 PSTORE = Path("/sys/fs/pstore")
 # systemd-pstore moves the records here, early in the next boot.
 ARCHIVE = Path("/var/lib/systemd/pstore")
 
 _JOURNAL_STOPPED = "d93fb3c9c24d451a97cea615ce59c00b"
-_TELLERS = ("systemd", "systemd-logind", "systemd-sleep")
 _KERNEL_LINES, _OTHER_LINES = 1000, 300
 _MOST_RECORDS, _LARGEST_RECORD = 32, 256 * KIB
 # A program's line has a higher number for its level.
@@ -35,9 +34,9 @@ def of_boot(subject: Subject) -> Evidence:
     try:
         last = journal.records(boot_id, [], 3)
         kernel = journal.records(boot_id, ["_TRANSPORT=kernel", "SYSLOG_FACILITY=0"], _KERNEL_LINES)
-        tellers = (f"_COMM={name}" for name in _TELLERS)
+        tellers = (f"_COMM={name}" for name in journal_lines.SYSTEMD)
         others = journal.records(boot_id, tellers, _OTHER_LINES)
-        others += journal.records(boot_id, compositor.journal_matches(subject), _OTHER_LINES)
+        others += journal.records(boot_id, journal_lines.matches(subject), _OTHER_LINES)
     except FlightrecError as error:
         evidence.missing.append(f"that boot's journal: {error.cause}")
         return evidence
@@ -46,7 +45,7 @@ def of_boot(subject: Subject) -> Evidence:
             "that boot's journal: it was not kept (see Storage= in journald.conf)"
         )
     evidence.has_shut_down = any(record.get("MESSAGE_ID") == _JOURNAL_STOPPED for record in last)
-    evidence.entries += journal.entries(others)
+    evidence.extend(journal_lines.as_evidence(others, subject))
     evidence.late_log = sorted(
         dict.fromkeys([*journal.late_log(kernel), *evidence.late_log]), key=itemgetter(0)
     )

@@ -8,14 +8,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ..model.evidence import Evidence, Subject
+from ..linux import processes
+from ..model.evidence import EVERYONE, Evidence, Subject
 from ..model.servers import DisplayServer
 from ..units import KIB, SECOND
 from . import compositor, tasks
 
 _MOST_FILES, _MOST_LINES, _MOST_BYTES = 6, 300, 64 * KIB
-# How long a session may log before its server shows anything.
-_START_SECONDS = 60
 # Where a server's lines go without its holding the file, and where it leaves a crash report.
 _IN_HOME = (
     ".cache/hyprland/hyprlandCrashReport{pid}.txt",
@@ -29,28 +28,39 @@ _OF_USER = ("/run/user/{uid}/hypr/*/hyprland.log",)
 _OF_ROOT = ("/var/log/Xorg.*.log", "/var/log/Xorg.*.log.old")
 # Debian's Xsession logs every variable of the user's.
 _ENVIRONMENT = "dbus-update-activation-environment: setting "
+# It also adds each login to the same file, and begins with this.
+_NEW_LOGIN = "Xsession: X session started for "
 
 
 def of_servers(subject: Subject) -> Evidence:
-    evidence = Evidence()
-    for server in compositor.servers_of(subject, with_gone=True):
-        is_stuck = server.state.is_stuck and not subject.boot_began
+    evidence, is_of_this_boot = Evidence(), not subject.boot_began
+    # A server that has left for another is an earlier login's, unless its unit has just failed.
+    for server in compositor.servers_of(subject, with_gone=bool(subject.unit)):
+        is_stuck = server.state.is_stuck and is_of_this_boot
         if is_stuck and (threads := tasks.threads_of(server.pid)):
             evidence.sections[f"Threads of {server.name}"] = threads
+        began = _began(server, subject)
         try:
             with _rights_of(server.uid) as home:
-                # Redaction would hide all of a path in a home.
-                for path, text in _tails(server, home, subject.boot_began or _began(server)):
-                    evidence.sections.setdefault(f"End of {os.path.basename(path)}", text)
+                for path, owner, text in _tails(server, home, began, is_of_this_boot):
+                    # Redaction would hide all of a path in a home.
+                    evidence.of_user(owner).logs.setdefault(os.path.basename(path), text)
         except OSError as error:
             evidence.missing.append(f"the log files of {server.name}: {error.strerror}")
     return evidence
 
 
-def _began(server: DisplayServer) -> float:
-    """Gives the wall time before which a log that it does not hold is an earlier session's."""
-    monotonic = max(server.since / SECOND - _START_SECONDS, 0)
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + monotonic
+def _began(server: DisplayServer, subject: Subject) -> float:
+    """Gives the wall time before which a log that it does not hold is an earlier login's."""
+    if subject.to_wall_time is not None:
+        return (server.since + subject.to_wall_time) / SECOND
+    if not server.state.is_over and (running := processes.stat(server.pid)):
+        return _booted() + running.start_time / os.sysconf("SC_CLK_TCK")
+    return time.time() - time.monotonic() + server.since / SECOND
+
+
+def _booted() -> float:
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 @contextmanager
@@ -77,7 +87,10 @@ def _rights_of(uid: int) -> Iterator[str | None]:
         os.setegid(own_gid)
 
 
-def _tails(server: DisplayServer, home: str | None, since: float) -> Iterator[tuple[str, str]]:
+def _tails(
+    server: DisplayServer, home: str | None, began: float, is_of_this_boot: bool
+) -> Iterator[tuple[str, int, str]]:
+    """Yields the path of each log of the server's login, whose evidence it is, and its end."""
     in_home = (f"{glob.escape(home)}/{name}" for name in _IN_HOME) if home else ()
     usual = (
         pattern.replace("{pid}", str(server.pid)).replace("{uid}", str(server.uid))
@@ -85,25 +98,31 @@ def _tails(server: DisplayServer, home: str | None, since: float) -> Iterator[tu
     )
     owners = dict.fromkeys(server.logs, server.uid)
     owners |= {os.path.realpath(p): server.uid for pattern in usual for p in glob.glob(pattern)}
-    owners |= {path: 0 for pattern in _OF_ROOT for path in glob.glob(pattern)}
+    of_root = {path: 0 for pattern in _OF_ROOT for path in glob.glob(pattern)}
     found = 0
-    for path, owner in owners.items():
+    for path, owner in (owners | of_root).items():
         with suppress(OSError):
-            if found < _MOST_FILES and (
-                text := _tail(path, owner, 0 if path in server.logs else since)
+            status = os.stat(path)
+            is_earlier = status.st_mtime < began and path not in server.logs
+            is_later = not is_of_this_boot and _booted() < status.st_mtime <= time.time()
+            if (
+                found < _MOST_FILES
+                and not (is_earlier or is_later)
+                and (text := _tail(path, owner))
             ):
                 found += 1
-                yield path, text
+                is_public = path in of_root and status.st_mode & stat.S_IROTH
+                yield path, EVERYONE if is_public else server.uid, text
 
 
-def _tail(path: str, owner: int, since: float) -> str:
+def _tail(path: str, owner: int) -> str:
     # Merely opening a device or a pipe can do harm, or wait for ever.
     handle = os.open(path, os.O_PATH)
     try:
         status, link = os.fstat(handle), f"/proc/self/fd/{handle}"
         is_theirs = stat.S_ISREG(status.st_mode) and status.st_uid == owner
         # Root's server may log to a directory in which a user can put links.
-        if not is_theirs or os.readlink(link) != path or status.st_mtime < since:
+        if not is_theirs or os.readlink(link) != path:
             return ""
         with open(link, "rb") as file:
             start = file.seek(max(status.st_size - _MOST_BYTES, 0))
@@ -112,4 +131,5 @@ def _tail(path: str, owner: int, since: float) -> str:
         os.close(handle)
     # A line that has lost its start could slip past redaction.
     whole = [line for line in lines[bool(start) :] if not line.startswith(_ENVIRONMENT)]
-    return "\n".join(whole[-_MOST_LINES:])
+    login = max((at for at, line in enumerate(whole) if line.startswith(_NEW_LOGIN)), default=0)
+    return "\n".join(whole[login:][-_MOST_LINES:])

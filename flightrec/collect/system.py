@@ -60,9 +60,13 @@ def _connector(path: Path) -> str | None:
     return f"connected, {attribute(path / 'enabled')}, DPMS {attribute(path / 'dpms')}"
 
 
+def taint_bits() -> int:
+    return int(attribute(Path("/proc/sys/kernel/tainted")) or 0)
+
+
 def _taint() -> str:
     """Gives the kernel's taint as an oops does, with the modules that are to blame."""
-    bits = int(attribute(Path("/proc/sys/kernel/tainted")) or 0)
+    bits = taint_bits()
     letters = "".join(letter for bit, letter in enumerate(_TAINTS) if bits >> bit & 1)
     marks = ((path.parent.name, attribute(path)) for path in matching(gpus.SYSFS, "module/*/taint"))
     culprits = " ".join(f"{name}({mark})" for name, mark in marks if mark)

@@ -1,10 +1,10 @@
 """Lists the evidence of an incident. To add some, write a function and give it a row here."""
 
 from collections.abc import Callable
-from enum import Enum, auto
 from typing import NamedTuple
 
 from ..model.evidence import Evidence, Subject
+from ..model.incident import Severity
 from . import (
     compositor,
     crashes,
@@ -22,21 +22,40 @@ from .reads import Read
 USUAL_PAUSES = (5, 20, 60)
 
 
-class When(Enum):
-    """Says at which step of a capture a collector runs."""
+class Moment(NamedTuple):
+    """Says how an incident stands, so that a collector can tell whether it is due."""
 
-    # As soon as a process is named, because it seldom outlives its hang.
-    PROCESS_NAMED = auto()
-    # Beside the other steps, and again when another display server fails.
-    SERVER = auto()
-    # Once the ring and the log are saved, unless the incident is a glitch.
-    AT_ONCE = auto()
-    # After the aftermath, when a reset has had time to end, and again if the incident grows worse.
-    AFTER_RESET = auto()
-    # After every aftermath. What it finds is added to what it found before.
-    EACH_AFTERMATH = auto()
-    # After the first aftermath at which every GPU is known to work. It is never tried again.
-    ONCE_RECOVERED = auto()
+    subject: Subject
+    severity: Severity
+    # Differs for each aftermath, and is 0 before the first.
+    aftermath: int
+    # Whether the incident's GPU may be in a reset or dead.
+    is_gpu_unsafe: bool
+
+
+def _once_unless_glitch(moment: Moment) -> object:
+    return moment.severity > Severity.GLITCH
+
+
+def _each_process_named(moment: Moment) -> object:
+    return moment.subject.pid
+
+
+def _first_and_each_failed_server(moment: Moment) -> object:
+    failed = [(it.pid, it.state.is_over) for it in moment.subject.servers or () if it.has_failed]
+    return failed or True
+
+
+def _first_and_when_worse(moment: Moment) -> object:
+    return moment.severity.name
+
+
+def _each_aftermath(moment: Moment) -> object:
+    return moment.aftermath
+
+
+def _once_recovered(moment: Moment) -> object:
+    return not moment.is_gpu_unsafe
 
 
 class Files(NamedTuple):
@@ -53,7 +72,12 @@ class Collector(NamedTuple):
     # Runs in a child, which is given up on after that many seconds.
     function: Callable[[Subject], Evidence] | Files
     seconds: int
-    when: When | None = None
+    # At its step of a capture, it runs if this gives a true value that it has not just run for.
+    occasion: Callable[[Moment], object] = _first_and_when_worse
+    # What a report says for as long as there has been no occasion.
+    waits_for: str = ""
+    # Whether what it finds is added to what it found before, in place of replacing that.
+    adds_up: bool = False
     # Such collectors run one at a time, and are told which GPUs they must leave alone.
     asks_drivers: bool = False
     # Spares a child that would find nothing.
@@ -77,39 +101,42 @@ def _has_core_dump(subject: Subject) -> bool:
 
 
 # fmt: off
+PROCESS = Collector("process.json", "Mesa's version", mesa.of_subject, 15, _each_process_named)
 SERVER_LOGS = Collector("server.json", "the display server's log files and threads",
-                        server_logs.of_servers, 15, When.SERVER, applies=_may_have_server)
-DEVICES = Collector("devices.json", "the drivers' files", Files(debugfs.with_monitors), 2,
-                    When.AFTER_RESET, asks_drivers=True)
-CLIENTS = Collector("clients.json", "the clients' fdinfo", fdinfo.clients, 15,
-                    When.AFTER_RESET, asks_drivers=True)
-COMPOSITOR = Collector("user-space.json", "the compositor's details and journal lines",
-                       compositor.describe, 15, When.EACH_AFTERMATH)
-SOFTWARE = Collector("software.json", "the compositor's and the firmware's versions",
-                     software.describe, 30, When.EACH_AFTERMATH, is_lasting=True)
+                        server_logs.of_servers, 15, _first_and_each_failed_server, adds_up=True,
+                        applies=_may_have_server)
+VERSION = Collector("version.json", "the display server's version", crashes.versions, 30,
+                    _first_and_each_failed_server, adds_up=True, applies=_has_failed_server)
+# systemd-coredump is given five minutes.
+BACKTRACE = Collector("backtrace.json", "the backtrace", crashes.backtraces, 15,
+                      _first_and_each_failed_server, adds_up=True, applies=_has_core_dump,
+                      pauses=(3, 5, 10, 10, 15, 20, 30, 30, 60, 60, 60))
+TASKS = Collector("tasks.json", "blocked tasks", tasks.blocked, 15, _once_unless_glitch)
 COUNTERS = Collector("counters.json", "the PCIe links and VRAM", hardware.counters, 15,
-                     When.AT_ONCE, asks_drivers=True, applies=hardware.has_counters)
-TASKS = Collector("tasks.json", "blocked tasks", tasks.blocked, 15, When.AT_ONCE)
-SENSORS = Collector("sensors.json", "the sensors", hardware.sensors, 15, When.ONCE_RECOVERED,
-                    asks_drivers=True, applies=hardware.has_sensors, pauses=())
-COLLECTORS = (
-    Collector("process.json", "Mesa's version", mesa.of_subject, 15, When.PROCESS_NAMED),
-    SERVER_LOGS,
-    Collector("version.json", "the display server's version", crashes.versions, 30, When.SERVER,
-              applies=_has_failed_server),
-    # systemd-coredump is given five minutes.
-    Collector("backtrace.json", "the backtrace", crashes.backtraces, 15, When.SERVER,
-              applies=_has_core_dump, pauses=(3, 5, 10, 10, 15, 20, 30, 30, 60, 60, 60)),
-    TASKS,
-    COUNTERS,
-    DEVICES,
-    CLIENTS,
-    COMPOSITOR,
-    SOFTWARE,
-    SENSORS,
-    Collector("registers.json", "the display's registers", Files(debugfs.live_files), 2,
-              When.ONCE_RECOVERED, asks_drivers=True, applies=debugfs.has_live_files, pauses=()),
-)
+                     _once_unless_glitch, asks_drivers=True, applies=hardware.has_counters)
+DEVICES = Collector("devices.json", "the drivers' files", Files(debugfs.with_monitors), 2,
+                    asks_drivers=True)
+CLIENTS = Collector("clients.json", "the clients' fdinfo", fdinfo.clients, 15, asks_drivers=True)
+COMPOSITOR = Collector("user-space.json", "the compositor's details and journal lines",
+                       compositor.describe, 15, _each_aftermath, adds_up=True)
+SOFTWARE = Collector("software.json", "the compositor's and the firmware's versions",
+                     software.describe, 30, _each_aftermath, adds_up=True, is_lasting=True)
+# These two touch the hardware, so they are never tried again.
+SENSORS = Collector("sensors.json", "the sensors", hardware.sensors, 15, _once_recovered,
+                    "the GPU may be resetting", asks_drivers=True, applies=hardware.has_sensors,
+                    pauses=())
+REGISTERS = Collector("registers.json", "the display's registers", Files(debugfs.live_files), 2,
+                      _once_recovered, "the GPU may be resetting", asks_drivers=True,
+                      applies=debugfs.has_live_files, pauses=())
+
+# Each group runs beside a capture's steps: a process seldom outlives its hang, and a display
+# server's successor replaces its logs.
+BESIDE = ((PROCESS,), (SERVER_LOGS, VERSION, BACKTRACE))
+# Once the ring and the kernel log are saved.
+AT_ONCE = (TASKS, COUNTERS)
+# After an aftermath, when a reset has had time to end. It also waits for those beside it.
+AFTER_RESET = (DEVICES, CLIENTS, PROCESS, COMPOSITOR, SOFTWARE, SERVER_LOGS, VERSION, BACKTRACE,
+               SENSORS, REGISTERS)
 OF_THE_PRESENT = (DEVICES, CLIENTS, COMPOSITOR, SOFTWARE, COUNTERS, SERVER_LOGS)
 # `flightrec check` leaves out those that need a failure, and the one that reads registers.
 CHECKED = (*OF_THE_PRESENT, TASKS, SENSORS)

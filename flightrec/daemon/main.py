@@ -81,6 +81,7 @@ def run(config: Config) -> int:
         import trio
 
         from . import loop
+        from .clock import MonotonicClock
         from .recorder import Recorder
 
         recorder = Recorder(config, backends, activity, state, log_clock, manager)
@@ -89,7 +90,7 @@ def run(config: Config) -> int:
             logging.warning(_STALE_LOADER)
             recorder.remarks.append(_STALE_LOADER)
         parts = config, manager, recorder, path, kernel_log, uevents, early_stops
-        wants_restart = trio.run(loop.serve, *parts)
+        wants_restart = trio.run(loop.serve, *parts, clock=MonotonicClock())
     # The unit has this as its RestartForceExitStatus.
     return os.EX_TEMPFAIL if wants_restart else 0
 

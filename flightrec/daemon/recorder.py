@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import trio
 
@@ -27,6 +27,7 @@ from .backends import Backends
 from .runtime_state import OLDEST_MARK_NS, RuntimeState
 from .servers import DisplayServers
 from .systemd import ServiceManager
+from .tasks import Tasks
 from .threads import in_abandonable_thread
 
 _PROCESSES_SECONDS = 2
@@ -36,7 +37,17 @@ def memory_file() -> BinaryIO:
     return os.fdopen(os.memfd_create("flightrec"), "w+b")
 
 
+class News(NamedTuple):
+    """Holds two values that change whenever a checkpoint would have something new."""
+
+    of_graphics: object
+    # Users' marks, and log lines of other subsystems.
+    of_others: object
+
+
 class Recorder:
+    """Owns the backends, the mask and the status."""
+
     def __init__(
         self,
         config: Config,
@@ -55,6 +66,8 @@ class Recorder:
         self.boot_id = clock.boot_id()
         # What is not working, by the part that noticed.
         self.problems: dict[str, FlightrecError] = {}
+        # A sentence on each task that failed the last time that it ran; see tasks.py.
+        self.failures: dict[str, str] = {}
         self.remarks: list[str] = []
         # The status in the copy of the drivers' start-up, once there is one.
         self.start_up: Status | None = None
@@ -63,6 +76,7 @@ class Recorder:
         self._lasting_mask = config.mask
         self._revert: trio.CancelScope | None = None
         self._reverts_at = 0.0
+        self._masking = trio.Lock()
         self._slept, self._awake_at = clock.slept() / SECOND, time.monotonic_ns()
 
     @property
@@ -76,29 +90,32 @@ class Recorder:
         if self._manager:
             self._manager.count_kept()
 
-    def set_mask(self, mask: int, seconds: float | None, nursery: trio.Nursery) -> None:
-        self._apply_mask(mask)
-        if self._revert:
-            self._revert.cancel()
-            self._revert = None
-        if seconds is None and mask != FULL:
-            self._lasting_mask = mask
-        else:
-            self._revert = trio.CancelScope()
-            self._reverts_at = trio.current_time() + (seconds or FULL_SECONDS)
-            nursery.start_soon(self._revert_mask, self._revert)
+    async def set_mask(self, mask: int, seconds: float | None, tasks: Tasks) -> None:
+        async with self._masking:
+            await self._apply_mask(mask)
+            if self._revert:
+                self._revert.cancel()
+                self._revert = None
+            if seconds is None and mask != FULL:
+                self._lasting_mask = mask
+            else:
+                self._revert = trio.CancelScope()
+                self._reverts_at = trio.current_time() + (seconds or FULL_SECONDS)
+                tasks.start("restoring the mask", self._revert_mask, self._revert)
 
     async def _revert_mask(self, scope: trio.CancelScope) -> None:
         with scope:
             await trio.sleep_until(self._reverts_at)
-            self._revert = None
-            # If the backend has broken meanwhile, its health says so.
-            with suppress(FlightrecError):
-                self._apply_mask(self._lasting_mask)
+            async with self._masking:
+                # If the backend has broken meanwhile, its health says so.
+                with suppress(FlightrecError):
+                    await self._apply_mask(self._lasting_mask)
+                self._revert = None
 
-    def _apply_mask(self, mask: int) -> None:
+    async def _apply_mask(self, mask: int) -> None:
         was = "full" if self.backends.is_full else f"{self.backends.mask:#x}"
-        self.backends.set_mask(mask)
+        # The way to undo a kernel setting is written to the disk first.
+        await trio.to_thread.run_sync(self.backends.set_mask, mask)
         self.state.remark(f"the mask was {was} and is now {describe_mask(mask)}")
 
     def note_new_problems(self) -> None:
@@ -112,6 +129,10 @@ class Recorder:
         health = self.backends.health()
         found = gpus.all_gpus()
         problems = [*self.problems.values(), *health.problems]
+        problems += (
+            FlightrecError(f"the daemon failed at {failure}", "See: journalctl -u flightrec")
+            for failure in self.failures.values()
+        )
         if not found:
             problems.append(
                 FlightrecError(
@@ -165,11 +186,16 @@ class Recorder:
             ),
         )
 
-    def progress(self) -> object:
-        """Changes whenever a checkpoint would hold something new."""
+    def news(self) -> News:
         state, ebpf = self.state, self.backends.ebpf
         servers = [(server.pid, server.has_failed) for server in state.servers]
-        return state.notes[-1:], state.log_sequence, servers, ebpf and ebpf.rare_progress()
+        last_notes = dict(
+            zip((author is None for author in state.authors), state.notes, strict=True)
+        )
+        of_graphics = last_notes.get(True), state.graphics_line, servers
+        return News(
+            (*of_graphics, ebpf and ebpf.rare_progress()), (last_notes.get(False), state.other_line)
+        )
 
     def requests(self) -> list[Request]:
         """Gives the mode sets and failed commits. Call it often, as a connector's name can go."""
@@ -217,12 +243,15 @@ class Recorder:
         self.note_sleep()
         # A mark bears the time at which it was sent, and may have arrived since.
         notes_since = after.time - OLDEST_MARK_NS if after else -1
+        signed = zip(self.state.notes, self.state.authors, strict=True)
+        notes = [(note, author) for note, author in signed if note.time > notes_since]
         info = SnapshotInfo(
             boot_id=self.boot_id,
             time=time.monotonic_ns(),
             wall_time=time.time_ns(),
             status=self.status(),
-            notes=[n for n in self.state.notes if n.time > notes_since],
+            notes=[note for note, _ in notes],
+            authors=[author for _, author in notes],
             log_clock=[(stamp, offset) for stamp, offset in self.log_clock.samples],
             log_clock_is_exact=self.log_clock.is_exact,
             rings=rings,

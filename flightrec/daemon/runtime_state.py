@@ -44,8 +44,11 @@ class RuntimeState:
     log_clock: Samples = field(default_factory=list)
     # The last kernel log line that was examined.
     log_sequence: int | None = None
-    # The progress of each open capture. It is saved in one piece with `log_sequence`, so after a
-    # crash each line is either part of a capture or still to be examined.
+    # The last of those that concerns graphics, and the last other one that a report would show.
+    graphics_line: int | None = None
+    other_line: int | None = None
+    # The progress of each incident that is ahead of its manifest. It is saved in one piece with
+    # `log_sequence`, so after a crash each line is either part of one or still to be examined.
     captures: list[object] = field(default_factory=list)
     # When the budget for checkpoints will have recovered from all that was written.
     budget_full_at: int = 0

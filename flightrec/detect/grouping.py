@@ -33,6 +33,10 @@ class Group:
     series: dict[str, int] = field(default_factory=dict)
     longest: dict[str, int] = field(default_factory=dict)
     dumps_announced: int = 0
+    # When the last signal came that bears on the outcome. Lesser ones can go on for hours after it.
+    troubled_at: int = 0
+    # Whether its outcome came after it had died down. That must not open it to another failure.
+    is_concluded: bool = False
 
     @classmethod
     def of(cls, first: Signal) -> "Group":
@@ -62,16 +66,23 @@ class Group:
         """Says whether it need not wait for more signals."""
         return self.verdict.kind == Kind.REQUESTED and not self.lead.may_be_last_words
 
+    def is_quiet(self, time: int) -> bool:
+        """Says whether its signals had died down by then."""
+        return self.is_concluded or time - self.latest >= QUIET_NS
+
     def accepts(self, signal: Signal) -> bool:
-        if signal.time - self.latest >= QUIET_NS:
+        if self.is_quiet(signal.time) or self.start - signal.time >= QUIET_NS:
             return False
         if self.verdict.kind == Kind.REQUESTED:
             # Otherwise it stands alone, so that a hang just after it gets a snapshot of its own.
             return self._is_same_death(signal)
-        # A compositor does not crash or freeze of an underrun.
-        is_servers = signal.process_role == ProcessRole.SERVER and not signal.is_glitch
-        if self.verdict.is_glitch and (is_servers or signal.kind in (Kind.CRASH, Kind.REQUESTED)):
-            return False
+        if self.verdict.is_glitch and not signal.is_glitch:
+            # A compositor does not crash or freeze of an underrun, and no hang begins with an hour
+            # of those.
+            is_old = signal.time - self.start >= QUIET_NS and signal.failure != self.lead.failure
+            is_servers = signal.process_role == ProcessRole.SERVER
+            if is_old or is_servers or signal.kind in (Kind.CRASH, Kind.REQUESTED):
+                return False
         return self.is_about(signal.driver, signal.device)
 
     def _is_same_death(self, signal: Signal) -> bool:
@@ -97,6 +108,7 @@ class Group:
         # A compositor that crashes after a hang is its victim, and does not prolong it.
         if signal.kind == Kind.REQUESTED and signal is not self.lead:
             return
+        self.is_concluded = self.is_quiet(signal.time)
         self.start, self.latest = min(self.start, signal.time), max(self.latest, signal.time)
         was = _severity(self.lead)
         self.lead = lead = min(self.lead, signal, key=_rank)
@@ -118,6 +130,7 @@ class Group:
 
     def _follow_outcome(self, signal: Signal, *, is_worse: bool) -> None:
         verdict, outcome = self.verdict, signal.outcome
+        self.troubled_at = max(self.troubled_at, signal.time)
         if signal.weight != Weight.FOLLOW_UP:
             is_doubtful = signal.certainty != Certainty.CERTAIN
             verdict.is_uncertain = is_doubtful and (verdict.is_uncertain or is_worse)

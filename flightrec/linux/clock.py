@@ -15,7 +15,7 @@ from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
 
-from .syscalls import perf_event_open
+from .syscalls import clock_state, perf_event_open
 
 # Each sample is [stamp, what to add to it]. Between samples the offset drifts evenly.
 # Where it steps, because one clock ran on during sleep, place_sleep() puts a sample either side.
@@ -25,6 +25,7 @@ _SOFTWARE, _DUMMY, _SAMPLE_TIME = 1, 9, 1 << 2
 _EXCLUDE_KERNEL, _RECORD_RENAMES, _STAMP_ALL_RECORDS = 1 << 5, 1 << 9, 1 << 18
 _DATA_HEAD_AT = 1024
 _ATTEMPTS = 3
+_TIME_ERROR = 5
 _MOST_SAMPLES = 512
 # NTP changes a clock's rate by a twelfth at most.
 _SHORTEST_SLEEP, _FASTEST_DRIFT = 10**8, 1 / 12
@@ -139,6 +140,11 @@ def stamp_now(samples: Sequence[Sequence[int]]) -> int | None:
 
 def boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def is_synchronised() -> bool:
+    """Says whether a time service vouches for the wall clock. Setting the clock ends that."""
+    return 0 <= clock_state() < _TIME_ERROR
 
 
 def slept() -> int:

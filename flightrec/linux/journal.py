@@ -28,7 +28,7 @@ class SlowJournalError(FlightrecError):
 def records(
     boot_id: str, matches: Iterable[str], count: int, seconds: int = 20, *, only: str = ""
 ) -> list[Record]:
-    """Gives the last records of that boot that journalctl's `matches` select, or `only` a field."""
+    """Gives the last records of that boot that journalctl's `matches` select, or `only` fields."""
     command = ["journalctl", "--quiet", "--output=json", "--all", f"--lines={count}"]
     command += [f"--output-fields={only}"] if only else []
     command += [f"--boot={boot_id.replace('-', '')}", *matches]

@@ -23,6 +23,8 @@ _PERF_USE_CLOCKID = 1 << 25
 _AT_FDCWD, _AT_STATX_DONT_SYNC, _STATX_TYPE = -100, 0x4000, 1
 # Mode, and the major and minor number of a device.
 _STATX = struct.Struct("=28x H 98x II 120x")
+# More than struct timex has on any architecture.
+_TIMEX_BYTES = 512
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -92,6 +94,11 @@ def drop_capabilities() -> None:
         header.memory, no_capabilities.memory
     ):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def clock_state() -> int:
+    """Gives what adjtimex() returns when it is asked to change nothing, or -1 if it is refused."""
+    return int(_libc.adjtimex(Buffer(bytes(_TIMEX_BYTES)).memory))
 
 
 def lock_memory() -> None:

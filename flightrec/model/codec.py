@@ -21,7 +21,7 @@ from . import Json, stored
 
 _T = TypeVar("_T")
 _KEY = re.compile(r"(\w+)([?~]?)(?:=(\w+))?")
-_ERRORS = (KeyError, TypeError, ValueError, OverflowError, RecursionError)
+_ERRORS = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
 _hints = cache(get_type_hints)
 
 

@@ -10,6 +10,8 @@ from .usage import Software
 
 # The label under which `details` has the monitors' models. It is stored, so it cannot change.
 MONITORS = "Monitors"
+# Stands for the user of what is the machine's, such as the log of root's X server. It is stored.
+EVERYONE = -1
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Subject:
     signal_time: int | None = None
     # For an earlier boot: when flightrec started in it, in seconds since the epoch.
     boot_began: float = 0
+    # For an earlier boot: what to add to its monotonic times to get the wall clock's.
+    to_wall_time: int | None = None
     # The GPUs that may be in a reset or dead, and must not be touched.
     unsafe_devices: list[str] = field(default_factory=list)
     # How many times longer than usual deadlines are, as the machine is busy.
@@ -67,6 +71,28 @@ class Client(TypedDict):
 
 
 @dataclass
+class UserEvidence:
+    """Holds what came from one user's login. Only that user, root and the group may read it."""
+
+    # None if the release that stored it did not record whose it is.
+    uid: int | None
+    # A backtrace's first frames, and all of it by its title.
+    headlines: list[Row] = field(default_factory=list)
+    sections: dict[str, str] = field(default_factory=dict)
+    # The ends of log files, by their names. Most have every application's standard error.
+    logs: dict[str, str] = field(default_factory=dict)
+    # The journal lines of display servers and systemd, and those that any program may have written.
+    entries: list[Entry] = field(default_factory=list)
+    output: list[Entry] = field(default_factory=list)
+
+    def extend(self, other: "UserEvidence") -> None:
+        self.headlines = list(dict.fromkeys(self.headlines + other.headlines))
+        self.sections, self.logs = self.sections | other.sections, self.logs | other.logs
+        self.entries = list(dict.fromkeys(self.entries + other.entries))
+        self.output = list(dict.fromkeys(self.output + other.output))
+
+
+@dataclass
 class Evidence:
     """Holds what a collector found, in the forms that a report has a place for."""
 
@@ -94,8 +120,18 @@ class Evidence:
     is_overdue: bool = False
     # For an earlier boot: whether the journal saw it shut down.
     has_shut_down: bool = False
+    # Reports get at this only through report/privacy.py.
+    of_users: list[UserEvidence] = field(default_factory=list)
+
+    def of_user(self, uid: int | None) -> UserEvidence:
+        """Gives the place for that user's evidence, and makes one if there is none."""
+        if not (found := next((it for it in self.of_users if it.uid == uid), None)):
+            self.of_users.append(found := UserEvidence(uid))
+        return found
 
     def extend(self, other: "Evidence") -> None:
+        for its in other.of_users:
+            self.of_user(its.uid).extend(its)
         self.waits_on += other.waits_on
         self.headlines += [row for row in other.headlines if row not in self.headlines]
         self.details += (row for row in other.details if row not in self.details)
@@ -126,7 +162,8 @@ class Findings:
     def of(cls, title: str, evidence: Evidence, *, has_failed: bool) -> "Findings":
         others = {
             "Mesa": evidence.mesa,
-            "log lines": evidence.entries,
+            "log lines": any(it.entries or it.output for it in evidence.of_users),
+            "log files": any(it.logs for it in evidence.of_users),
             "clients": evidence.clients,
             "engine time": any(client["engines"] for client in evidence.clients),
             "memory": any(client["memory"] for client in evidence.clients),

@@ -189,6 +189,8 @@ class Manifest(Verdict):
     mesa: str | None = None
     # Who asked for it.
     uid: int | None = None
+    # Whose its process is, if that was still running when flightrec looked.
+    process_uid: int | None = None
     has_process_exited: bool = False
     # The key of the job that held up the GPU.
     stuck_job: tuple[int, int] | None = None

@@ -104,6 +104,8 @@ class SnapshotInfo:
     status: Status | None = None
     # Marks, and the daemon's own remarks.
     notes: list[Entry] = field(default_factory=list)
+    # The uid that wrote each of those, or None for the daemon. Some releases recorded none.
+    authors: list[int | None] = field(default_factory=list)
     # Offsets from the kernel log's clock; see linux/clock.py.
     log_clock: list[tuple[int, int]] = field(default_factory=list)
     log_clock_is_exact: bool = True

@@ -12,7 +12,7 @@ field comes to be called. A TypedDict is stored under its own keys, which never 
 from collections.abc import Callable
 
 from . import Json
-from .evidence import Evidence
+from .evidence import Evidence, UserEvidence
 from .incident import Crash, Manifest, Piece
 from .outcomes import State
 from .requests import Property, Request
@@ -32,7 +32,7 @@ KEYS: dict[type, str] = {
         kind signature signal driver device process pid process_role?
         process_exited=has_process_exited outcome outcome_state? seconds_to_outcome
         signal_count count? repeats~ glitch?=is_glitch uncertain?=is_uncertain crash~
-        kernel mesa? uid stuck_job? pieces missing complete=is_complete capture~""",
+        kernel mesa? uid process_uid~ stuck_job? pieces missing complete=is_complete capture~""",
     Crash: "process pid cause",
     DisplayServer: "name pid uid state since committed ended dumps_core program logs",
     Press: "key time servers",
@@ -46,11 +46,13 @@ KEYS: dict[type, str] = {
     Identifiers: "hosts? domains? shares? devices? ssids? users? homes? serials? uuids?",
     Evidence: """
         verdict=waits_on details sections files mesa entries late_log missing clients?
-        overdue~=is_overdue shut_down~=has_shut_down headlines~ software~ monitors~""",
+        overdue~=is_overdue shut_down~=has_shut_down headlines~ software~ monitors~
+        users=of_users""",
+    UserEvidence: "uid headlines~ sections~ logs~ entries~ output~",
     Software: "kernel kernel_build driver mesa firmware compositor options bios",
     Spell: "software since seconds monitors",
     SnapshotInfo: """
-        boot_id time wall_time status notes log_clock log_clock_is_exact rings log?
+        boot_id time wall_time status notes authors~ log_clock log_clock_is_exact rings log?
         evidence~ activity~ servers~ requests~ fell_asleep~ hotplug~ start_up~=is_start_up""",
     Request: "time pid process card ioctl flags error properties partial=is_partial",
     Property: "object name value text before",
@@ -64,7 +66,33 @@ def _read_manifest(stored: Json) -> Json:
 
 
 def _read_evidence(stored: Json) -> Json:
+    stored = stored if "users" in stored else _with_users_apart(stored)
     return stored | {"verdict": [text for _label, text in stored["verdict"]]}
+
+
+def _with_users_apart(stored: Json) -> Json:
+    """Moves what came from logins to an unknown user's part, for releases that kept it among the
+    rest. They stored only titles and labels, so those must decide."""
+    log, backtrace = "End of ", "Backtrace"
+
+    def is_users(entry: list[object]) -> bool:
+        _, source, _, pid, name = entry
+        return source == "journal" and pid != 1 and name not in ("systemd-logind", "systemd-sleep")
+
+    sections, rows = dict(stored["sections"]), stored.get("headlines", [])
+    users = {
+        "uid": None,
+        "headlines": [[label, text] for label, text in rows if label == backtrace],
+        "sections": {t: sections.pop(t) for t in list(sections) if t.startswith(backtrace)},
+        "logs": {t.removeprefix(log): sections.pop(t) for t in list(sections) if t.startswith(log)},
+        "entries": list(filter(is_users, stored["entries"])),
+    }
+    return stored | {
+        "headlines": [[label, text] for label, text in rows if label != backtrace],
+        "sections": sections,
+        "entries": [entry for entry in stored["entries"] if not is_users(entry)],
+        "users": [users] if any(users.values()) else [],
+    }
 
 
 def _write_evidence(fields: Json) -> Json:

@@ -5,8 +5,9 @@ A GPU's addresses and registers can have the same digits, and stay.
 
 import re
 
+from ..detect.subsystems import LINE_START
 from .placeholders import Placeholders
-from .rule import HEX, LINE_START, Match, Rule, before
+from .rule import HEX, Match, Rule, before
 
 # x86-64's direct map, vmalloc area and code. Mesa and the drivers put nothing of a GPU's there.
 _KERNEL_ONLY_RANGE = re.compile(r"ffff(?:8[89a-f]|[9a-e]|ffff[89a-e])")

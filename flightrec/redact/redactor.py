@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from ..detect import subsystems as unrelated
 from ..model import Entry
 from ..model.system import System
 from . import (
@@ -36,7 +37,7 @@ _LOGS = ("kernel", "user", "journal")
 
 def subsystem_of(entry: Entry) -> str | None:
     """Names the subsystem of a log line that has nothing to do with graphics."""
-    return subsystems.of(entry.text) if entry.source in _LOGS else None
+    return unrelated.of(entry.text) if entry.source in _LOGS else None
 
 
 class Redactor:

@@ -14,8 +14,6 @@ HEX = "[0-9a-f]"
 # An escape or a colour code that ends in a letter or digit still ends a word.
 AFTER_ESCAPE = rf"(?<=\\x{HEX}{HEX})|(?<=%{HEX}{HEX})|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)"
 WORD_START = rf"(?:(?<![a-z0-9])|{AFTER_ESCAPE})"
-# Up to a kernel message, past the level and the stamps that pstore, dmesg or syslog put first.
-LINE_START = r"(?m:^)(?:<\d{1,3}>)?(?:[^\n]{0,64} kernel: )?(?:\[[^\]\n]{1,32}\]){0,2}[ \t]{0,16}"
 NO_PLACEHOLDER = r"(?!<[a-z]+-\d+>)"
 # A clue that begins with \b is searched for ten times faster with the test behind its letters.
 _WHOLE_WORD = re.compile(r"^\\b([a-z]+)(?![a-z?*+{])")

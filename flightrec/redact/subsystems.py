@@ -1,55 +1,12 @@
-"""Finds log lines that say nothing of graphics and much of people, which a report leaves out."""
+"""Hides the log lines of unrelated subsystems within other text, such as the log that pstore kept.
 
-import re
+A timeline leaves them out altogether.
+"""
 
-from .rule import LINE_START, Rule, as_kind
+from ..detect.subsystems import LINE_START, UNRELATED
+from .rule import Rule, as_kind
 
-# Each is matched at the start of a message, in its own case, and comes with its clues.
-_UNRELATED = {
-    "audit": (
-        "audit avc apparmor=",
-        # A refusal to open the GPU is evidence.
-        r"(?!.{0,400} (?:name|path)=\"/dev/(?:dri/|nvidia|kfd))"
-        r"(?:audit(?:\[\d+\])?: |kauditd|type=\w+ (?:msg=)?audit\(|AVC |avc: |apparmor=)",
-    ),
-    "firewall": (
-        "out= martian header:",
-        r".{0,128}?IN=\S{0,16} OUT=|IPv[46]: martian |ll header: ",
-    ),
-    "network storage": (
-        r"nfs lockd: statd: rpc: svc: cifs smb ceph: rbd: afs: 9p lustre lnet drbd ocfs2 o2net"
-        r" dlm: iscsi nqn nvmet",
-        r"(?:(?:nfs|NFS)[dD]?(?:v?4(?:\.\d)?)?|Root-NFS|lockd|statd|RPC|svc|CIFS(?: VFS)?|cifs"
-        r"|SMB\d?|ksmbd|(?:lib)?ceph|rbd|k?AFS|afs|9p\w*|Lustre\w*|LNet\w*|ocfs2|o2net|dlm"
-        r"|(?i:iscsi)\w*|nvmet\w*|drbd \S{1,64}(?: \S{1,64}){0,2}): "
-        r"|nvme nvme\d+: (?:new|Removing) ctrl: NQN",
-    ),
-    "network setup": (
-        r"ip-config: wireguard: rtw: rtl871x: r8188eu: bootserver= nis-domain=",
-        r"(?:IP-Config|wireguard|RTW|RTL871X|R8188EU): |bootserver=|host=\S* domain=\S* nis-",
-    ),
-    "Bluetooth": ("bluetooth:", r"Bluetooth: "),
-}
-# Outside a timeline these lines lose only the name; see devices.py.
-_DEVICE_NAMES = (
-    r"usb \d[\d.-]*: (?:Product|Manufacturer): "
-    r"|input: .{0,256} as /devices/(?:virtual|\S{0,256}/(?:usb\d|bluetooth))"
-    r"|\S{1,40} 000[356]:[\w:.]{14,18}: .{0,64} HID v"
-    r"|\((?:II|\*\*)\) (?:config/udev: (?:Adding input|removing) device |XINPUT: |Using input d)"
-)
-_SUBSYSTEMS = {name: form for name, (_, form) in _UNRELATED.items()}
-_SUBSYSTEMS["device names"] = _DEVICE_NAMES
-_ANY = re.compile(rf"{LINE_START}(?:{'|'.join(f'({form})' for form in _SUBSYSTEMS.values())})")
-
-
-def of(message: str) -> str | None:
-    """Names the subsystem of a message that is to be left out, or returns None to keep it."""
-    match = _ANY.match(message)
-    return list(_SUBSYSTEMS)[match.lastindex - 1] if match and match.lastindex else None
-
-
-# These hide such lines within other text, such as the log that pstore kept.
 RULES = tuple(
     Rule(clues, rf"{LINE_START}(?P<it>(?-i:{form}).*)", as_kind("line"))
-    for clues, form in _UNRELATED.values()
+    for clues, form in UNRELATED.values()
 )

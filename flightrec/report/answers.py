@@ -16,6 +16,7 @@ from ..text import aligned
 from ..units import counted, format_seconds
 from . import archive, history, structured, summary, text
 from .assemble import Present, assemble
+from .privacy import Reader
 from .query import Query
 from .redaction import redacted, redactor_for
 
@@ -39,24 +40,29 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
     ending = _recent_ending(store) if is_dump and query.boot is None else None
     incident = None if query.now else _choose(query, store, present, ending)
     others = _candidates(query, store) if is_dump else []
+    reader = Reader(query.reader, query.redact)
     report = assemble(
         incident,
         [it.with_earlier_rings(store) for it in (ending, present) if it],
+        reader,
         earliest=query.earliest,
         is_complete=query.all or query.json,
         recurrence=_recurrence(store, incident) if incident else (),
         others=[other for other in reversed(others) if not incident or other.id != incident.id],
         remarks=list(_remarks(query, store, incident, present, ending)),
     )
+    notices = [f"{remark[0].upper()}{remark[1:]}." for remark in reader.remarks()]
     redact: Redact = redactor_for(report) if query.redact else unredacted
     if incident and query.command == "export":
-        return archive.write(incident, report, redact, out, with_dumps=query.raw_dumps)
+        return archive.write(
+            incident, report, redact, out, notices, with_dumps=query.reader is None
+        )
     if query.summary:
         dump = f"flightrec dump --boot {query.boot}" if query.boot else "flightrec dump"
         out.write(summary.render(report, store, redact, dump=dump, as_json=query.json).encode())
-        return []
+        return notices
     _write(out, (structured if query.json else text).render(report, redact))
-    return []
+    return notices
 
 
 def _write(out: BinaryIO, chunks: Iterator[str]) -> None:

@@ -24,13 +24,19 @@ _LONGEST_NAME = 60
 
 
 def write(
-    incident: Incident, report: Report, redact: Redact, out: BinaryIO, *, with_dumps: bool
+    incident: Incident,
+    report: Report,
+    redact: Redact,
+    out: BinaryIO,
+    notices: list[str],
+    *,
+    with_dumps: bool,
 ) -> list[str]:
-    """Returns what the person who asked should know about the archive."""
+    """Returns what the person who asked should know about the archive, beginning with `notices`."""
     taken = {_TEXT, _JSON, _NOTES}
     paths = filter(os.path.exists, map(incident.path, incident.manifest.pieces_of(Role.CRASH_DUMP)))
     dumps = {_member_name(path.name, taken): path for path in paths}
-    files, notices = {}, []
+    files, notices = {}, notices.copy()
     for wanted, encoded in (report.stored.evidence.files if report.stored else {}).items():
         name = _member_name(redact(wanted), taken)
         try:

@@ -1,5 +1,6 @@
 """Gathers what a report says, for the renderers to word."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,9 @@ from ..store.snapshots import Snapshot
 from . import activity, complaints, salvage
 from .complaints import Complaint
 from .json_keys import View
+from .privacy import Reader
 from .stored import LogFiles, Stored, load
+from .taint import with_later_taint
 from .timeline import Part, Timeline
 
 NOTICE = "Debug strings are not a stable interface. Read them; never parse them."
@@ -35,6 +38,8 @@ class Present:
     # The key that was pressed shortly before the shutdown.
     press: Press | None = None
     earlier_rings: Sequence[Snapshot] = ()
+    # How many lines of its evidence redaction has left out, by what they were of.
+    left_out: Counter[str] = field(default_factory=Counter)
 
     @property
     def boot_id(self) -> str:
@@ -48,6 +53,18 @@ class Present:
     def servers(self) -> list[DisplayServer] | None:
         """Gives the display servers, from before the shutdown ended them if a key began that."""
         return (self.press or self.part.snapshot.info).servers
+
+    def as_seen_by(self, reader: Reader) -> "Present":
+        left_out: Counter[str] = Counter()
+        # Where an earlier boot's record has no owners, its last servers prove none.
+        evidence = reader.evidence(self.evidence, [], left_out)
+        return replace(
+            self,
+            part=replace(self.part, snapshot=reader.snapshot(self.part.snapshot, None)),
+            earlier_rings=[reader.snapshot(ring, None) for ring in self.earlier_rings],
+            evidence=evidence,
+            left_out=left_out,
+        )
 
     def with_earlier_rings(self, store: Store) -> "Present":
         rings = []
@@ -90,6 +107,8 @@ class Boot:
     has_incident: bool
     # When the incident began, or else the present.
     moment: int
+    # When the signal came that names the incident, and its last. A run of failures can be long.
+    later_moments: list[int]
     # The running system, or this boot's shutdown.
     present: Present | None
     system: System | None
@@ -103,6 +122,8 @@ class Boot:
     views: dict[str, View]
     # Errors that no rule knows, the nearest to the incident or to the end first.
     complaints: list[Complaint]
+    # The lines of other programs that redaction has left out of the users' evidence.
+    left_out: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -121,7 +142,8 @@ class Report:
 
 def assemble(
     incident: Incident | None,
-    presents: Sequence[Present] = (),
+    presents: Sequence[Present],
+    reader: Reader,
     *,
     earliest: int | None,
     is_complete: bool,
@@ -129,14 +151,15 @@ def assemble(
     others: Sequence[Incident] = (),
     remarks: Sequence[str] = (),
 ) -> Report:
-    stored = load(incident) if incident else None
+    stored = load(incident, reader) if incident else None
     of_incident = {incident.manifest.boot_id: stored} if incident else {}
-    of_presents = {present.boot_id: present for present in presents}
+    of_presents = {present.boot_id: present.as_seen_by(reader) for present in presents}
     boots = [
         _boot(boot_id, of_incident.get(boot_id), of_presents.get(boot_id), earliest, is_complete)
         for boot_id in dict.fromkeys([*of_incident, *of_presents])
     ]
-    return Report(stored, boots, list(others), list(remarks), list(recurrence), is_complete)
+    remarks = [*reader.remarks(), *remarks]
+    return Report(stored, boots, list(others), remarks, list(recurrence), is_complete)
 
 
 def _boot(
@@ -148,12 +171,14 @@ def _boot(
 ) -> Boot:
     parts, landmarks, system, evidence, views, moment = [], [], None, Evidence(), [], None
     earlier: dict[str, str] = {}
+    later_moments: list[int] = []
     if stored:
         snapshots = [part.snapshot for part in stored.parts]
         manifest = stored.incident.manifest
         views.append(activity.of_incident(snapshots, manifest, stored.evidence.clients))
         parts += stored.loose_log + stored.parts + stored.checkpoints
         system, moment = stored.system, manifest.monotonic_time
+        later_moments = [manifest.lead_signal_time or moment, manifest.latest_signal_time]
         evidence.extend(stored.evidence)
         landmarks.append(Entry(moment, "incident", f">>> {stored.incident.id} begins <<<"))
     if present:
@@ -169,19 +194,23 @@ def _boot(
     rings = [ring for source in (stored, present) if source for ring in source.earlier_rings]
     events = landmarks + evidence.entries
     timeline = Timeline(_with_rings(parts, rings), since, events, evidence.late_log, is_complete)
+    warnings = list(timeline.warnings())
     return Boot(
         boot_id,
         bool(stored),
         moment or 0,
+        later_moments,
         present,
-        system,
+        system and with_later_taint(system, warnings),
         timeline,
         evidence.details,
         evidence.sections,
         earlier,
         activity.History([part.snapshot for part in parts]),
         {view["of"]: view for view in views if view},
-        complaints.among(timeline.warnings(), moment or 0),
+        complaints.among(warnings, moment or 0),
+        # The present has most of the incident's lines again.
+        (stored.left_out if stored else Counter()) | (present.left_out if present else Counter()),
     )
 
 

@@ -75,6 +75,7 @@ class Excerpt:
     def __init__(self, boot: Boot, limit: int, is_hidden: Callable[[Entry], bool]) -> None:
         """Holds at most `limit` bytes of each sort. What `is_hidden` picks will take no room."""
         self._moment, self._end, self._limit = boot.moment, boot.timeline.end, limit
+        self._later_moments = [it for it in {*boot.later_moments} if it - boot.moment > SECOND]
         self._items: dict[Sort, list[_Item]] = defaultdict(list)
         self._sizes: Counter[Sort] = Counter()
         self._counts: Counter[Sort] = Counter()
@@ -89,7 +90,8 @@ class Excerpt:
             barriers += [entry.time] if size and messages.times else []
         self._split = self._lead_up_start(timeline.began)
         self._start_up_end = min(timeline.start_up_end, self._split)
-        landmarks = [self._moment, self._end, *(f["time"] for f in timeline.failed_commits())]
+        landmarks = [self._moment, *self._later_moments, self._end]
+        landmarks += (failure["time"] for failure in timeline.failed_commits())
         barriers += [self._split, self._start_up_end]
         for run in folding.runs(messages, landmarks, barriers, timeline.holes()):
             self._add_run(run)
@@ -126,6 +128,8 @@ class Excerpt:
     ) -> None:
         from_end = LEAD_UP_NS + _PRESENT_FACTOR * abs(self._end - time)
         nearness = -min(abs(time - self._moment), from_end)
+        for moment in self._later_moments:
+            nearness = max(nearness, -abs(time - moment))
         if index is not None and time < self._start_up_end:
             # Of a start-up, the first lines say most.
             sort, nearness = Sort.START_UP, -time

@@ -18,7 +18,8 @@ class Query:
     since: float | None = None
     boot: int | None = None
     redact: bool = True
-    raw_dumps: bool = False
+    # The uid of whoever asked, or None for root and the group, who may read everything.
+    reader: int | None = None
     # A machine in trouble can take longer to answer than the span that was asked for.
     asked_at: int = field(default_factory=time.time_ns)
 

@@ -1,5 +1,6 @@
 """Opens a stored incident's files for a report, and keeps what can be read of damaged ones."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,13 +12,14 @@ from ..linux.kernel_log import LEVELS
 from ..model import codec
 from ..model.evidence import Evidence
 from ..model.incident import Piece, Role
-from ..model.servers import DisplayServer
+from ..model.servers import DisplayServer, in_order
 from ..model.snapshot import SnapshotInfo
 from ..model.system import System
 from ..store import pieces
 from ..store.incidents import Incident
 from ..store.snapshots import Snapshot
 from . import dump_summaries, salvage
+from .privacy import Reader
 from .timeline import Part
 
 
@@ -54,6 +56,8 @@ class Stored:
     loose_log: list[Part] = field(default_factory=list)
     # What is wrong with each piece that is lost or damaged, by its name.
     damage: dict[str, str] = field(default_factory=dict)
+    # How many lines of its evidence redaction has left out, by what they were of.
+    left_out: Counter[str] = field(default_factory=Counter)
 
     @property
     def info(self) -> SnapshotInfo | None:
@@ -64,21 +68,21 @@ class Stored:
     @property
     def servers(self) -> list[DisplayServer] | None:
         """Gives the display servers as the incident found them."""
-        press, info = self.incident.manifest.press, self.info
-        if press and not self.parts:
-            return press.servers
-        return info.servers if info else None
+        manifest = self.incident.manifest
+        seen = manifest.press if manifest.press and not self.parts else self.info
+        return seen.servers and in_order(seen.servers, manifest.pid) if seen else None
 
 
-def load(incident: Incident) -> Stored:
-    manifest = incident.manifest
+def load(incident: Incident, reader: Reader) -> Stored:
+    manifest = reader.manifest(incident.manifest)
+    incident = replace(incident, manifest=manifest)
     stored = Stored(incident, missing=list(manifest.missing))
     if not manifest.is_complete:
         stored.missing.append("later evidence: the capture is still running, or was cut short")
     # A log whose snapshot does not open goes with the next one that does.
     logs = {piece.snapshot: incident.path(piece) for piece in manifest.pieces_of(Role.KERNEL_LOG)}
     unplaced: list[Path] = []
-    # A dump's summary and a backtrace, which can come late, go before the drivers' files.
+    # What can come late, such as a server's threads, still goes before the drivers' files.
     for piece in sorted(manifest.pieces, key=lambda it: it.name in (DEVICES.file, COMPOSITOR.file)):
         name, path, is_vouched_for = piece.name, incident.path(piece), False
         if name in logs:
@@ -94,7 +98,7 @@ def load(incident: Incident) -> Stored:
                 if not is_vouched_for:
                     snapshot = salvage.readable(snapshot)
                 stored.damage |= {name: snapshot.damage} if snapshot.damage else {}
-                _take_snapshot(stored, piece.role, snapshot, unplaced)
+                _take_snapshot(stored, piece.role, reader.snapshot(snapshot, manifest), unplaced)
             else:
                 _take(stored, piece.role, path)
         except (OSError, ValueError) as error:
@@ -104,9 +108,30 @@ def load(incident: Incident) -> Stored:
             is_whole = name not in stored.damage and piece.is_whole
             stored.dump_files.append(replace(piece, size=size, is_whole=is_whole))
     _place_last(stored, [*unplaced, *logs.values()])
+    stored.earlier_rings = [reader.snapshot(ring, manifest) for ring in stored.earlier_rings]
+    servers = _all_servers(stored)
+    if stored.dumps and not reader.may_see_dumps(manifest, servers):
+        stored.dumps = {}
+    summaries = {f"Summary of {name}": summary.text for name, summary in stored.dumps.items()}
+    stored.evidence = reader.evidence(stored.evidence, servers, stored.left_out)
+    stored.evidence.sections = summaries | stored.evidence.sections
     stored.missing += (f"{name}: {damage}" for name, damage in stored.damage.items())
     stored.missing += stored.evidence.missing
     return stored
+
+
+def _all_servers(stored: Stored) -> list[DisplayServer]:
+    """Lists every display server whose evidence the incident can have."""
+
+    def seen_in(parts: list[Part]) -> list[DisplayServer]:
+        return [server for part in parts for server in part.snapshot.info.servers or ()]
+
+    captured = seen_in(stored.parts)
+    # The capture's own list also has one that started after the last snapshot.
+    with suppress(ValueError):
+        noted = (stored.incident.manifest.capture or {}).get("servers")
+        captured = codec.decode(list[DisplayServer], noted)
+    return captured + seen_in(stored.checkpoints)
 
 
 def _take_snapshot(stored: Stored, role: Role, snapshot: Snapshot, logs: list[Path]) -> None:
@@ -142,4 +167,3 @@ def _take(stored: Stored, role: Role, path: Path) -> None:
             stored.missing.append(f"a summary of {path.name}: {summary.failure}")
         else:
             stored.dumps[path.name] = summary
-            stored.evidence.sections[f"Summary of {path.name}"] = summary.text

@@ -1,7 +1,6 @@
 """Streams a report as JSON. docs/reference/commands.md lists the keys."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -58,7 +57,7 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         }
         yield ("\n" if boot is report.boots[0] else ",\n") + unclosed(about, "timeline")
         separator = "\n"
-        left_out: Counter[str] = Counter()
+        left_out = boot.left_out.copy()
         for batch in redacted_batches(boot.timeline.entries(), redact, left_out):
             yield separator + ",\n".join(json.dumps(_entry(entry)) for entry in batch)
             separator = ",\n"

@@ -71,7 +71,7 @@ def _complete(report: Report, boots: list[_BootBlocks], redact: Redact) -> Itera
         yield from _system(report, boot, of, redact)
         yield from (block.text() for block in activity)
         yield f"\n== Timeline{of} ==\n\n{_LEGEND}\n"
-        hidden: Counter[str] = Counter()
+        hidden = boot.left_out.copy()
         yield from _timeline(boot.timeline.entries(), redact, hidden)
         yield _hidden_text(hidden)
         yield from (block.text(of=of) for block in evidence)
@@ -94,7 +94,7 @@ def _abridged(
         yield from _system(report, boot, of, redact)
         yield from (block.text(rooms[number, block.title]) for block in activity)
         yield f"\n== Timeline{of} ==\n\n{_LEGEND}{_FOLD_LEGEND if folder.folded else ''}\n"
-        hidden: Counter[str] = Counter()
+        hidden = boot.left_out.copy()
         yield from _timeline(shown.lead_up, redact, hidden)
         yield from (block.text(rooms[number, block.title], of) for block in evidence)
         if earlier := "".join(_timeline(shown.earlier, redact, hidden)):

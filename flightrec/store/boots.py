@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NotRequired, TypedDict
 
-from ..durable import copy_into, sync_directory, writing
+from ..durable import copy_into, size_of_files, sync_directory, writing
 from ..linux import gpus
 from ..linux.kernel_log import head_of, is_whole_line
 from ..model import codec
@@ -75,6 +75,11 @@ class BootRecord:
         for directory in (self.directory, *self.directory.parents[:2]):
             sync_directory(directory)
 
+    def update_system(self, system: System) -> None:
+        """Replaces the description from the daemon's start, which precedes most drivers."""
+        if (start := self.start()) and start["system"] != system:
+            codec.write(self._start, start | {"system": system})
+
     def start(self) -> Start | None:
         """Returns the time and the system at the daemon's first start, or nothing if lost."""
         try:
@@ -126,6 +131,9 @@ class BootRecord:
             with suppress(OSError, ValueError):
                 return Snapshot.open(checkpoint).info
         return None
+
+    def size(self) -> int:
+        return size_of_files(self.directory.iterdir())
 
     def has_evidence(self) -> bool:
         return bool(self.checkpoints()) or self.shutdown.exists() or self.boot_log.exists()

@@ -14,13 +14,13 @@ from pathlib import Path
 from time import time_ns
 from typing import BinaryIO, TypedDict
 
-from ..durable import copy_into, sync_directory
+from ..durable import copy_into, size_of_files, sync_directory
 from ..errors import FlightrecError, explaining
 from ..model import codec
-from ..model.incident import Kind, Manifest, Piece
+from ..model.incident import Kind, Manifest, Piece, Role
 from ..units import SECOND
 from . import clocks, leading, manifests
-from .boots import KEPT_BOOTS, BootRecord
+from .boots import BootRecord
 from .clocks import Reading
 from .pieces import MANIFEST, with_checksum
 
@@ -102,7 +102,32 @@ class Incident:
         return self.directory / Path(piece.name).name
 
     def size(self) -> int:
-        return sum(path.stat().st_size for path in self.directory.iterdir())
+        return size_of_files(self.directory.iterdir())
+
+    def size_of(self, piece: Piece) -> int:
+        return size_of_files([self.path(piece)])
+
+    def give_up_dumps(self, reason: str) -> None:
+        """Removes the crash dumps, once the manifest says that they are missing and why."""
+        dumps, manifest = self.manifest.pieces_of(Role.CRASH_DUMP), self.manifest
+        manifest.pieces = [piece for piece in manifest.pieces if piece not in dumps]
+        manifest.missing += (why_removed(piece, reason) for piece in dumps)
+        self.save_without(dumps)
+
+    def save_without(self, pieces: list[Piece]) -> None:
+        """Saves the manifest, and then removes the files of pieces that it no longer lists."""
+        try:
+            self.save()
+        finally:
+            # On a full disk, this is what lets the manifest be written the next time.
+            for piece in pieces:
+                for path in self.directory.glob(f"{self.path(piece).name}*"):
+                    if path.stem == self.path(piece).stem:
+                        path.unlink()
+
+
+def why_removed(dump: Piece, reason: str) -> str:
+    return f"the {dump.dump_type}: it was removed, because {reason}"
 
 
 class Store:
@@ -166,13 +191,13 @@ class Store:
     def boot_records(self) -> list[BootRecord]:
         return [BootRecord(directory) for directory in self._boot_records.glob("*/")]
 
-    def forget_old_boots(self) -> None:
+    def forget_old_boots(self) -> list[str]:
+        """Removes the records of boots that are no longer listed, and gives their IDs."""
         known = self.boots()[-_MOST_BOOTS:]
-        for record in self.boot_records():
-            if record.id not in known:
-                record.remove()
-            elif record.id not in known[-KEPT_BOOTS - 1 :]:
-                record.drop_evidence()
+        old = [record for record in self.boot_records() if record.id not in known]
+        for record in old:
+            record.remove()
+        return [record.id for record in old]
 
     def create(self, manifest: Manifest, snapshot: BinaryIO | None = None) -> Path:
         """Stores an incident, with its first piece if it has one, and returns its directory.
@@ -281,12 +306,6 @@ class Store:
             "Make that disk writable, and use sudo if the store is root's.",
         ):
             shutil.rmtree(directory.rename(directory.with_name(f".removed-{incident_id}")))
-
-    def add_repeats(self, signature: str, count: int) -> None:
-        """Counts occurrences that got no incident of their own on the latest one that did."""
-        for incident in [i for i in self.incidents() if i.manifest.signature == signature][-1:]:
-            incident.manifest.repeats += count
-            incident.save()
 
     def of_boot(self, boot_id: str) -> list[Incident]:
         return [incident for incident in self.incidents() if incident.manifest.boot_id == boot_id]

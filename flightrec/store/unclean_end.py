@@ -42,7 +42,9 @@ def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence)
         for stamp, level, text in remains.late_log
         if level != DEBUG
     ]
-    alive_until = max([times.monotonic, *(e.time for e in remains.entries), *(t for t, _ in lines)])
+    of_users = (entry for it in remains.of_users for entry in it.entries + it.output)
+    journal_times = (entry.time for entry in (*remains.entries, *of_users))
+    alive_until = max([times.monotonic, *journal_times, *(time for time, _ in lines)])
 
     def manifest_of(verdict: Verdict, began: int, ended: int) -> Manifest:
         wall_time = times.wall + began - times.monotonic

@@ -1,6 +1,9 @@
 """The files that a display server logs to. A guest shows that they are read as its user."""
 
 import os
+import subprocess
+import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -16,8 +19,8 @@ def tails(tmp_path, monkeypatch):
     def read(*held):
         logs = [str(tmp_path / name) for name in held]
         server = DisplayServer("sway", 77, os.geteuid(), ServerState.CRASHED, logs=logs)
-        found = server_logs._tails(server, str(tmp_path), since=1000)
-        return {os.path.relpath(path, tmp_path): text for path, text in found}
+        found = server_logs._tails(server, str(tmp_path), 1000, is_of_this_boot=True)
+        return {os.path.relpath(path, tmp_path): text for path, _, text in found}
 
     return read
 
@@ -60,3 +63,24 @@ def test_a_stuck_server_has_its_threads_listed():
     evidence = server_logs.of_servers(Subject("boot", servers=[server]))
 
     assert f"pid {server.pid}, thread {server.pid}, state " in evidence.sections["Threads of it"]
+
+
+@pytest.mark.parametrize("state", [ServerState.IDLE, ServerState.CRASHED])
+def test_a_file_that_the_last_login_wrote_a_moment_before_is_not_attached(
+    tmp_path, monkeypatch, state
+):
+    monkeypatch.setattr(server_logs, "_OF_ROOT", ())
+    monkeypatch.setattr(server_logs, "_rights_of", lambda _: nullcontext(str(tmp_path)))
+    (tmp_path / ".local/share/xorg").mkdir(parents=True)
+    (earlier := tmp_path / ".local/share/xorg/Xorg.0.log.old").write_text("the last login's")
+    os.utime(earlier, (0, time.time() - 5))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        server = DisplayServer("sway", process.pid, os.geteuid(), state, time.monotonic_ns())
+        logins = (f"Xsession: X session started for me at {day}\nits line\n" for day in "12")
+        (appended := tmp_path / ".xsession-errors").write_text("".join(logins))
+        os.utime(appended, (0, time.time() + 1))
+
+        (found,) = server_logs.of_servers(Subject("boot", servers=[server])).of_users
+
+    assert found.uid == os.geteuid()
+    assert found.logs == {".xsession-errors": "Xsession: X session started for me at 2\nits line"}

@@ -65,7 +65,7 @@ def ask(tmp_path):
 
 def test_nothing_planted_is_found(ask):
     plain = ask("show", redact=False)
-    exported = b"".join(ask("export").values()).decode()
+    exported = b"".join(ask("export", reader=1000).values()).decode()
 
     assert all(value in plain for value in PLANTED)
     for report in (ask("show"), ask("show", json=True), exported):
@@ -75,7 +75,7 @@ def test_nothing_planted_is_found(ask):
 
 
 def test_the_export_says_what_it_withheld(ask):
-    withheld, whole = ask("export"), ask("export", raw_dumps=True)
+    withheld, whole = ask("export", reader=1000), ask("export")
 
     assert set(withheld) == {"report.txt", "report.json", "NOTES.txt"}
     for words in ("1 host name", "snapshots were withheld", "vbt was withheld", "screen contents"):

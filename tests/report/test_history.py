@@ -2,18 +2,17 @@
 
 import shutil
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 
 from flightrec.model.system import System
 from flightrec.model.usage import Software, Spell
 from flightrec.store import usage
-from flightrec.store.retention import Retention
 from flightrec.units import SECOND
 
 from ..conftest import SAMPLES
-from ..helpers.manifests import amend
+from ..helpers.manifests import amend, remove_by_limit
 
 OLD = Software("6.17.9", "#1", "", "25.1", "linux-firmware 1", "sway 1.11", "", "A1")
 NEW = replace(OLD, kernel="6.18.2", kernel_build="#2", firmware="linux-firmware 2")
@@ -66,8 +65,7 @@ def test_after_an_upgrade_it_counts_the_hours_without_the_failure_even_once_remo
     boot(Spell(NEW, seconds=41 * HOUR), hangs=[50, 60, 70], count=2)
     for _ in range(3):
         boot(Spell(replace(NEW, mesa="25.2"), seconds=4 * HOUR))
-    Retention(store, 10**9, timedelta(days=-1)).trim(None, ())
-    store.forget_old_boots()
+    remove_by_limit(store, *(incident.id for incident in store.incidents()))
 
     assert store.incidents() == []
     text = " ".join(flightrec("history", "--state-dir", store.root).stdout.split())

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from datetime import timedelta
 
 import pytest
 
@@ -10,10 +9,9 @@ from flightrec.model.incident import Crash, Kind, ProcessRole, Verdict
 from flightrec.model.system import Gpu, System
 from flightrec.report import trackers
 from flightrec.store.incidents import Store
-from flightrec.store.retention import Retention
 
 from ..conftest import SAMPLES
-from ..helpers.manifests import amend
+from ..helpers.manifests import amend, remove_by_limit
 
 
 @pytest.fixture
@@ -58,7 +56,7 @@ def test_recurrences_count_even_after_the_store_has_let_them_go(store, flightrec
         latest_signal_time=0,
     )
 
-    Retention(store, 10**9, timedelta(days=1000)).trim(None, ())
+    remove_by_limit(store, "20200101-000000")
 
     assert not (store.root / "incidents/20200101-000000").exists()
     summary = flightrec.json("show", latest, "--summary", "--state-dir", store.root)

@@ -4,7 +4,7 @@ import io
 import json
 import shutil
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import pytest
 
@@ -19,6 +19,7 @@ from flightrec.store.retention import MOST, Retention
 from flightrec.units import SECOND
 
 from ..conftest import SAMPLES
+from ..helpers.manifests import remove_by_limit
 from ..helpers.reports import entries
 
 HOUR, DAY, YEARS = 3600, 86400, 5 * 365 * 86400
@@ -81,7 +82,8 @@ class Machine:
         return [incident["id"] for incident in self.ask("list", json=True, **flags)["incidents"]]
 
     def trim(self):
-        Retention(self.store, 10**9, timedelta(days=90)).trim(None, ())
+        removals = Retention(self.store, 10**9, 90 * DAY).over_limits(())
+        remove_by_limit(self.store, *(removal.incident.id for removal in removals))
         return self.listed()
 
 
@@ -141,7 +143,7 @@ def test_a_clock_that_is_wrong_now_neither_hides_nor_removes_nor_revives(machine
     assert machine.age(recent) == "about 3 days"
     assert machine.listed(since=7 * DAY) == [recent]
     assert machine.listed() == [ancient, old, recent]
-    assert machine.trim() == [old, recent]
+    assert machine.trim() == [ancient, old, recent]
 
 
 def test_a_hang_from_the_future_grows_old_like_any_other(machine):
@@ -149,7 +151,6 @@ def test_a_hang_from_the_future_grows_old_like_any_other(machine):
     machine.live("boot", run(1), ("set", YEARS), "hang", ("set", -YEARS), *months)
 
     assert machine.store.that_matters() is None
-    assert machine.trim() == []
 
 
 @pytest.mark.parametrize("records_sleep", [True, False])

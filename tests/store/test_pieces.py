@@ -14,6 +14,7 @@ from flightrec import client
 from flightrec.model import codec
 from flightrec.report.answers import answer
 from flightrec.report.assemble import assemble
+from flightrec.report.privacy import Reader
 from flightrec.report.query import Query
 from flightrec.store import snapshots
 from flightrec.store.incidents import Store
@@ -65,7 +66,7 @@ def damage(path, way):
 
 def ask(root, command, *arguments, **flags):
     out = io.BytesIO()
-    answer(Query(command, *arguments, raw_dumps=True, **flags), Store(root), None, out)
+    answer(Query(command, *arguments, **flags), Store(root), None, out)
     if command == "export":
         with tarfile.open(fileobj=io.BytesIO(out.getvalue())) as tar:
             return {Path(m.name).name: tar.extractfile(m).read() for m in tar}
@@ -198,7 +199,7 @@ def test_a_reader_whose_manifest_is_out_of_date_sees_no_damage(summed):
         file.write("\n")
     add_checksums(Store(summed.parents[1]).open(opened.id))
 
-    assert assemble(opened, earliest=None, is_complete=False).stored.missing == []
+    assert assemble(opened, [], Reader(), earliest=None, is_complete=False).stored.missing == []
 
 
 @pytest.mark.parametrize("sample", ["format-1", "activity-1", "kmsg-1", "tracefs-1"])

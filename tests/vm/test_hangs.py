@@ -182,3 +182,38 @@ def test_amdgpus_dump_is_read_only_once_its_reset_has_succeeded(guest, result):
         assert re.search("Missing +the devcoredump: left unread, .* has not recovered", report)
     else:
         assert exported(guest)["devcoredump-0"] == dump_of(100000)
+
+
+@pytest.mark.kernels("6.12")
+def test_the_failure_that_ends_a_reset_loop_is_in_the_log_and_in_the_ring(guest):
+    guest.fresh_daemon()
+    amd = f"log 3:amdgpu {guest.gpu}: amdgpu:"
+    timeout = "ring {} timeout, signaled seq=1, emitted seq=2"
+    for _ in range(10):
+        guest.kernel_does(f"{amd} {timeout.format('gfx_0.0.0')}", f"{amd} Ring gfx reset succeeded")
+        guest.run("sleep 12")
+
+    guest.kernel_does(
+        "say the last", f"{amd} {timeout.format('sdma0')}", f"{amd} GPU reset(9) failed"
+    )
+
+    guest.run(
+        f"until grep -qs 'reset(9) failed' {STATE}/incidents/*/kernel-log-*; do sleep 1; done", 25
+    )
+    report = guest.run("flightrec show")
+    assert len(guest.incidents()) == 1
+    assert any(timeout.format("sdma0") in line for line in timeline(report, "kernel"))
+    assert any(line.endswith("said the last") for line in timeline(report, "ring"))
+
+
+@pytest.mark.kernels("6.12", "newest")
+def test_a_job_that_completes_later_shows_that_a_silent_reset_worked(guest):
+    guest.fresh_daemon()
+    guest.kernel_does(f"log 3:amdgpu {guest.gpu}: amdgpu: ring gfx timeout, signaled seq=1")
+    guest.wait_for_capture()
+    assert guest.stored()[0].manifest.outcome_state == "unknown"
+
+    guest.kernel_does("job 10")
+
+    wait_for(lambda: guest.stored()[0].manifest.outcome_state == "recovered", "the recovery")
+    assert "recovered: a later job completed" in guest.run("flightrec show")

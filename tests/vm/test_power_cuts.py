@@ -16,6 +16,7 @@ from collections import Counter
 import pytest
 
 from flightrec.report.assemble import assemble
+from flightrec.report.privacy import Reader
 from flightrec.store import recurrence
 from flightrec.store.incidents import Store
 from flightrec.store.snapshots import Snapshot
@@ -55,7 +56,7 @@ def check(store):
     incidents, errors = store.scan()
     assert errors == []
     for incident in incidents:
-        report = assemble(incident, earliest=None, is_complete=False)
+        report = assemble(incident, [], Reader(), earliest=None, is_complete=False)
         names = [piece.name for piece in incident.manifest.pieces]
         assert not [text for text in report.stored.missing if text.split(":")[0] in names]
         assert report.boots[0].timeline.torn == 0

@@ -229,10 +229,11 @@ def test_log_files_are_read_with_their_users_rights(guest, server):
     )
     pid = server("frame wait", as_seated)
 
-    guest.run(f"sleep 3; kill -SEGV {pid}")
+    guest.run(f"sleep 3; touch ~seated/.local/share/xorg/Xorg.2.log; kill -SEGV {pid}")
 
     guest.wait_for_capture()
-    report = guest.run("flightrec show; rm -r ~seated/{.local/share/xorg,.xsession-errors,own}")
+    report = guest.run("flightrec show --no-redact")
+    guest.run("rm -r ~seated/{.local/share/xorg,.xsession-errors,own}")
     assert re.findall(r"== End of (\S+) ==\n\n\| (.*)", report) == [
         ("own", "frame 0"),
         ("Xorg.2.log", "my own line"),

@@ -130,3 +130,28 @@ def test_dump_waits_while_the_unit_is_activating(guest):
 
     assert result.stdout.startswith("flightrec report: no recent incident")
     assert result.stderr == "Waiting for the daemon, which is starting.\n"
+
+
+def test_a_daemon_that_starts_a_year_ahead_removes_nothing_but_what_is_over_the_size(guest):
+    guest.fresh_daemon()
+    names = [guest.run(f"flightrec trigger --wait {number}").strip() for number in range(3)]
+    # As if they were of a boot that is long over.
+    guest.run(
+        "systemctl stop flightrec; date -s '+365 days'\n"
+        f"sed -i s/$(cat /proc/sys/kernel/random/boot_id)/earlier/ {STATE}/*/*/manifest.json"
+    )
+    try:
+        guest.run(
+            f"systemctl start flightrec; until [ {STATE}/ages.json -nt /run/flightrec/socket ]"
+            "; do sleep 0.5; done"
+        )
+        kept = [incident["id"] for incident in guest.incidents()]
+        guest.run("echo 'max_store = \"1K\"' > /etc/flightrec.toml; systemctl restart flightrec")
+        wait_for(lambda: len(guest.incidents()) == 1, "the limit")
+    finally:
+        guest.run("date -s '-365 days'")
+
+    assert kept == names
+    journal = guest.run("journalctl -u flightrec -o cat")
+    for name in names[:2]:
+        assert f"removed incident {name}, requested, because the store was over 1 KiB" in journal

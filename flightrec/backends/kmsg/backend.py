@@ -71,10 +71,11 @@ class KmsgBackend:
             return
         was = DEBUG_PARAMETER.read_text().strip()
         self._settings.will_change(DEBUG_PARAMETER, [was])
-        self._was = int(was, 0)
         with self._lock:
             self._spans.append([])
         self._keep(is_backlog=True)
+        # From here on another thread may call catch_up().
+        self._was = int(was, 0)
 
     def set_mask(self, mask: int) -> None:
         with (

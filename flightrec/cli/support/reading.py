@@ -107,7 +107,7 @@ def _answer_here(request: Json, store: "Store", out: BinaryIO) -> list[str]:
         return []
     since, no_redact = request.pop("since", None), request.pop("no_redact", False)
     seconds = None if since is None else parse_seconds(since)
-    query = Query(**request, since=seconds, redact=not no_redact, raw_dumps=True)
+    query = Query(**request, since=seconds, redact=not no_redact)
     return answer(query, store, None, out)
 
 

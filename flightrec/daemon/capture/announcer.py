@@ -14,6 +14,7 @@ from ...model.incident import Kind
 from ...store.incidents import Incident
 from ...text import printable
 from .. import children
+from ..tasks import Tasks
 
 MESSAGE_ID = "36ba6d554c5d455489ee5448c367794a"
 JOURNAL_SOCKET = "/run/systemd/journal/socket"
@@ -26,10 +27,10 @@ log = logging.getLogger(__name__)
 
 class Announcer:
     def __init__(
-        self, command: Sequence[str], runtime_directory: Path | None, nursery: trio.Nursery
+        self, command: Sequence[str], runtime_directory: Path | None, tasks: Tasks
     ) -> None:
         """Takes on_incident's command, and a `runtime_directory` only under systemd."""
-        self._command, self._runtime_directory, self._nursery = command, runtime_directory, nursery
+        self._command, self._runtime_directory, self._tasks = command, runtime_directory, tasks
         self._running = trio.CapacityLimiter(_MOST_COMMANDS)
 
     def announce(self, incident: Incident) -> None:
@@ -55,7 +56,8 @@ class Announcer:
             with suppress(OSError):
                 _wake_desktops(self._runtime_directory / "announced")
         if self._command:
-            self._nursery.start_soon(self._run, fields | {"FLIGHTREC_DIRECTORY": str(directory)})
+            variables = fields | {"FLIGHTREC_DIRECTORY": str(directory)}
+            self._tasks.start("running on_incident", self._run, variables)
 
     async def _run(self, variables: dict[str, str]) -> None:
         command = list(self._command)

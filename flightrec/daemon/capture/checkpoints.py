@@ -15,11 +15,11 @@ from trio.to_thread import run_sync as in_thread
 from ...collect import system
 from ...durable import copy_into
 from ...errors import FlightrecError
-from ...linux import clock
+from ...linux import clock, gpus
 from ...linux.kernel_log import KernelLog
 from ...model.snapshot import SnapshotInfo
 from ...units import KIB, MIB, SECOND
-from ..recorder import Recorder
+from ..recorder import News, Recorder
 from .storage import Storage
 
 CHECKPOINT_SECONDS = 10
@@ -28,6 +28,8 @@ CHECKPOINT_SECONDS = 10
 BUCKET_BYTES, BYTES_A_DAY = 16 * MIB, 80 * MIB
 # Only a checkpoint that is asked for, as before sleep, may use this much.
 _KEPT_FOR_SLEEP = 2 * MIB
+# Marks and other subsystems' log lines can come without end, so they leave this much to graphics.
+_KEPT_FOR_GRAPHICS = 12 * MIB
 # What the file system writes beside the file itself, for two syncs.
 _OVERHEAD_BYTES = 32 * KIB
 _MOST_IN_A_CHAIN = 100
@@ -40,6 +42,8 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoints:
+    """Owns the boot's checkpoints and their budget, its log from boot, and its last ring."""
+
     def __init__(self, recorder: Recorder, storage: Storage, *, checkpoints: bool) -> None:
         self._recorder, self._storage, self.is_on = recorder, storage, checkpoints
         self._record = storage.store.boot_record(recorder.boot_id)
@@ -47,7 +51,8 @@ class Checkpoints:
         self._latest: SnapshotInfo | None = None
         self._chain = 0
         self._log: KernelLog | None = None
-        self._saved_progress: object = None
+        self._saved_progress: News | None = None
+        self._described: object = None
         self._next_at = trio.current_time() + CHECKPOINT_SECONDS
         self._writing = trio.Lock()
 
@@ -64,9 +69,9 @@ class Checkpoints:
 
     async def keep_boot_log(self) -> None:
         """Maintainers want the log from boot, and after days the kernel has overwritten that."""
-        if self._record.boot_log.exists():
-            return
         with suppress(OSError, FlightrecError), closing(KernelLog()) as source:
+            if await in_thread(self._record.boot_log.exists):
+                return
             records: list[bytes] = []
             for pause in _BOOT_LOG_PAUSES:
                 await trio.sleep(pause)
@@ -76,18 +81,25 @@ class Checkpoints:
                     await in_thread(copy_into, self._record.boot_log, BytesIO(b"".join(records)))
 
     def is_due(self) -> bool:
-        return (
-            self.is_on
-            and trio.current_time() >= self._next_at
-            and not self._writing.locked()
-            and self._recorder.progress() != self._saved_progress
-            and self._budget() > _KEPT_FOR_SLEEP
-        )
+        if not self.is_on or trio.current_time() < self._next_at or self._writing.locked():
+            return False
+        news, saved = self._recorder.news(), self._saved_progress
+        is_of_graphics = not saved or news.of_graphics != saved.of_graphics
+        kept = _KEPT_FOR_SLEEP if is_of_graphics else _KEPT_FOR_GRAPHICS
+        return news != saved and self._budget() > kept
+
+    def has_system_changed(self) -> bool:
+        """Says, once for each change, whether the kernel's taint or the GPUs are different."""
+        earlier, self._described = self._described, (system.taint_bits(), gpus.cards())
+        return earlier != self._described
+
+    async def update_system(self) -> None:
+        await in_thread(lambda: self._record.update_system(system.describe()))
 
     async def checkpoint(self) -> FlightrecError | None:
         """Returns what kept it from being written."""
         async with self._writing:
-            if not self.is_on or self._recorder.progress() == self._saved_progress:
+            if not self.is_on or self._recorder.news() == self._saved_progress:
                 return None
             if self._budget() <= 0:
                 return FlightrecError("checkpoints have used up their budget", "Try again later.")
@@ -120,7 +132,7 @@ class Checkpoints:
         if is_whole:
             self._latest = None
             self._reopen_log()
-        progress = self._recorder.progress()
+        progress = self._recorder.news()
         lines = await in_thread(self._read_log, _MOST_LOG_LINES, is_whole)
         file, self._latest = await self._recorder.snapshot(
             self._latest, log=lines, rare_only=rare_only

@@ -51,8 +51,8 @@ class Collectors:
     ) -> None:
         """`learn` is told all that they find."""
         self._is_unsafe, self._learn = is_unsafe, learn
-        # What the lasting collectors found, and the pids of the servers that it holds for.
-        self._lasting: dict[Collector, tuple[set[int], str]] = {}
+        # What the lasting collectors found, and the servers that it holds for.
+        self._lasting: dict[Collector, tuple[set[tuple[int, bool]], str]] = {}
         # Children that SIGKILL has not yet ended, by what they were to collect.
         self._stuck: dict[str, _Run] = {}
         self._fork_server = ForkServer()
@@ -63,12 +63,12 @@ class Collectors:
     async def run(self, collector: Collector, subject: Subject) -> Evidence:
         if not collector.applies(subject):
             return Evidence()
-        pids = {server.pid for server in subject.servers or ()}
-        if (kept := self._lasting.get(collector)) and kept[0] == pids:
+        servers = {(server.pid, server.state.is_over) for server in subject.servers or ()}
+        if (kept := self._lasting.get(collector)) and kept[0] == servers:
             return codec.parse(Evidence, kept[1])
         evidence = await self._in_turn(collector, subject)
         if collector.is_lasting and subject.servers is not None and not evidence.missing:
-            self._lasting[collector] = pids, codec.dumps(evidence)
+            self._lasting[collector] = servers, codec.dumps(evidence)
         self._learn(subject, evidence)
         return evidence
 
@@ -128,7 +128,8 @@ class Collectors:
             async with start() as child:
                 try:
                     if await _finish(child, seconds):
-                        return _Output(bytes(child.stdout), child.failure)
+                        has_not_begun = not child.pid
+                        return _Output(bytes(child.stdout), child.failure, has_not_begun)
                     # What waits on a driver's lock is no better off for another try.
                     is_overdue = processes.status(child.pid, "State") != "D"
                     return _Output(b"", f"no answer within {seconds:g} s", is_overdue)
@@ -136,7 +137,8 @@ class Collectors:
                     if child.is_alive:
                         self._stuck[key] = child
         except OSError as error:
-            return _Output(b"", error.strerror)
+            # A machine that has no room for a child now may have some later.
+            return _Output(b"", error.strerror, is_overdue=True)
 
 
 async def _finish(child: _Run, seconds: float) -> bool:

@@ -1,13 +1,14 @@
 """Holds the parts of the daemon that all captures share."""
 
-from dataclasses import dataclass, field
-
-import trio
+from dataclasses import dataclass
 
 from ..recorder import Recorder
+from ..tasks import Tasks
 from .announcer import Announcer
 from .collectors import Collectors
+from .housekeeping import Housekeeping
 from .kernel_dumps import KernelDumps
+from .records import Records
 from .recoveries import Recoveries
 from .storage import Storage
 
@@ -15,10 +16,11 @@ from .storage import Storage
 @dataclass(frozen=True)
 class Context:
     recorder: Recorder
+    tasks: Tasks
     storage: Storage
+    records: Records
+    housekeeping: Housekeeping
     dumps: KernelDumps
     collectors: Collectors
     announcer: Announcer
     recoveries: Recoveries
-    # Set when the daemon is told to stop. Captures then wait for nothing that they can do without.
-    stopping: trio.Event = field(default_factory=trio.Event)

@@ -1,8 +1,10 @@
 """Keeps in the boot's record what a live report has of the desktop, for when the boot is over."""
 
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import trio
 from trio.to_thread import run_sync as in_thread
@@ -27,9 +29,11 @@ _STOP_SECONDS = 12
 
 
 class Desktop:
-    def __init__(self, context: Context, checkpoints: Checkpoints, nursery: trio.Nursery) -> None:
-        self._context, self._checkpoints, self._nursery = context, checkpoints, nursery
-        self._recorder, self._storage = context.recorder, context.storage
+    """Owns the desktop's evidence and the latest press of a key, in the boot's record."""
+
+    def __init__(self, context: Context, checkpoints: Checkpoints) -> None:
+        self._context, self._checkpoints, self._tasks = context, checkpoints, context.tasks
+        self._recorder = context.recorder
         self._record = context.storage.store.boot_record(context.recorder.boot_id)
         self._began = self._changed_at = time.monotonic_ns()
         self._seen: object = None
@@ -46,40 +50,44 @@ class Desktop:
         seen = (pids, state.hotplug) if pids or is_unwatched else self._saved
         if seen != self._seen:
             self._seen, self._changed_at = seen, now
-        # During an incident, a read could only join those that are stuck.
         is_due = seen != self._saved and now - self._changed_at >= SETTLED_NS
-        is_due &= self._checkpoints.is_on and not self._storage.busy
+        is_due &= self._checkpoints.is_on and not self._is_in_incident()
         if is_due and not self._limit.spend("change"):
             self._saved = seen
-            self._nursery.start_soon(self._save_settled)
+            self._tasks.start("saving the desktop", self._save_settled)
+
+    def _is_in_incident(self) -> bool:
+        """Says whether a read could only join those that are stuck."""
+        return any(it.is_open and not it.verdict.is_glitch for it in self._context.records)
 
     def note_press(self, key: Key) -> None:
         now, earlier = time.monotonic_ns(), self._pressed_at
         self._pressed_at = now
         self._recorder.state.remark(f"{key.text} was pressed", "key")
         if (earlier is None or now - earlier > _RUN_NS) and not self._limit.spend(key):
-            self._nursery.start_soon(
-                self._save_press, Press(key, now, self._recorder.servers.current())
-            )
+            press = Press(key, now, self._recorder.servers.current())
+            self._tasks.start("saving the desktop", self._save_press, press)
 
     async def _save_press(self, press: Press) -> None:
+        async def save(what: str, work: Callable[[], Awaitable[object]]) -> None:
+            with self._tasks.surviving(what):
+                await work()
+
         devices = None
         with trio.CancelScope(deadline=trio.current_time() + _STOP_SECONDS, shield=True):
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._checkpoints.save_whole_ring)
-                nursery.start_soon(self._write_press, press)
+                nursery.start_soon(save, "saving the ring", self._checkpoints.save_whole_ring)
+                write_press = partial(in_thread, self._record.save_press, press)
+                nursery.start_soon(save, "noting a key's press", write_press)
                 # The shutdown is about to take the server's picture off the screen.
-                devices = await self._read_devices()
+                with self._tasks.surviving("reading the monitors"):
+                    devices = await self._read_devices()
         await self._save(devices)
-
-    async def _write_press(self, press: Press) -> None:
-        with suppress(OSError):
-            await in_thread(self._record.save_press, press)
 
     async def end(self) -> None:
         """Adds the servers' last lines. Their modes are gone by now, so earlier ones are kept."""
         with trio.move_on_after(_STOP_SECONDS):
-            is_first = not self._record.desktop.exists()
+            is_first = not await in_thread(self._record.desktop.exists)
             if is_first or self._recorder.servers.current() != []:
                 await self._save(await self._read_devices() if is_first else None)
 
@@ -87,7 +95,7 @@ class Desktop:
         """Tries again for what comes too slowly, since a login keeps a machine busy."""
         for attempt, pause in enumerate((0, *USUAL_PAUSES), 1):
             await trio.sleep(pause)
-            if self._storage.busy:
+            if self._is_in_incident():
                 self._saved = None
                 return
             patience = attempt * slowdown()
@@ -100,7 +108,7 @@ class Desktop:
         devices = await present.gather(self._context, [DISPLAY], patience)
         states = [server.state for server in self._recorder.servers.current() or ()]
         has_left = states and all(it.is_over or it == ServerState.SWITCHED_AWAY for it in states)
-        if has_left and self._record.desktop.exists():
+        if has_left and await in_thread(self._record.desktop.exists):
             return None
         return replace(devices, details=[*devices.details, ("Read", when)])
 

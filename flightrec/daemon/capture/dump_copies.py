@@ -11,12 +11,13 @@ from trio.to_thread import run_sync as in_thread
 from ...drivers import usual_name
 from ...durable import Draft
 from ...linux.crash_dumps import CrashDump
-from ...model.incident import Piece, Role
+from ...model.incident import Piece, Role, Severity
+from ...model.outcomes import State
 from . import kernel_dumps
+from .chores import Chores
 from .context import Context
 from .dump_guard import DumpGuard, Obstacle
-from .folder import Folder
-from .progress import Progress
+from .record import Record
 
 MOST_DUMPS = 4
 # The kernel keeps most devcoredumps for this long, and the last try falls within it.
@@ -27,20 +28,22 @@ RESET_SECONDS = 20
 
 
 class DumpCopies:
+    """Runs the searches and the copies of one capture, and knows which of them will soon end."""
+
     def __init__(
         self,
         context: Context,
-        folder: Folder,
-        nursery: trio.Nursery,
+        record: Record,
+        chores: Chores,
         on_change: Callable[[], Awaitable[None]],
     ) -> None:
         """Takes `on_change`, which must save the manifest."""
-        self._context, self._kernel_dumps, self._progress = context, context.dumps, folder.progress
-        self._folder, self._nursery, self._on_change = folder, nursery, on_change
-        self._missing = folder.progress.missing
-        self._started: set[str] = set()
-        # The searches and the dumps that will soon be done with.
+        self._context, self._record, self._chores = context, record, chores
+        self._on_change = on_change
+        # The searches and the dumps that keep the incident from counting as complete.
         self._busy: set[object] = set()
+        # The dumps that this capture has tried to copy for long enough.
+        self._given_up: set[str] = set()
 
     @property
     def is_busy(self) -> bool:
@@ -49,51 +52,51 @@ class DumpCopies:
     def look(self) -> None:
         """Starts to copy each dump of the incident's device that is new."""
         # Dumps come from hangs and faults. A frozen display or a request has none of its own.
-        if self._progress.group.verdict.kind.is_gpu_failure:
-            self._busy.add(search := object())
-            self._nursery.start_soon(self._look, search)
+        if self._record.verdict.kind.is_gpu_failure:
+            self._start(object(), "the search for crash dumps", self._look)
 
-    async def _look(self, search: object) -> None:
-        progress, owners = self._progress, self._kernel_dumps.owners
-        is_another_held = False
-        for dump, identity in await self._kernel_dumps.waiting(partial(is_wanted, progress)):
-            if (owner := owners.get(identity, self._folder.id)) != self._folder.id:
-                is_another_held = True
-                self._missing[identity] = f"a new {dump.type}: the kernel still held {owner}'s"
-            elif identity not in progress.dumps and len(progress.dumps) >= MOST_DUMPS:
-                self._missing["dumps"] = f"crash dumps after the first {MOST_DUMPS}"
-            elif identity not in owners and identity not in self._started:
-                owners[identity] = self._folder.id
-                progress.dumps += [] if identity in progress.dumps else [identity]
-                self._started.add(identity)
-                self._busy.add(identity)
-                self._nursery.start_soon(self._keep, dump, identity)
-        self._missing.pop("gone", None)
-        if progress.group.dumps_announced and not progress.dumps and not is_another_held:
-            self._missing["gone"] = "the crash dump: the kernel did not hold it, or no longer did"
-        self._busy.remove(search)
-        await self._on_change()
+    def _start(self, key: object, what: str, work: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            await self._chores.do(what, work)
+            self._busy.discard(key)
+            await self._on_change()
+
+        self._busy.add(key)
+        self._chores.start(key, run)
+
+    async def _look(self) -> None:
+        record, dumps = self._record, self._record.progress.dumps
+        # The failure that kills the GPU gets its dump, however many repeats came before it.
+        most, is_another_held = MOST_DUMPS + (record.verdict.outcome_state == State.DEAD), False
+        for dump, identity in await self._context.dumps.waiting(partial(is_wanted, record)):
+            owner = self._context.records.owner_of_dump(identity) or record
+            is_done = identity in (*record.progress.copied_dumps, *self._given_up)
+            if owner is not record:
+                is_another_held, whose = True, owner.id or "a removed incident"
+                record.note_missing(identity, f"a new {dump.type}: the kernel still held {whose}'s")
+            elif identity not in dumps and len(dumps) >= most:
+                record.note_missing("dumps", f"crash dumps after the first {MOST_DUMPS}")
+            elif not is_done and not self._chores.has(identity):
+                record.claim_dump(identity)
+                self._start(identity, f"the {dump.type}", partial(self._keep, dump, identity))
+        is_gone = record.group.dumps_announced and not dumps and not is_another_held
+        gone = "the crash dump: the kernel did not hold it, or no longer did"
+        record.note_missing("gone", gone if is_gone else None)
 
     async def _keep(self, dump: CrashDump, identity: str) -> None:
-        guard = DumpGuard(dump, self._progress.group.verdict, self._context)
-        is_whole = False
-        try:
-            async with aclosing(guard):
-                is_whole = await self._copy_when_safe(dump, identity, guard)
-        finally:
-            if not is_whole:
-                del self._kernel_dumps.owners[identity]
-        self._busy.discard(identity)
-        await self._on_change()
-        if is_whole:
-            self._kernel_dumps.release_later(dump, identity)
+        async with aclosing(DumpGuard(dump, self._record.verdict, self._context)) as guard:
+            if not await self._copy_when_safe(dump, identity, guard):
+                self._given_up.add(identity)
+                return
+        await self._record.save()
+        self._context.dumps.release_later(dump, identity)
 
     async def _copy_when_safe(self, dump: CrashDump, identity: str, guard: DumpGuard) -> bool:
         deadline, pauses = trio.current_time() + KEPT_SECONDS, list(RETRY_AFTER_SECONDS)
         while await self._wait_until_safe(dump, identity, guard, deadline):
-            failure = await self._folder.persist(partial(self._write, dump, identity, guard))
+            failure = await self._write(dump, identity, guard)
             if not failure:
-                self._missing.pop(identity, None)
+                self._record.note_missing(identity, None)
                 return True
             if isinstance(failure, Obstacle):
                 await self._show(identity, _left_unread(dump, failure), is_busy=True)
@@ -119,8 +122,9 @@ class DumpCopies:
         return True
 
     async def _show(self, identity: str, missing: str, *, is_busy: bool) -> None:
-        if (self._missing.get(identity), identity in self._busy) != (missing, is_busy):
-            self._missing[identity] = missing
+        shown = self._record.progress.missing.get(identity), identity in self._busy
+        if shown != (missing, is_busy):
+            self._record.note_missing(identity, missing)
             (self._busy.add if is_busy else self._busy.discard)(identity)
             await self._on_change()
 
@@ -128,25 +132,33 @@ class DumpCopies:
         self, dump: CrashDump, identity: str, guard: DumpGuard
     ) -> Obstacle | str | None:
         """Returns why the copy is not whole, or None if it is."""
-        folder, name = self._folder, f"{dump.type}-{self._progress.dumps.index(identity)}"
-        draft = await in_thread(Draft, folder.directory / name)
-        try:
-            failure = await _guarded_copy(dump, draft, await in_thread(folder.room), guard)
-            size, earlier = draft.size(), folder.pieces.get(name)
-            # Of two partial copies, the longer is kept.
-            if not failure or size > ((earlier and earlier.size) or 0):
-                await in_thread(draft.publish)
-                piece = Piece(name, Role.CRASH_DUMP, dump_type=dump.type, identity=identity)
-                await folder.list_piece(replace(piece, is_whole=not failure))
-            return failure
-        finally:
-            draft.discard()
+        record = self._record
+        name = f"{dump.type}-{record.progress.dumps.index(identity)}"
+        is_hang = record.verdict.severity == Severity.HANG
+        room = partial(self._context.storage.retention.room_for_dump, for_hang=is_hang)
+
+        async def write() -> Obstacle | str | None:
+            draft = await in_thread(Draft, record.directory / name)
+            try:
+                failure = await _guarded_copy(dump, draft, await in_thread(room), guard)
+                earlier = record.pieces.get(name)
+                # Of two partial copies, the longer is kept.
+                if not failure or draft.size() > ((earlier and earlier.size) or 0):
+                    await in_thread(draft.publish)
+                    piece = Piece(name, Role.CRASH_DUMP, dump_type=dump.type, identity=identity)
+                    await record.list_piece(replace(piece, is_whole=not failure))
+                return failure
+            finally:
+                # Unlinking a gigabyte can take seconds.
+                with trio.CancelScope(shield=True):
+                    await in_thread(draft.discard)
+
+        return await record.write(write)
 
 
-def is_wanted(progress: Progress, dump: CrashDump) -> bool:
-    group = progress.group
-    is_its_gpu = group.is_about(usual_name(dump.gpu.driver), dump.gpu.device)
-    return is_its_gpu and group.verdict.kind.is_gpu_failure
+def is_wanted(record: Record, dump: CrashDump) -> bool:
+    is_its_gpu = record.group.is_about(usual_name(dump.gpu.driver), dump.gpu.device)
+    return is_its_gpu and record.verdict.kind.is_gpu_failure
 
 
 async def _guarded_copy(

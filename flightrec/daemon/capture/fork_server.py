@@ -1,7 +1,6 @@
 """Runs collectors in children of one Python, collect/__main__.py, which lives while it has work."""
 
 import json
-import logging
 import os
 import signal
 import socket
@@ -13,11 +12,10 @@ import trio
 
 from ...children import PACKAGE_PARENT, module_command
 from .. import children
+from ..tasks import surviving
 
 # Longer than a capture waits for its aftermath.
 _IDLE_SECONDS = 6
-
-log = logging.getLogger(__name__)
 
 
 class Forked:
@@ -109,12 +107,10 @@ class ForkServer:
         # In the daemon's session, it would outrank a desktop that is just starting.
         options = {"cwd": PACKAGE_PARENT, "start_new_session": True, "stdin": theirs}
         options |= {"stdout": DEVNULL, "stderr": None}
-        try:
-            with requests, theirs:
-                async with children.started(module_command("collect"), **options):
-                    theirs.close()
-                    while self._running or trio.current_time() < self._used_at + _IDLE_SECONDS:
-                        await trio.sleep(_IDLE_SECONDS / 3)
-                    requests.close()
-        except OSError as error:
-            log.warning("cannot start the collectors: %s", error.strerror)
+        # An error in a system task would end the daemon.
+        with surviving("starting the collectors", {}), requests, theirs:
+            async with children.started(module_command("collect"), **options):
+                theirs.close()
+                while self._running or trio.current_time() < self._used_at + _IDLE_SECONDS:
+                    await trio.sleep(_IDLE_SECONDS / 3)
+                requests.close()

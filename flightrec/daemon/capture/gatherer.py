@@ -1,7 +1,7 @@
 """Saves an incident's evidence beyond the ring, and asks again for what was too slow to come."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,140 +10,133 @@ import trio
 from trio.to_thread import run_sync as in_thread
 
 from ...collect import system
-from ...collect.table import COLLECTORS, USUAL_PAUSES, Collector, Files, When
-from ...linux import gpus
+from ...collect.table import PROCESS, USUAL_PAUSES, Collector, Files, Moment
+from ...errors import FlightrecError
 from ...model import codec
 from ...model.evidence import Evidence
 from ...model.incident import Piece, Role
 from ...store.pieces import SYSTEM
 from ..threads import in_abandonable_thread
+from .chores import Chores
 from .collectors import slowdown
 from .context import Context
-from .folder import Folder
+from .record import Record
 
 SYSTEM_SECONDS = 5
 
 
-def pauses_of(file: str) -> Sequence[float]:
-    return next((c.pauses for c in COLLECTORS if c.file == file), USUAL_PAUSES)
-
-
 class Gatherer:
-    def __init__(self, context: Context, folder: Folder, nursery: trio.Nursery) -> None:
-        self._collectors, self._folder, self._nursery = context.collectors, folder, nursery
-        self._recorder, self._recoveries = context.recorder, context.recoveries
-        self._progress, self._verdict = folder.progress, folder.progress.group.verdict
-        # By file. Each takes its patience, and says whether it got its answer in time.
-        self._tries: dict[str, Callable[[int], Awaitable[bool]]] = {
-            SYSTEM: self._try_system,
-            **{collector.file: partial(self._try, collector) for collector in COLLECTORS},
-        }
-        self._turns: dict[object, trio.Lock] = defaultdict(trio.Lock)
-        self._retrying: set[str] = set()
-        for file in self._tries:
-            self._retry_if_overdue(file)
+    """Runs one capture's collectors when they say that they are due, each one at a time."""
 
-    async def save_findings(self) -> None:
-        """Saves what only the sources of the signals knew."""
-        if self._progress.findings != Evidence():
-            findings, self._progress.findings = self._progress.findings, Evidence()
-            number = sum(name.startswith("findings-") for name in self._folder.pieces)
-            await self._folder.add_json(Piece(f"findings-{number}.json", Role.EVIDENCE), findings)
+    def __init__(self, context: Context, record: Record, chores: Chores) -> None:
+        self._collectors, self._recoveries = context.collectors, context.recoveries
+        self._record, self._chores, self._state = record, chores, context.recorder.state
+        self._turns: dict[str, trio.Lock] = defaultdict(trio.Lock)
+        self._aftermath = 0
+        # The files that this capture has tried. What an earlier one left unfinished is due again.
+        self._tried: set[str] = set()
+
+    def note_aftermath(self) -> None:
+        self._aftermath = len(self._record.pieces)
 
     async def save_system(self) -> None:
-        if SYSTEM not in self._progress.gathered:
-            await self._save(SYSTEM)
+        async def describe(patience: int = 1) -> bool:
+            seconds = SYSTEM_SECONDS * patience * slowdown()
+            with trio.move_on_after(seconds) as deadline:
+                description = await in_abandonable_thread(system.describe)
+            if deadline.cancelled_caught:
+                raise FlightrecError(f"no answer within {seconds} s", "")
+            await self._record.add_json(Piece(SYSTEM, Role.SYSTEM), description)
+            return True
 
-    async def save(self, when: When) -> None:
-        """Runs the collectors of that step that are due."""
-        async with self._turns[when]:
-            pid, failures = self._verdict.pid, self._progress.server_failures
-            for collector in [c for c in COLLECTORS if c.when == when and self._is_due(c)]:
-                if when != When.ONCE_RECOVERED or self._take_chance(collector):
-                    await self._save(collector.file)
-            if when == When.PROCESS_NAMED and pid:
-                self._progress.examined_pid = pid
-            elif when == When.SERVER:
-                self._progress.examined_failures = failures
+        async def try_again() -> None:
+            for patience, pause in enumerate(USUAL_PAUSES, 2):
+                await trio.sleep(pause)
+                if await self._chores.do("system details", partial(describe, patience)):
+                    return
 
-    def _is_due(self, collector: Collector) -> bool:
-        progress, verdict = self._progress, self._verdict
-        match collector.when:
-            case When.PROCESS_NAMED:
-                return bool(verdict.pid) and verdict.pid != progress.examined_pid
-            case When.SERVER:
-                return progress.server_failures != progress.examined_failures
-            case When.AT_ONCE:
-                return collector.file not in progress.gathered and not verdict.is_glitch
-            case When.AFTER_RESET:
-                return (
-                    collector.file not in progress.gathered or verdict.severity > progress.announced
-                )
-            case When.ONCE_RECOVERED:
-                return collector.file not in progress.gathered
-        return True
+        is_due = SYSTEM not in self._record.pieces and not self._chores.has(SYSTEM)
+        if is_due and not await self._chores.do("system details", describe):
+            self._chores.start(SYSTEM, try_again)
 
-    def _take_chance(self, collector: Collector) -> bool:
-        """Spends a collector's only try if the GPUs work, even should the daemon die during it."""
-        progress = self._progress
-        if not collector.applies(progress.subject(1)):
-            return False
-        if any(map(self._recoveries.is_unsafe, gpus.all_gpus())):
-            progress.missing[collector.file] = f"{collector.title}: a GPU may be resetting"
-            return False
-        progress.missing.pop(collector.file, None)
-        progress.gathered[collector.file] = True
-        self._recorder.state.save()
-        return True
+    def start(self, collectors: Sequence[Collector]) -> None:
+        """Runs those of the collectors that are due beside the steps."""
+        if not self._chores.has(collectors) and any(map(self._occasion_if_due, collectors)):
+            self._chores.start(collectors, partial(self.save, collectors))
 
-    async def _save(self, file: str) -> None:
-        async with self._turns[file]:
-            self._progress.gathered[file] = await self._tries[file](slowdown())
-        self._retry_if_overdue(file)
-
-    def _retry_if_overdue(self, file: str) -> None:
-        if not self._progress.gathered.get(file, True) and file not in self._retrying:
-            self._retrying.add(file)
-            self._nursery.start_soon(self._retry, file)
-
-    async def _retry(self, file: str) -> None:
-        gathered = self._progress.gathered
-        # Each later try also has longer deadlines.
-        for patience, pause in enumerate(pauses_of(file), 2):
-            await trio.sleep(pause)
+    async def save(self, collectors: Sequence[Collector]) -> None:
+        """Runs those of the collectors that are due, in their order."""
+        for collector in collectors:
+            file = collector.file
             async with self._turns[file]:
-                gathered[file] = gathered[file] or await self._tries[file](patience * slowdown())
-            if gathered[file]:
-                break
-        self._retrying.remove(file)
+                if occasion := self._occasion_if_due(collector):
+                    self._tried.add(file)
+                    if not await self._try(collector, occasion, 1) and not self._chores.has(file):
+                        self._chores.start(file, partial(self._retry, collector))
+                elif collector.waits_for and file not in self._record.progress.collected:
+                    await self._chores.do(collector.title, partial(self._note_wait, collector))
 
-    async def _try_system(self, patience: int) -> bool:
-        with trio.move_on_after(seconds := SYSTEM_SECONDS * patience) as deadline:
-            description = await in_abandonable_thread(system.describe)
-        if deadline.cancelled_caught:
-            self._progress.missing[SYSTEM] = f"system details: no answer within {seconds} s"
-            return False
-        self._progress.missing.pop(SYSTEM, None)
-        await self._folder.add_json(Piece(SYSTEM, Role.SYSTEM), description)
-        return True
+    async def _note_wait(self, collector: Collector) -> None:
+        if collector.applies(self._record.progress.subject()):
+            self._record.note_missing(collector.file, f"{collector.title}: {collector.waits_for}")
 
-    async def _try(self, collector: Collector, patience: int) -> bool:
-        progress, file = self._progress, collector.file
-        evidence = await self._collectors.run(collector, progress.subject(patience))
-        is_in_time, evidence.is_overdue = not evidence.is_overdue, False
-        if evidence != Evidence() or file in self._folder.pieces:
-            may_be_partial = isinstance(collector.function, Files) and patience > 1
-            if collector.when in (When.EACH_AFTERMATH, When.SERVER) or may_be_partial:
-                evidence = await in_thread(self._added_to_saved, file, evidence)
-            is_the_processes = collector.when == When.PROCESS_NAMED
-            progress.mesa = evidence.mesa if is_the_processes else progress.mesa or evidence.mesa
-            await self._folder.add_json(Piece(file, Role.EVIDENCE), evidence)
-        return is_in_time
+    def _occasion_if_due(self, collector: Collector) -> str | None:
+        record, verdict = self._record, self._record.verdict
+        # The collectors themselves leave alone any other GPU that is unsafe.
+        is_unsafe = verdict.kind.is_gpu_failure
+        is_unsafe &= self._recoveries.is_unsafe_by_name(verdict.driver, verdict.device)
+        moment = Moment(record.progress.subject(), verdict.severity, self._aftermath, is_unsafe)
+        if not (occasion := collector.occasion(moment)):
+            return None
+        last, is_done = record.progress.collected.get(collector.file, (None, True))
+        was_cut_short = not is_done and collector.pauses and collector.file not in self._tried
+        return repr(occasion) if repr(occasion) != last or was_cut_short else None
+
+    async def _retry(self, collector: Collector) -> None:
+        # Each later try also has longer deadlines.
+        for patience, pause in enumerate(collector.pauses, 2):
+            await trio.sleep(pause)
+            async with self._turns[collector.file]:
+                occasion, is_done = self._record.progress.collected[collector.file]
+                if is_done or await self._try(collector, occasion, patience):
+                    return
+
+    async def _try(self, collector: Collector, occasion: str, patience: int) -> bool:
+        """Says whether the collector has answered in time, and its answer is saved."""
+        record, evidence = self._record, None
+
+        async def collect() -> None:
+            nonlocal evidence
+            subject = replace(record.progress.subject(), patience=patience * slowdown())
+            # If only the saving failed, the collector is not asked again.
+            evidence = evidence or await self._collectors.run(collector, subject)
+            await self._store(collector, replace(evidence, is_overdue=False), patience)
+
+        record.note_collection(collector.file, occasion, is_done=False)
+        if not collector.pauses:
+            # Its only try may kill the daemon, and the next daemon must not give it another.
+            self._state.save()
+        record.note_missing(collector.file, None)
+        is_saved = await self._chores.do(collector.title, collect)
+        is_done = is_saved and evidence is not None and not evidence.is_overdue
+        record.note_collection(collector.file, occasion, is_done=is_done)
+        return is_done
+
+    async def _store(self, collector: Collector, evidence: Evidence, patience: int) -> None:
+        record, file = self._record, collector.file
+        if evidence == Evidence() and file not in record.pieces:
+            return
+        may_be_partial = isinstance(collector.function, Files) and patience > 1
+        if file in record.pieces and (collector.adds_up or may_be_partial):
+            evidence = await in_thread(self._added_to_saved, file, evidence)
+        if collector == PROCESS or not record.progress.mesa:
+            record.note_mesa(evidence.mesa)
+        await record.add_json(Piece(file, Role.EVIDENCE), evidence)
 
     def _added_to_saved(self, file: str, later: Evidence) -> Evidence:
         """Keeps what an earlier try found, such as a compositor that has crashed since."""
         with suppress(OSError, ValueError):
-            saved = replace(codec.read(Evidence, self._folder.directory / file), missing=[])
+            saved = replace(codec.read(Evidence, self._record.directory / file), missing=[])
             saved.extend(later)
             return saved
         return later

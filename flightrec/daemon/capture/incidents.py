@@ -1,221 +1,220 @@
-"""Sends each signal to the incident that it belongs to, or opens one."""
+"""Sends each signal to the incident that it belongs to, and decides which incidents are stored."""
 
-from collections import Counter
+import math
 from contextlib import suppress
 
-import trio
-from trio.to_thread import run_sync as in_thread
-
 from ...detect.corroboration import Corroborator
-from ...detect.grouping import Group, group_for
+from ...detect.grouping import Group
 from ...errors import FlightrecError
 from ...linux import crash_dumps
 from ...linux.crash_dumps import CrashDump
-from ...model import codec
+from ...model.evidence import Evidence, Unit
 from ...model.incident import Kind, ProcessRole
-from ...model.servers import last_frame
 from ...model.signals import Signal, Weight
-from ...store.incidents import Incident, Store
+from .. import clock
 from ..rate_limit import RateLimit
 from .context import Context
 from .dump_copies import is_wanted
-from .folder import Folder
 from .progress import Progress
+from .record import Record
 from .steps import Capture
 
 # Each holds a copy of the ring until it is on disk.
 MOST_OPEN_REQUESTS = 16
-# How long repeats are counted in memory before their incident is told.
-TALLY_SECONDS = 600
 # A capture that itself kills the daemon must not do so for good.
 MOST_RESUMPTIONS = 8
 
 
 class Incidents:
-    def __init__(self, context: Context, nursery: trio.Nursery) -> None:
-        self.context, self._nursery = context, nursery
-        self._storage, self._dumps = context.storage, context.dumps
+    """Takes every source's signals, and owns the rate limits and the captures that are running.
+
+    Every signal is grouped, and tells its GPU's health. The limits decide only what is stored.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self.context, self._records = context, context.records
         self._state, self._recoveries = context.recorder.state, context.recoveries
-        self._boot_id = context.recorder.boot_id
-        # By their key.
-        self._open: dict[str, Capture] = {}
+        # By the key of their record.
+        self._captures: dict[str, Capture] = {}
         self._corroborator = Corroborator[None](crash_dumps.is_held)
-        # By signature. Hangs have no limit.
+        # By signature. Hangs and requests have no limit.
         self._glitch_limit = RateLimit(burst=1, seconds_each=3600)
         self._failure_limit = RateLimit(burst=5, seconds_each=600)
-        self._repeats: Counter[str] = Counter()
-        # The dumps that have their incident, though perhaps no whole copy.
-        self._known_dumps: set[str] = set()
-        self._amending = trio.StrictFIFOLock()
 
-    def report(self, signal: Signal, uid: int | None = None) -> Capture | None:
-        """Returns the capture that the signal is now part of, if any."""
-        capture = None
+    def report(
+        self,
+        signal: Signal,
+        *,
+        uid: int | None = None,
+        unit: Unit | None = None,
+        findings: Evidence | None = None,
+    ) -> Record | None:
+        """Returns the incident that the signal is now part of, if any.
+
+        `uid` is who asked for it, and `findings` are what only the signal's source knows.
+        """
+        record = None
         for judged, _ in self._corroborator.judge(signal, None):
-            capture = self._route(judged, uid)
-        return capture
+            record = self._route(judged, uid)
+        if record:
+            record.attach(findings, unit)
+        return record
 
-    def _route(self, signal: Signal, uid: int | None) -> Capture | None:
-        listening = {c.group: c for c in self._open.values() if c.is_listening}
-        group = group_for(signal, listening)
+    def _route(self, signal: Signal, uid: int | None) -> Record | None:
+        record = self._records.accepting(signal)
         is_outcome = signal.weight == Weight.FOLLOW_UP and signal.outcome
-        if is_outcome and (hang := self._recoveries.awaiting(signal)) and hang[1] is not group:
-            self.conclude(hang[0], signal)
+        hang = self._recoveries.awaiting(signal) if is_outcome else None
+        if hang and not (record and record.key == hang):
+            self.conclude(hang, signal)
+        if record:
+            lead, crash = record.group.lead, record.verdict.crash
+            self._add(record, signal)
+            is_news = record.group.lead is not lead or record.verdict.crash != crash
+        elif signal.weight == Weight.FOLLOW_UP:
             return None
-        if group:
-            self._add(listening[group], signal)
-            return listening[group]
-        if signal.weight == Weight.FOLLOW_UP or self._is_too_frequent(signal):
-            return None
-        if signal.kind == Kind.REQUESTED and len(listening) >= MOST_OPEN_REQUESTS:
-            raise FlightrecError("too many incidents are being stored", "Try again in a moment.")
-        progress = Progress(Group.of(signal), self._boot_id, uid)
-        progress.take_servers(self.context.recorder.servers.current())
-        progress.last_frame = last_frame(progress.servers)
-        capture = Capture(Folder(self.context, progress), self.context)
-        self._start(capture)
-        self._state.save()
-        return capture
+        else:
+            if signal.kind == Kind.REQUESTED and len(self._captures) >= MOST_OPEN_REQUESTS:
+                raise FlightrecError("too many incidents are being stored", "Try again shortly.")
+            record = self._new(Progress(Group.of(signal), self.context.recorder.boot_id, uid))
+            is_news = True
+        if not record.progress.admitted_as:
+            self._apply_limit(record, signal, is_news=is_news or signal.kind == Kind.REQUESTED)
+        self._capture_if_due(record)
+        return record
 
-    def _add(self, capture: Capture, signal: Signal) -> None:
+    def _capture_if_due(self, record: Record) -> None:
+        if record.progress.admitted_as and not record.is_open:
+            record.take_servers(self.context.recorder.servers.current())
+            self._start(record)
+            self._state.save()
+
+    def _new(self, progress: Progress) -> Record:
+        context = self.context
+        record = Record(progress, context.storage, self._state, context.housekeeping.make_room)
+        self._records.add(record)
+        self._recoveries.note(record.key, record.group)
+        return record
+
+    def _add(self, record: Record, signal: Signal) -> None:
         if signal.process_role in (ProcessRole.SERVER, ProcessRole.UNIT):
-            capture.progress.take_servers(self.context.recorder.servers.current())
-        capture.add(signal)
-        self._recoveries.note(capture.progress.key, capture.group)
+            record.take_servers(self.context.recorder.servers.current())
+        record.add(signal)
+        if capture := self._captures.get(record.key):
+            capture.note(signal)
+        self._recoveries.note(record.key, record.group)
+        self._records.save_soon()
+
+    def _apply_limit(self, record: Record, signal: Signal, *, is_news: bool) -> None:
+        """Lets an incident be stored, or else counts it on the latest of its kind that was.
+
+        One that was refused gets another chance whenever it turns out to be something else.
+        """
+        counter = self._records.with_key(record.progress.counted_on)
+        if is_news or not counter or counter.is_removed:
+            # What only has a new name is counted anew. What led to something else stays counted.
+            if counter and counter.verdict.kind == signal.kind:
+                record.count_on(counter, 0)
+            signature = Group.of(signal).verdict.signature if is_news else record.verdict.signature
+            limit = self._glitch_limit if signal.is_glitch else self._failure_limit
+            is_refused = signal.kind not in (Kind.HANG, Kind.REQUESTED) and limit.spend(signature)
+            if not is_refused or not (counter := self._records.latest_like(signature)):
+                record.admit(signature)
+                return
+        record.count_on(counter, record.verdict.count)
+        self._records.save_soon()
+
+    def store_unresolved(self) -> None:
+        """Stores the last failure that its limit refused, if that may be why someone gives up."""
+        refused = [
+            it for it in self._records if it.progress.counted_on and not it.verdict.is_glitch
+        ]
+        for record in refused[-1:]:
+            is_frozen = record.verdict.kind == Kind.DISPLAY and not record.group.outcome
+            if is_frozen or not record.group.is_quiet(clock.now()):
+                if counter := self._records.with_key(record.progress.counted_on):
+                    record.count_on(counter, 0)
+                record.admit(record.verdict.signature)
+                self._capture_if_due(record)
 
     def prolong(self, key: str, until: int) -> None:
-        """Keeps a capture open to more signals, because its failure is still under way."""
-        if (capture := self._open.get(key)) and capture.is_listening:
-            capture.group.latest = max(capture.group.latest, until)
+        """Keeps an incident open to more signals, because its failure is still under way."""
+        if (record := self._records.with_key(key)) and not record.group.is_quiet(clock.now()):
+            record.prolong(until)
 
     def conclude(self, key: str, ending: Signal) -> None:
-        """Gives an outcome to the capture that it is known to belong to, however late it comes."""
-        if capture := self._open.get(key):
-            self._add(capture, ending)
-            if capture.is_listening:
-                return
-        elif (hang := self._recoveries.awaiting(ending)) and hang[0] == key:
-            hang[1].add(ending)
-            self._recoveries.note(*hang)
-        self._nursery.start_soon(self._store_outcome, key, ending, capture)
+        """Gives an outcome to the incident that it is known to belong to, however late it comes."""
+        if record := self._records.with_key(key):
+            self._add(record, ending)
+            self.context.tasks.start("saving counts", self._records.flush)
+        else:
+            self._recoveries.conclude(key, ending)
 
-    async def _store_outcome(self, key: str, ending: Signal, capture: Capture | None) -> None:
-        # The incident may have been removed meanwhile.
-        with suppress(OSError):
-            if capture and capture.folder.id:
-                await capture.folder.save_manifest()
-            else:
-                async with self._amending:
-                    await in_thread(self._amend_outcome, key, ending)
+    def _start(self, record: Record) -> None:
+        record.open()
+        self._captures[record.key] = capture = Capture(record, self.context)
+        self.context.tasks.start("capturing an incident", self._run, record, capture)
 
-    def _amend_outcome(self, key: str, ending: Signal) -> None:
-        for progress, incident in self._of_this_boot(self._storage.store):
-            if progress.key == key:
-                progress.group.add(ending)
-                manifest, verdict = incident.manifest, progress.group.verdict
-                manifest.outcome, manifest.outcome_state = verdict.outcome, verdict.outcome_state
-                manifest.seconds_to_outcome = verdict.seconds_to_outcome
-                manifest.signal_count = verdict.signal_count
-                manifest.latest_signal_time = progress.group.latest
-                manifest.capture = codec.to_json(progress)
-                incident.save()
-
-    def _is_too_frequent(self, signal: Signal) -> bool:
-        if signal.kind in (Kind.HANG, Kind.REQUESTED):
-            return False
-        signature = Group.of(signal).verdict.signature
-        if not (self._glitch_limit if signal.is_glitch else self._failure_limit).spend(signature):
-            return False
-        if signature not in self._repeats:
-            self._nursery.start_soon(self._tally, signature)
-        self._repeats[signature] += 1
-        return True
-
-    async def _tally(self, signature: str) -> None:
-        try:
-            await trio.sleep(TALLY_SECONDS)
-        finally:
-            with suppress(OSError), trio.CancelScope(shield=True):
-                count = self._repeats.pop(signature)
-                async with self._amending:
-                    await in_thread(self._storage.store.add_repeats, signature, count)
-
-    def _start(self, capture: Capture) -> None:
-        self._open[capture.progress.key] = capture
-        self._recoveries.note(capture.progress.key, capture.group)
-        self._nursery.start_soon(self._run, capture)
-
-    async def _run(self, capture: Capture) -> None:
-        # One that is cancelled stays open, for the runtime state to hand to the next daemon.
-        await capture.run()
-        del self._open[capture.progress.key]
-        self._recoveries.end(capture.progress.key)
-        self._known_dumps.update(capture.progress.dumps if capture.folder.id else ())
-        if capture.folder.id:
-            await self._storage.trim(capture.group.verdict.severity)
-            self._storage.busy.discard(capture.folder.id)
-
-    def _of_this_boot(self, store: Store) -> list[tuple[Progress, Incident]]:
-        found = store.of_boot(self._boot_id)
-        return [(p, i) for i in found if (p := Progress.from_json(i.manifest.capture))]
+    async def _run(self, record: Record, capture: Capture) -> None:
+        followed = math.inf
+        with self.context.tasks.surviving("a capture's steps"), record.capturing():
+            followed = await capture.run()
+        if record.verdict.signal_count > followed:
+            # A signal came while the capture was ending.
+            self._start(record)
+            return
+        del self._captures[record.key]
+        record.close()
+        await self._records.flush()
+        if record.id:
+            await self.context.housekeeping.trim()
 
     async def resume(self) -> None:
         """Carries on where an earlier daemon of this boot left off. Call before any signal."""
-        self._dumps.resume(await in_thread(self._storage.store.of_boot, self._boot_id))
-        on_disk = await in_thread(self._of_this_boot, self._storage.store)
-        in_memory = await in_thread(self._of_this_boot, self._storage.in_memory)
-        noted = filter(None, map(Progress.from_json, self._state.captures))
-        newest = {p.key: p for p in (*(p for p, _ in in_memory + on_disk), *noted)}
-        incidents, stand_ins = ({p.key: i for p, i in found} for found in (on_disk, in_memory))
-        for key, progress in sorted(newest.items(), key=lambda item: item[1].group.latest):
-            self._resume(progress, incidents.get(key), stand_ins.get(key))
-        self._state.list_captures = lambda: [capture.progress for capture in self._open.values()]
+        left = await self._records.left_by_last_daemon(self.context.recorder.boot_id)
+        for progress, stored, stand_in in left:
+            record = self._new(progress)
+            record.take_over(stored, stand_in)
+            await record.drop_stand_in()
+            if not progress.counted_on:
+                record.admit(progress.admitted_as or record.verdict.signature)
+            if progress.is_stored and not stored:
+                record.note_removal()
+            if record.is_open and (record.is_removed or progress.times_resumed > MOST_RESUMPTIONS):
+                record.close()
+        self._state.list_captures = self._records.ahead_of_disk
+        for record in (record for record in self._records if record.is_open):
+            self._start(record)
         self._state.save()
-
-    def _resume(
-        self, progress: Progress, incident: Incident | None, stand_in: Incident | None
-    ) -> None:
-        was_removed = progress.is_stored and not incident
-        if was_removed or not progress.is_open or progress.times_resumed >= MOST_RESUMPTIONS:
-            self._recoveries.note(progress.key, progress.group)
-            self._recoveries.end(progress.key)
-            self._known_dumps.update(progress.dumps if incident else ())
-            return
-        progress.times_resumed += 1
-        folder = Folder(self.context, progress)
-        folder.stand_in = stand_in.directory if stand_in else None
-        if incident:
-            folder.take_over(incident)
-        self._start(Capture(folder, self.context))
+        await self._records.flush()
+        self.context.dumps.release_copied(
+            {identity for record in self._records for identity in record.progress.copied_dumps}
+        )
 
     def accounts_for(self, dump: CrashDump, identity: str) -> bool:
         """Says whether some incident has this crash dump, or will take it."""
-        return (
-            identity in self._dumps.owners
-            or identity in self._known_dumps
-            or any(
-                identity in c.progress.dumps or (c.is_listening and is_wanted(c.progress, dump))
-                for c in self._open.values()
+        return any(
+            identity in record.progress.dumps
+            or (
+                record.is_open
+                and not record.group.is_quiet(clock.now())
+                and is_wanted(record, dump)
             )
+            for record in self._records
         )
 
     def hurry(self) -> None:
         """Makes every capture, open or to come, wait for nothing that it can do without."""
-        self.context.stopping.set()
-        for capture in self._open.values():
-            capture.folder.changes.notify()
+        self.context.storage.stopping.set()
+        for record in self._records:
+            record.changes.notify()
 
     async def finish(self) -> None:
         """Returns once all that the signals so far call for is saved, or the disk has refused."""
         # A flood of signals never ends, so a capture is waited for again only if it grows worse.
-        done: set[tuple[Capture, int]] = set()
-        while (
-            owed := {(capture, capture.group.verdict.severity) for capture in self._open.values()}
-            - done
-        ):
-            for capture, _ in owed:
+        done: set[tuple[Record, int]] = set()
+        while owed := {(it, it.verdict.severity) for it in self._records if it.is_open} - done:
+            for record, _ in owed:
                 with suppress(FlightrecError):
-                    await capture.synced()
+                    await record.synced()
             done |= owed
-        async with self._amending:
-            pass
+        await self._records.flush()

@@ -5,22 +5,23 @@ Reading a dump can block in its driver for good, so children do all the reading 
 
 import logging
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 
 import trio
 
 from ...durable import Draft
 from ...linux import crash_dumps
 from ...linux.crash_dumps import DEVCOREDUMP, NO_ERROR_STATE, CrashDump
-from ...model.incident import Role
-from ...store.incidents import Incident
 from ...units import MIB, format_size
 from .. import children
+from ..tasks import Tasks
 
 # Other collectors, such as a distribution's, get this long to take their own copy.
 RELEASE_AFTER_SECONDS = 60
 STALL_SECONDS = 30
 LARGEST_DUMP = 1024 * MIB
+_RELEASING = "freeing the kernel's crash dump"
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,12 @@ async def copy(dump: CrashDump, draft: Draft, room: int) -> str | None:
     limit = min(LARGEST_DUMP, max(room, 0))
     command = ["head", "-c", str(limit), str(dump.path)]
     # Through a pipe, so that the reading ends with the daemon that watches over it.
-    async with children.started(command) as child:
+    async with AsyncExitStack() as stack:
+        try:
+            child = await stack.enter_async_context(children.started(command))
+        except OSError as error:
+            # Only what the disk refuses is raised.
+            return error.strerror
         while data := await children.next_output(child, STALL_SECONDS):
             await trio.to_thread.run_sync(_append, draft, data)
     if data is None:
@@ -62,24 +68,21 @@ def _append(draft: Draft, data: bytes) -> None:
 
 
 class KernelDumps:
-    def __init__(self, nursery: trio.Nursery, *, release: bool) -> None:
-        self._nursery = nursery
-        self._release = release
-        # The incident that has or is making a copy, by the dump's identity.
-        self.owners: dict[str, str] = {}
+    """Lists the dumps that the kernel holds, and frees those that have been copied."""
 
-    def resume(self, incidents: Iterable[Incident]) -> None:
-        """Picks up from an earlier daemon of this boot, given the incidents that it stored."""
-        for incident in incidents:
-            for piece in incident.manifest.pieces_of(Role.CRASH_DUMP):
-                if piece.is_whole:
-                    self.owners[piece.identity] = incident.id
-        self._nursery.start_soon(self._release_copied, set(self.owners))
+    def __init__(self, tasks: Tasks, *, release: bool) -> None:
+        self._tasks, self._release = tasks, release
 
-    async def _release_copied(self, copied: set[str]) -> None:
-        for dump, identity in await self.waiting():
-            if identity in copied:
-                self.release_later(dump, identity)
+    def release_copied(self, identities: set[str]) -> None:
+        """Frees what an earlier daemon of this boot copied, but did not live to free."""
+
+        async def release() -> None:
+            for dump, identity in await self.waiting():
+                if identity in identities:
+                    self.release_later(dump, identity)
+
+        if identities:
+            self._tasks.start(_RELEASING, release)
 
     async def waiting(
         self, is_wanted: Callable[[CrashDump], bool] = lambda _: True
@@ -91,7 +94,7 @@ class KernelDumps:
     def release_later(self, dump: CrashDump, identity: str) -> None:
         """Frees the kernel's dump after a while. Call it only once a whole copy is synced."""
         if self._release:
-            self._nursery.start_soon(_release, dump, identity)
+            self._tasks.start(_RELEASING, _release, dump, identity)
 
 
 async def _release(dump: CrashDump, identity: str) -> None:

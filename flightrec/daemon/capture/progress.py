@@ -1,4 +1,7 @@
-"""Holds how far a capture has got, in a form from which the next daemon can carry on."""
+"""Defines how far an incident has got, in a form from which the next daemon can carry on.
+
+Only its Record changes it.
+"""
 
 import os
 import time
@@ -23,32 +26,46 @@ class Progress:
     boot_id: str
     # Who asked for the incident.
     uid: int | None = None
-    # Names the capture before it has a directory, and so an ID.
+    # Names the incident before it has a directory, and so an ID.
     key: str = field(default_factory=lambda: os.urandom(8).hex())
     to_wall_time: int = field(default_factory=lambda: time.time_ns() - time.monotonic_ns())
     slept: int = field(default_factory=clock.slept)
+
+    # The signature under which the rate limit let it be stored.
+    admitted_as: str | None = None
+    # If the limit refused it: the key of the incident that counts it, and how much that has of it.
+    counted_on: str | None = None
+    counted: int = 0
+    # Later occurrences that the limit refused.
+    repeats: int = 0
+
     is_stored: bool = False
     is_complete: bool = False
-    is_open: bool = True
+    # Whether a capture is under way.
+    is_open: bool = False
     times_resumed: int = 0
     # The severity that the incident had when it was last announced.
     announced: int = -1
     # What the source of a signal knew, until it is saved.
     findings: Evidence = field(default_factory=Evidence)
-    # What could not be had, by whatever may yet get it.
+    # Why each piece of evidence is missing, by the step or the dump that may still supply it.
     missing: dict[str, str] = field(default_factory=dict)
-    # The identities of the crash dumps that are this incident's, copied or not.
+    # The identities of the crash dumps that are this incident's, and of those it has copied whole.
     dumps: list[str] = field(default_factory=list)
-    # For each file of evidence that has been tried, whether its collector answered in time.
-    gathered: dict[str, bool] = field(default_factory=dict)
-    # The pid whose Mesa was looked for, and the version that the incident is filed under.
-    examined_pid: int | None = None
+    copied_dumps: list[str] = field(default_factory=list)
+    # For each collector's file: the occasion that it last ran for, and whether it answered in time.
+    collected: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    # The snapshot of a long run's latest moment, which the next snapshot replaces.
+    provisional_snapshot: int | None = None
+
+    # The version of Mesa that the incident is filed under.
     mesa: str | None = None
-    # The display servers, and which of them had failed when they were last examined.
     servers: list[DisplayServer] | None = None
-    examined_failures: list[tuple[int, bool]] | None = None
     last_frame: int | None = None
     unit: Unit | None = None
+    has_process_exited: bool = False
+    # By pid, the user of each process that the incident has named.
+    process_uids: dict[str, int] = field(default_factory=dict)
     # The stuck job's key, and whether a snapshot has seen that its owner is gone.
     stuck_job: tuple[int, int] | None = None
     has_stuck_owner_exited: bool = False
@@ -60,17 +77,13 @@ class Progress:
             return codec.decode(cls, saved)
         return None
 
-    def take_servers(self, latest: list[DisplayServer] | None) -> None:
-        """Follows the servers, and holds on to how each has failed."""
-        if latest is not None:
-            known = {server.pid: server for server in self.servers or ()}
-            for server in latest:
-                earlier = known.get(server.pid, server)
-                is_news = server.state == ServerState.CRASHED or not earlier.has_failed
-                known[server.pid] = server if is_news else replace(server, state=earlier.state)
-            self.servers = list(known.values())
+    def subject(self) -> Subject:
+        verdict = self.group.verdict
+        is_client = verdict.kind == Kind.REQUESTED or verdict.process_role in _ON_SCREEN
+        who = verdict.pid, verdict.process, is_client
+        subject = Subject(self.boot_id, *who, self.group.lead.time)
+        return replace(subject, servers=self._own_servers(), unit=self.unit, kind=verdict.kind)
 
-    @property
     def _own_servers(self) -> list[DisplayServer] | None:
         """Gives the servers, without the details of a crash that is another incident's."""
         crash = self.group.verdict.crash
@@ -81,21 +94,10 @@ class Progress:
             for server in self.servers
         ]
 
-    @property
-    def server_failures(self) -> list[tuple[int, bool]]:
-        return [(s.pid, s.state.is_over) for s in self._own_servers or () if s.has_failed]
-
-    def subject(self, patience: int) -> Subject:
-        verdict = self.group.verdict
-        is_client = verdict.kind == Kind.REQUESTED or verdict.process_role in _ON_SCREEN
-        who = verdict.pid, verdict.process, is_client
-        subject = Subject(self.boot_id, *who, self.group.lead.time, patience=patience)
-        return replace(subject, servers=self._own_servers, unit=self.unit, kind=verdict.kind)
-
     def manifest(self, pieces: list[Piece]) -> Manifest:
         """Describes the incident as it stands, in a copy that later signals do not change."""
         group, verdict = self.group, self.group.verdict
-        is_gone = bool(verdict.pid) and not os.path.exists(f"/proc/{verdict.pid}")
+        is_gone = self.has_process_exited
         is_gone |= verdict.process_role == ProcessRole.INFERRED and self.has_stuck_owner_exited
         return Manifest(
             **vars(verdict),
@@ -109,8 +111,10 @@ class Progress:
             kernel=os.uname().release,
             mesa=self.mesa,
             uid=self.uid,
+            process_uid=self.process_uids.get(str(verdict.pid)),
             has_process_exited=is_gone and verdict.kind != Kind.REQUESTED,
             stuck_job=self.stuck_job,
+            repeats=self.repeats,
             pieces=pieces,
             missing=list(self.missing.values()),
             is_complete=self.is_complete,

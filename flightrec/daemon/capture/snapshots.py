@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from trio.to_thread import run_sync as in_thread
 
-from ...errors import FlightrecError
+from ...activity.model import Job
 from ...linux import clock
 from ...linux.kernel_log import KernelLog
 from ...model.incident import Piece, Role
@@ -13,106 +13,137 @@ from ...model.snapshot import SnapshotInfo
 from ...store.snapshots import Snapshot
 from ..recorder import memory_file
 from .context import Context
-from .folder import FIRST_SNAPSHOT, Folder
+from .record import FIRST_SNAPSHOT, Record
 from .stuck_job import stuck_job_in
 
-# A reset loop goes on being counted after this many, now and then, and stops filling the disk.
-MOST_SNAPSHOTS = 8
+# How many snapshots the start of a run of failures gets, and how many new sorts of signal bring.
+MOST_SNAPSHOTS, MOST_FOR_NEWS = 8, 8
+_MIDDLE = "the middle of this run of failures: it went on too long, so its start and end were kept"
 
 
 class Snapshots:
-    def __init__(self, context: Context, folder: Folder) -> None:
-        self._recorder, self._store = context.recorder, context.storage.store
-        self._folder, self._progress = folder, folder.progress
-        self._most = max(MOST_SNAPSHOTS, self._count + 1)
-        self._latest: SnapshotInfo | None = None
+    """Owns one capture's allowance of snapshots, and its place in the ring and the kernel log.
+
+    Once the allowance is used up, each snapshot is provisional: the next one replaces it. So a run
+    of failures has its end saved as well as its start, and cannot fill the disk.
+    """
+
+    def __init__(self, context: Context, record: Record) -> None:
+        self._recorder, self._store, self._record = context.recorder, context.storage.store, record
+        self._most, self._left_for_news = max(MOST_SNAPSHOTS, self._kept + 1), MOST_FOR_NEWS
+        # The latest snapshot that stays, and the kernel log from where that snapshot's ends.
+        self._latest_kept: SnapshotInfo | None = None
         self._log: KernelLog | None = None
-        # The lead signal whose stuck job was looked for, that job's owner, and who has gone.
+        self._needs_log = f"kernel-log-{self._latest_number}" not in record.pieces
+        # The lead signal whose stuck job was looked for, that job, and who has gone.
         self._examined_lead: int | None = None
-        self._stuck_owner: tuple[int, int] | None = None
+        self._stuck_job: Job | None = None
         self._exited: set[tuple[int, int]] = set()
+        self._unexamined: str | None = None
 
     @property
-    def _count(self) -> int:
-        return sum(piece.role == Role.SNAPSHOT for piece in self._folder.pieces.values())
+    def _numbers(self) -> list[int]:
+        pieces = (piece for piece in self._record.pieces.values() if piece.role == Role.SNAPSHOT)
+        return [int(piece.name.rpartition("-")[2]) for piece in pieces]
+
+    @property
+    def _latest_number(self) -> int:
+        return max(self._numbers, default=0)
+
+    @property
+    def _kept(self) -> int:
+        return len(set(self._numbers) - {self._record.progress.provisional_snapshot})
 
     @property
     def are_used_up(self) -> bool:
-        return self._count >= self._most
+        return self._kept >= self._most
 
-    def allow_more(self) -> None:
-        self._most = self._count + MOST_SNAPSHOTS
+    def allow_all_again(self) -> None:
+        self._most = self._kept + MOST_SNAPSHOTS
+
+    def allow_two_more(self) -> None:
+        """Makes room for a new sort of signal and its aftermath, unless there have been many."""
+        if self._left_for_news:
+            self._most, self._left_for_news = self._kept + 2, self._left_for_news - 2
 
     async def save_first_ring(self) -> None:
-        """Creates the incident, unless an earlier daemon has."""
-        if self._folder.id:
+        """Creates the incident."""
+        if self._record.id:
             return
         if not (file := self._held_in_memory()):
-            file, self._latest = await self._recorder.snapshot()
+            file, self._latest_kept = await self._recorder.snapshot()
         with file:
-            await self._folder.create(file)
-            await self._find_stuck_job(file)
+            await self._record.create(file)
+        self._unexamined = FIRST_SNAPSHOT.name
 
     def _held_in_memory(self) -> BinaryIO | None:
-        """Opens the ring that an earlier daemon held for the disk."""
+        """Opens the ring that an earlier try held for the disk."""
         with suppress(OSError):
-            if self._folder.stand_in:
-                return (self._folder.stand_in / FIRST_SNAPSHOT.name).open("rb")
+            if self._record.stand_in:
+                return (self._record.stand_in / FIRST_SNAPSHOT.name).open("rb")
         return None
 
     async def save_next_ring(self) -> None:
-        if self.are_used_up:
-            missing = self._progress.missing
-            missing["aftermath"] = "some of the aftermath: the signals went on too long"
-            return
-        file, self._latest = await self._recorder.snapshot(after=self._latest)
+        record, is_provisional = self._record, self.are_used_up
+        number = self._latest_number + 1 if self._numbers else 0
+        file, info = await self._recorder.snapshot(after=self._latest_kept)
         with file:
-            await self._folder.add(Piece(f"snapshot-{self._count}", Role.SNAPSHOT), file)
-            await self._find_stuck_job(file)
+            await record.add_file(Piece(f"snapshot-{number}", Role.SNAPSHOT), file)
+        self._needs_log, self._unexamined = True, f"snapshot-{number}"
+        self._latest_kept = self._latest_kept if is_provisional else info
+        replaced = record.progress.provisional_snapshot
+        record.note_provisional(number if is_provisional else None)
+        if replaced is not None:
+            # The log that is about to go is the only one that has its lines, until then.
+            await self.save_kernel_log()
+            record.note_missing("middle", _MIDDLE)
+            names = f"snapshot-{replaced}", f"kernel-log-{replaced}"
+            await record.save(without=[record.pieces[n] for n in names if n in record.pieces])
 
     async def save_kernel_log(self) -> None:
         """Saves the lines that go with the latest snapshot, unless they are saved."""
-        number = self._count - 1
-        if (name := f"kernel-log-{number}") in self._folder.pieces:
+        if not self._needs_log:
             return
+        record, number = self._record, self._latest_number
+        is_whole, log, self._log = not self._log, self._log or KernelLog(), None
         try:
-            self._log = self._log or KernelLog()
-        except FlightrecError as error:
-            self._progress.missing["log"] = f"kernel log: {error.cause}"
-            return
-        records = self._log.records(clock.stamp_now(self._recorder.log_clock.samples))
-        if not number:
-            records = self._store.boot_record(self._progress.boot_id).from_boot(records)
-        with memory_file() as lines:
-            await in_thread(lines.writelines, records)
-            await self._folder.add(
-                Piece(name, Role.KERNEL_LOG, snapshot=f"snapshot-{number}"), lines
-            )
+            records = log.records(clock.stamp_now(self._recorder.log_clock.samples))
+            if is_whole:
+                records = self._store.boot_record(record.progress.boot_id).from_boot(records)
+            with memory_file() as lines:
+                await in_thread(lines.writelines, records)
+                piece = Piece(
+                    f"kernel-log-{number}", Role.KERNEL_LOG, snapshot=f"snapshot-{number}"
+                )
+                await record.add_file(piece, lines)
+            self._needs_log = False
+            # Unless these lines are here to stay, the next file begins at the log's start again.
+            if number in self._numbers and number != record.progress.provisional_snapshot:
+                self._log = log
+        finally:
+            if not self._log:
+                log.close()
 
     async def save_earlier_rings(self) -> None:
-        folder, record = self._folder, self._store.boot_record(self._progress.boot_id)
-        try:
-            for piece in await in_thread(record.share_earlier_rings, folder.directory):
-                await folder.list_piece(piece)
-        except OSError as error:
-            self._progress.missing["earlier rings"] = f"the boot's earlier rings: {error.strerror}"
+        record, boot = self._record, self._store.boot_record(self._record.progress.boot_id)
+        for piece in await in_thread(boot.share_earlier_rings, record.directory):
+            if piece.name not in record.pieces:
+                await record.list_piece(piece)
 
-    async def _find_stuck_job(self, file: BinaryIO) -> None:
-        """Finds the stuck job again whenever a new signal has come to lead the incident."""
-        snapshot, group = await in_thread(Snapshot.read, file), self._progress.group
-        if group.lead.time != self._examined_lead and group.lead.time <= snapshot.info.time:
-            self._examined_lead = group.lead.time
-            if job := await in_thread(stuck_job_in, snapshot, group):
-                self._progress.stuck_job, self._stuck_owner = (
-                    job.key,
-                    (job.owner.pid, job.owner.born),
-                )
-                if job.owner.pid:
-                    group.infer(job.owner.name, job.owner.pid)
-                    self._folder.changes.notify()
-        if snapshot.info.activity and self._stuck_owner:
+    async def find_stuck_job(self) -> None:
+        """Looks in the latest snapshot, again whenever a new signal has come to lead."""
+        if not self._unexamined:
+            return
+        record, group = self._record, self._record.group
+        snapshot = await in_thread(Snapshot.open, record.directory / self._unexamined)
+        if (lead := group.lead.time) != self._examined_lead and lead <= snapshot.info.time:
+            self._stuck_job = await in_thread(stuck_job_in, snapshot, group) or self._stuck_job
+            self._examined_lead = lead
+        if (job := self._stuck_job) and snapshot.info.activity:
             self._exited.update(snapshot.info.activity.get("exited", ()))
-            self._progress.has_stuck_owner_exited = self._stuck_owner in self._exited
+            has_exited = (job.owner.pid, job.owner.born) in self._exited
+            record.note_stuck_job(job, has_owner_exited=has_exited)
+        self._unexamined = None
 
     def close(self) -> None:
         if self._log:

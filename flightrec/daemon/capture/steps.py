@@ -3,194 +3,197 @@
 Every step skips what is already saved, so a capture that one daemon began the next can finish.
 """
 
-import math
-import time
-from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 import trio
 
-from ...collect.table import When
+from ...collect.table import AFTER_RESET, AT_ONCE, BESIDE
 from ...detect.grouping import QUIET_NS
 from ...model.incident import Kind
 from ...model.signals import Signal
 from ...units import SECOND
+from .. import clock
+from .chores import Chores
 from .context import Context
 from .dump_copies import DumpCopies
-from .folder import Folder
 from .gatherer import Gatherer
+from .record import Record
 from .snapshots import Snapshots
 
 AFTERMATH_SECONDS = 3
-# How often a reset loop's count is saved, once it has had all its snapshots.
-COUNTING_SECONDS = 20
+# Once a run of failures has had its snapshots, its latest moment is saved each time that it has
+# lasted this much longer. A day of them then writes the ring some 200 times, and not 28,000.
+_LONGER_BY, _LONGEST_PAUSE_SECONDS = 1 / 8, 600
+# A signal that has not come for this long is no mere repeat.
+_NEWS_AFTER_NS = 2 * QUIET_NS
+_MANIFEST = "the manifest or its announcement"
 
 
 class Capture:
-    """Saves one incident, step by step."""
+    """Owns the order and the timing of one incident's steps. The Record has all that they save."""
 
+    _chores: Chores
     _dumps: DumpCopies
     _evidence: Gatherer
 
-    def __init__(self, folder: Folder, context: Context) -> None:
-        self.folder, self.progress, self.group = folder, folder.progress, folder.progress.group
-        self.is_listening = True
-        self._context, self._changes = context, folder.changes
-        self._snapshots = Snapshots(context, folder)
-        self._has_aftermath, self._is_worse = bool(folder.signals_saved), False
-        # How many of the signals the latest aftermath followed, and how many of those are synced.
-        self._followed, self._synced = folder.signals_saved, 0.0
+    def __init__(self, record: Record, context: Context) -> None:
+        self._record, self._context = record, context
+        self._group, self._verdict = record.group, record.verdict
+        self._snapshots = Snapshots(context, record)
+        self._severity = self._verdict.severity
+        # When each sort of signal last came.
+        self._last_seen: dict[object, int] = {}
+        # Whether a signal has come that must be saved without waiting for an aftermath.
+        self._is_urgent = False
+        # How many of the signals the latest aftermath followed.
+        self._followed = record.signals_saved
+        self._has_aftermath = bool(self._followed)
 
     async def _steps(self) -> None:
         aftermath_at = trio.current_time() + AFTERMATH_SECONDS
-        await self._snapshots.save_first_ring()
-        await self._snapshots.save_kernel_log()
-        await self._evidence.save_findings()
-        await self._evidence.save_system()
-        await self._evidence.save(When.AT_ONCE)
-        await self._snapshots.save_earlier_rings()
+        while not await self._create():
+            # The rest of this failure's signals would fare no better, unless they make it worse.
+            self._followed, self._is_urgent = self._verdict.signal_count, False
+            while not self._is_urgent:
+                if not await self._next_signal():
+                    return
+                self._followed = self._verdict.signal_count
+        await self._save_at_once()
         if not self._has_aftermath:
             await self._save_aftermath(aftermath_at)
         await self._settle()
         while await self._next_signal():
-            is_spent = self._snapshots.are_used_up
-            if is_spent and self.group.verdict.kind != Kind.HANG:
-                # Later ones open incidents of their own, as far as their rate limit allows.
-                break
-            next_at = trio.current_time() + (COUNTING_SECONDS if is_spent else AFTERMATH_SECONDS)
-            if self._has_aftermath:
+            if self._snapshots.are_used_up:
+                await self._wait_in_long_run()
+            aftermath_at = trio.current_time() + AFTERMATH_SECONDS
+            if self._has_aftermath and not self._snapshots.are_used_up:
                 self._has_aftermath = False
                 await self._settle()
-            await self._save_aftermath(next_at)
+            await self._save_aftermath(aftermath_at)
             await self._settle()
-        self.is_listening = False
-        await self._settle()
-        self._changes.notify()
+
+    async def _create(self) -> bool:
+        """Stores the incident with the ring, or failing that without. Says whether it is stored."""
+        record, do = self._record, self._chores.do
+        if not record.id:
+            await do("the ring", self._snapshots.save_first_ring)
+        if not record.id and not record.writer.failure:
+            await do("the incident", partial(record.create, None))
+        record.changes.notify()
+        return bool(record.id)
+
+    async def _save_at_once(self) -> None:
+        do = self._chores.do
+        await do("the kernel log", self._snapshots.save_kernel_log)
+        await do("the stuck job", self._snapshots.find_stuck_job)
+        await do("what the signal's source found", self._record.save_findings)
+        await self._evidence.save_system()
+        await self._evidence.save(AT_ONCE)
+        await do("the boot's earlier rings", self._snapshots.save_earlier_rings)
 
     async def _save_aftermath(self, when: float) -> None:
         with trio.move_on_at(when):
-            await self._changes.until(lambda: self._is_worse or self._context.stopping.is_set())
-        # What has just got worse is saved at once, and then has an aftermath of its own.
-        is_worse, self._is_worse = self._is_worse, False
-        signals, was_spent = self.group.verdict.signal_count, self._snapshots.are_used_up
-        await self._snapshots.save_next_ring()
-        await self._snapshots.save_kernel_log()
+            await self._record.changes.until(self._cannot_wait)
+        # What is urgent is saved at once, and then has an aftermath of its own.
+        is_urgent, self._is_urgent = self._is_urgent, False
+        signals, was_spent = self._verdict.signal_count, self._snapshots.are_used_up
+        await self._chores.do("the aftermath's ring", self._snapshots.save_next_ring)
         # i915 announces a hang before its error state is ready, and then nothing more.
         self._dumps.look()
-        await self._evidence.save_findings()
-        await self._evidence.save(When.AT_ONCE)
-        if is_worse:
+        await self._save_at_once()
+        if is_urgent and not was_spent:
             return
         if not was_spent:
-            await self._evidence.save(When.AFTER_RESET)
-            await self._evidence.save(When.PROCESS_NAMED)
-            await self._evidence.save(When.EACH_AFTERMATH)
-            await self._evidence.save(When.SERVER)
-            await self._evidence.save(When.ONCE_RECOVERED)
+            self._evidence.note_aftermath()
+            await self._evidence.save(AFTER_RESET)
         self._has_aftermath, self._followed = True, signals
 
-    async def _follow_dumps(self) -> None:
-        """Copies crash dumps beside the steps, once the ring is saved and when more are made."""
-        await self._changes.until(lambda: bool(self.folder.id))
-        while self.is_listening:
-            self._dumps.look()
-            await self._until_changed(lambda: self.group.dumps_announced)
+    def _cannot_wait(self) -> bool:
+        return self._is_urgent or self._context.storage.stopping.is_set()
 
-    async def _follow_process(self) -> None:
-        """Examines a process beside the steps, as soon as it is named."""
-        verdict, progress = self.group.verdict, self.progress
-        while self.is_listening:
-            await self._evidence.save(When.PROCESS_NAMED)
-            await self._changes.until(
-                lambda: verdict.pid not in (None, progress.examined_pid) or not self.is_listening
-            )
+    async def _wait_in_long_run(self) -> None:
+        """Waits until the run has lasted markedly longer, has ended, or has something new."""
+        group, now = self._group, clock.now()
+        due = now + min((now - group.start) * _LONGER_BY, _LONGEST_PAUSE_SECONDS * SECOND)
+        while (
+            until := min(due, group.latest + QUIET_NS)
+        ) > clock.now() and not self._cannot_wait():
+            with trio.move_on_at((until + 1000) / SECOND):
+                await self._record.changes.until(self._cannot_wait)
 
-    async def _follow_servers(self) -> None:
-        """Reads a display server's logs beside the steps, before its successor replaces them."""
-        progress = self.progress
-        while self.is_listening:
-            await self._evidence.save(When.SERVER)
-            await self._changes.until(
-                lambda: (
-                    progress.server_failures != progress.examined_failures or not self.is_listening
-                )
-            )
+    async def _follow_beside(self) -> None:
+        """Starts what must not wait for its turn among the steps, as soon as it is due."""
+        dumps_announced = None
+        while True:
+            if self._record.id and dumps_announced != self._group.dumps_announced:
+                dumps_announced = self._group.dumps_announced
+                self._dumps.look()
+            for collectors in BESIDE:
+                self._evidence.start(collectors)
+            await self._record.changes.next()
 
-    async def run(self) -> None:
-        """Lasts until the signals have died down, and nothing is left to try again."""
-        try:
-            with closing(self._snapshots):
-                async with trio.open_nursery() as beside:
-                    self._dumps = DumpCopies(self._context, self.folder, beside, self._settle)
-                    self._evidence = Gatherer(self._context, self.folder, beside)
-                    beside.start_soon(self._follow_dumps)
-                    beside.start_soon(self._follow_process)
-                    beside.start_soon(self._follow_servers)
-                    await self._steps()
-            self.progress.is_open = False
-            await self.folder.save_manifest()
-        except* OSError:
-            # The folder has reported the cause, or the incident was removed.
-            pass
-        self.progress.is_open = False
-        self._changes.notify()
-        # If it failed, the rest of this hang's signals would fail in the same way.
-        while self.is_listening and await self._next_signal():
-            self._followed = self.group.verdict.signal_count
-        self.is_listening = False
+    async def run(self) -> int:
+        """Lasts until the signals have died down and nothing is left to try again.
 
-    def add(self, signal: Signal) -> None:
-        before = self.group.verdict.severity
-        self.group.add(signal)
-        # A hang after an hour of underruns is owed all that a hang alone would get.
-        if self.group.verdict.severity > before:
-            self._snapshots.allow_more()
-            self._is_worse = True
-        self._changes.notify()
+        Gives the number of signals that it has dealt with.
+        """
+        with closing(self._snapshots):
+            async with trio.open_nursery() as beside:
+                self._chores = Chores(self._record, beside)
+                self._dumps = DumpCopies(self._context, self._record, self._chores, self._settle)
+                self._evidence = Gatherer(self._context, self._record, self._chores)
+                beside.start_soon(self._follow_beside)
+                await self._steps()
+                beside.cancel_scope.cancel()
+        return self._followed
 
-    async def stored(self) -> str:
-        """Gives the incident's ID once its ring is synced."""
-        return await self._id_once(lambda: bool(self.folder.id))
-
-    async def synced(self) -> str:
-        """Gives the incident's ID once all that the signals so far call for is synced."""
-        signals = self.group.verdict.signal_count
-        return await self._id_once(lambda: self._synced >= signals)
-
-    async def _id_once(self, is_done: Callable[[], bool]) -> str:
-        folder, progress = self.folder, self.progress
-        await self._changes.until(lambda: is_done() or bool(folder.failure) or not progress.is_open)
-        if not is_done() and folder.failure:
-            raise folder.failure
-        return folder.id
-
-    async def _until_changed(self, value: Callable[[], object]) -> None:
-        before = value()
-        await self._changes.until(lambda: value() != before or not self.is_listening)
+    def note(self, signal: Signal) -> None:
+        """Decides how soon a signal is saved, which the record has just taken."""
+        sort = signal.kind, signal.failure, signal.outcome
+        self._last_seen = {
+            k: t for k, t in self._last_seen.items() if signal.time - t < _NEWS_AFTER_NS
+        }
+        is_news = signal.kind == Kind.REQUESTED or not (sort in self._last_seen or signal.is_glitch)
+        self._last_seen[sort] = signal.time
+        # A hang after an hour of faults is owed all that a hang alone would get.
+        if self._verdict.severity > self._severity:
+            self._severity, self._is_urgent = self._verdict.severity, True
+            self._snapshots.allow_all_again()
+        elif is_news and self._snapshots.are_used_up:
+            # This may be the failure that the machine does not survive.
+            self._is_urgent = True
+            self._snapshots.allow_two_more()
 
     async def _next_signal(self) -> bool:
-        """Waits for a signal that no aftermath has followed, until they have died down."""
-        group, verdict = self.group, self.group.verdict
-        while verdict.signal_count <= self._followed and not group.stands_alone:
-            if (quiet_in := (group.latest + QUIET_NS - time.monotonic_ns()) / SECOND) <= 0:
-                break
-            with trio.move_on_after(quiet_in):
-                await self._changes.until(lambda: verdict.signal_count > self._followed)
+        """Waits for a signal that no aftermath has followed. Gives False once all is done."""
+        group, changes = self._group, self._record.changes
+
+        def has_signal() -> bool:
+            return self._verdict.signal_count > self._followed
+
         await trio.lowlevel.checkpoint()
-        return verdict.signal_count > self._followed
+        while not has_signal() and not (group.stands_alone or group.is_quiet(clock.now())):
+            with trio.move_on_at((group.latest + QUIET_NS + 1000) / SECOND):
+                await changes.until(has_signal)
+        # Without a directory, what runs beside the steps has nowhere to put its evidence.
+        await changes.until(lambda: has_signal() or self._chores.are_done or not self._record.id)
+        return has_signal()
 
     async def _settle(self) -> None:
         """Saves the manifest, and tells everyone if the incident is now complete."""
-        progress, verdict = self.progress, self.group.verdict
-        progress.is_complete = is_complete = self._has_aftermath and not self._dumps.is_busy
-        followed = self._followed if self.is_listening else math.inf
-        await self.folder.save_manifest()
-        if not is_complete:
-            return
-        # Once, and again only if it has grown worse.
-        if verdict.severity > progress.announced and not self._is_worse and self._has_aftermath:
-            progress.announced = verdict.severity
-            self._context.announcer.announce(self.folder.incident())
-            self._context.recorder.state.save()
-        self._synced = max(self._synced, followed)
-        self._changes.notify()
+        record = self._record
+
+        async def settle() -> None:
+            # A manifest that gets written does not lack itself.
+            record.note_missing(_MANIFEST, None)
+            is_complete = self._has_aftermath and not self._dumps.is_busy
+            await record.settle(is_complete=is_complete, signals=self._followed)
+            # Once, and again only if it has grown worse.
+            is_due = self._verdict.severity > record.progress.announced and not self._is_urgent
+            if is_complete and is_due and self._has_aftermath:
+                self._context.announcer.announce(record.incident())
+                record.note_announcement()
+
+        await self._chores.do(_MANIFEST, settle)
+        record.changes.notify()

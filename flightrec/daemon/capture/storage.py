@@ -1,38 +1,45 @@
-"""Keeps the store within its limits for the daemon, and off the loop's own thread."""
+"""Knows whether the store's disk takes writes, and lets an incident wait until it does."""
 
 import logging
 import os
-from datetime import timedelta
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
 import trio
-from trio.to_thread import run_sync as in_thread
 
 from ...config import Config
 from ...errors import FlightrecError
-from ...model.incident import Severity
 from ...store.incidents import Store
 from ...store.retention import Retention
+from ..changes import Changes
+
+# While the disk refuses, this many captures wait in memory, and try again this often.
+MOST_WAITING = 2
+DISK_RETRY_SECONDS = 10
+
+_T = TypeVar("_T")
 
 log = logging.getLogger(__name__)
 
 
 class Storage:
+    """Holds the store, and owns the status's problem that says its disk refuses."""
+
     def __init__(
         self, config: Config, problems: dict[str, FlightrecError], runtime_directory: Path
     ) -> None:
         self.store = Store(config.state_dir)
         # Has the ring and the manifest of each incident that the disk has refused so far.
         self.in_memory = Store(runtime_directory / "waiting")
-        # For each write that waits for the disk, the folder that it is for.
-        self.waiting: list[object] = []
+        self.retention = Retention(self.store, config.max_store, config.max_age)
+        # Has a writer once for each of its writes that waits for the disk.
+        self.waiting: list[Writer] = []
         # How many writes the disk has refused.
         self.refusals = 0
-        self.retention = Retention(self.store, config.max_store, timedelta(seconds=config.max_age))
-        # The incidents that are still being written.
-        self.busy: set[str] = set()
+        # Set when the daemon is told to stop. Nothing then waits for what it can do without.
+        self.stopping = trio.Event()
         self._problems = problems
-        self._removing = trio.Lock()
 
     def failed(self, error: OSError) -> FlightrecError:
         """Puts the failure in the status and the journal, and returns it."""
@@ -60,23 +67,44 @@ class Storage:
         root = Path(f"/proc/1/root{self.store.root}")
         return os.path.exists(root) and not _is_read_only(root)
 
-    async def make_room(self, size: int, severity: Severity) -> None:
-        try:
-            # Without the lock, so that no ring waits for a removal that it does not need.
-            await in_thread(self.retention.require_room, size)
-        except OSError:
-            async with self._removing:
-                try:
-                    await in_thread(self.retention.make_room, size, severity, set(self.busy))
-                except FlightrecError as error:
-                    log.warning("cannot remove old incidents: %s", error)
 
-    async def trim(self, newcomer: Severity | None = None) -> None:
-        async with self._removing:
+class Writer:
+    """Makes one incident's writes, and knows why the latest failed."""
+
+    def __init__(self, storage: Storage, changes: Changes) -> None:
+        self._storage, self._changes = storage, changes
+        self.failure: FlightrecError | None = None
+
+    async def persist(
+        self,
+        step: Callable[[], Awaitable[_T]],
+        is_worth_waiting: Callable[[], bool],
+        meanwhile: Callable[[], Awaitable[None]],
+    ) -> _T:
+        """Runs a step that writes until it works, or raises its OSError if it may not wait."""
+        storage = self._storage
+        while True:
+            was_stopping, refusals = storage.stopping.is_set(), storage.refusals
             try:
-                await in_thread(self.retention.trim, newcomer, set(self.busy))
-            except (OSError, FlightrecError) as error:
-                log.warning("cannot remove old incidents: %s", error)
+                result = await step()
+                storage.works(refusals)
+                if self not in storage.waiting:
+                    self.failure = None
+                return result
+            except OSError as error:
+                self.failure = storage.failed(error)
+                if not is_worth_waiting() or len(set(storage.waiting) - {self}) >= MOST_WAITING:
+                    raise
+            storage.waiting.append(self)
+            try:
+                await meanwhile()
+                self._changes.notify()
+                with trio.move_on_after(DISK_RETRY_SECONDS):
+                    await (trio.sleep_forever if was_stopping else storage.stopping.wait)()
+                    # A stop waits for this last try.
+                    self.failure = None
+            finally:
+                storage.waiting.remove(self)
 
 
 def _is_read_only(path: Path) -> bool:

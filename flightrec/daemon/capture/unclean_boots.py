@@ -1,11 +1,11 @@
 """Settles the boots that ended without a shutdown."""
 
 import logging
+from dataclasses import replace
 
 from trio.to_thread import run_sync as in_thread
 
 from ...collect.table import PREVIOUS_BOOT, SERVER_LOGS
-from ...errors import FlightrecError
 from ...model.evidence import Subject
 from ...store import unclean_end
 from ...store.boots import BootRecord
@@ -17,37 +17,35 @@ log = logging.getLogger(__name__)
 
 
 async def settle(context: Context) -> None:
-    storage = context.storage
-    try:
-        for record in await in_thread(storage.store.boot_records):
-            if record.id == context.recorder.boot_id or not record.is_unclean():
-                continue
-            if await in_thread(_holds_nothing, storage.store, record):
-                # The power went before the daemon had recorded anything.
-                await in_thread(record.remove)
-                continue
-            began, latest = await in_thread(record.began), await in_thread(record.last_checkpoint)
-            subject = Subject(
-                record.id, boot_began=began / SECOND, servers=latest.servers if latest else None
-            )
-            remains = await context.collectors.run(PREVIOUS_BOOT, subject)
-            if remains.has_shut_down:
-                await in_thread(record.end)
-                continue
-            remains.extend(await context.collectors.run(SERVER_LOGS, subject))
-            incident = await in_thread(
-                unclean_end.store_ending, storage.store, record, PREVIOUS_BOOT.file, remains
-            )
-            log.warning("an earlier boot ended without a shutdown: see incident %s", incident.id)
-            # One that had a capture was announced in its own boot.
-            if not incident.manifest.capture:
-                context.announcer.announce(incident)
-        await in_thread(storage.store.forget_old_boots)
-    except OSError as error:
-        storage.failed(error)
-    except FlightrecError as error:
-        log.warning("cannot settle an earlier boot: %s", error)
-    await storage.trim()
+    for record in await in_thread(context.storage.store.boot_records):
+        if record.id != context.recorder.boot_id and await in_thread(record.is_unclean):
+            with context.tasks.surviving(f"storing the end of the earlier boot {record.id}"):
+                await _settle(context, record)
+
+
+async def _settle(context: Context, record: BootRecord) -> None:
+    store = context.storage.store
+    if await in_thread(_holds_nothing, store, record):
+        # The power went before the daemon had recorded anything.
+        await in_thread(record.remove)
+        return
+    began, latest = await in_thread(record.began), await in_thread(record.last_checkpoint)
+    subject = Subject(record.id, boot_began=began / SECOND, to_wall_time=began)
+    if latest:
+        subject = replace(
+            subject, servers=latest.servers, to_wall_time=latest.wall_time - latest.time
+        )
+    remains = await context.collectors.run(PREVIOUS_BOOT, subject)
+    if remains.has_shut_down:
+        await in_thread(record.end)
+        return
+    remains.extend(await context.collectors.run(SERVER_LOGS, subject))
+    ending = store, record, PREVIOUS_BOOT.file, remains
+    incident = await context.housekeeping.change(unclean_end.store_ending, *ending)
+    log.warning("an earlier boot ended without a shutdown: see incident %s", incident.id)
+    # One that had a capture was announced in its own boot.
+    if not incident.manifest.capture:
+        context.announcer.announce(incident)
 
 
 def _holds_nothing(store: Store, record: BootRecord) -> bool:

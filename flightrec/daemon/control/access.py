@@ -1,21 +1,18 @@
 """Finds who is asking, and what they may do."""
 
-import ctypes
-import functools
 import grp
 import math
 import os
 import socket
 import struct
 from array import array
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import trio
 
 from ...errors import FlightrecError
-from ...linux import processes
+from ...linux import logins, processes
 from ..threads import in_abandonable_thread
 
 GROUP = "flightrec"
@@ -85,21 +82,8 @@ async def require_administrator(peer: Peer, action: str) -> None:
 
 
 async def require_reader(peer: Peer) -> None:
-    if not await is_administrator(peer) and not _is_at_active_seat(peer.uid):
+    if not await is_administrator(peer) and not logins.is_at_screen(peer.uid):
         raise FlightrecError(
             f"only root, the group {GROUP} and the user at the screen may read reports",
             f"Use sudo, or {_JOIN}",
         )
-
-
-def _is_at_active_seat(uid: int) -> bool:
-    get_seats = _sd_uid_get_seats()
-    return get_seats is not None and get_seats(ctypes.c_uint32(uid), True, None) > 0
-
-
-@functools.cache
-def _sd_uid_get_seats() -> Callable[[ctypes.c_uint32, bool, None], int] | None:
-    try:
-        return ctypes.CDLL("libsystemd.so.0").sd_uid_get_seats
-    except OSError:
-        return None

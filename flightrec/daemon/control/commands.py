@@ -12,8 +12,6 @@ from dataclasses import dataclass, replace
 from subprocess import DEVNULL
 from typing import BinaryIO
 
-import trio
-
 from ...children import PACKAGE_PARENT, module_command
 from ...client import REPORT_PATIENCE_SECONDS, checked_text
 from ...collect.table import CHECKED
@@ -30,10 +28,9 @@ from .. import children
 from ..capture import present
 from ..capture.checkpoints import Checkpoints
 from ..capture.incidents import Incidents
-from ..capture.steps import Capture
+from ..capture.record import Record
 from ..capture.usage import Usage
 from ..rate_limit import RateLimit
-from ..recorder import Recorder
 from . import access
 from .access import Peer
 from .fr1 import Message
@@ -89,17 +86,12 @@ def _unit(name: str | None, peer: Peer) -> Unit | None:
 
 
 class Commands:
-    def __init__(
-        self,
-        recorder: Recorder,
-        incidents: Incidents,
-        checkpoints: Checkpoints,
-        usage: Usage,
-        nursery: trio.Nursery,
-    ) -> None:
-        self._recorder, self._incidents = recorder, incidents
-        self._storage = incidents.context.storage
-        self._checkpoints, self._usage, self._nursery = checkpoints, usage, nursery
+    """Answers the socket's requests, and owns each user's limits on them."""
+
+    def __init__(self, incidents: Incidents, checkpoints: Checkpoints, usage: Usage) -> None:
+        self._incidents, self._context = incidents, incidents.context
+        self._recorder, self._storage = self._context.recorder, self._context.storage
+        self._checkpoints, self._usage = checkpoints, usage
         self._workers: Counter[tuple[str, int]] = Counter()
         self._limits = {
             "status": RateLimit(burst=50, seconds_each=0.1),
@@ -125,8 +117,9 @@ class Commands:
             case "trigger":
                 text, unit = checked_text(request.text or ""), _unit(request.unit, peer)
                 note = self._note("trigger", text, time.monotonic_ns(), peer)
-                capture = self._trigger(note, peer, unit)
-                return {"id": await (capture.synced() if request.wait else capture.stored())}
+                record = self._trigger(note, peer, unit)
+                incident_id = await (record.synced() if request.wait else record.stored())
+                return {"id": incident_id, "missing": list(record.progress.missing.values())}
             case "mask":
                 return await self._mask(request, peer)
             case "checkpoint":
@@ -174,28 +167,26 @@ class Commands:
 
     def _trigger(
         self, note: Entry, peer: Peer, unit: Unit | None = None, *, is_one_way: bool = False
-    ) -> Capture:
+    ) -> Record:
         signal = Signal(note.time, Kind.REQUESTED, Weight.CAUSE, note.text)
         if unit:
             signal = replace(signal, process=unit.name, process_role=ProcessRole.UNIT)
         else:
             signal = replace(signal, process=peer.name, pid=peer.pid or None)
         signal = replace(signal, may_be_last_words=is_one_way or bool(unit))
-        capture = self._incidents.report(signal, peer.uid)
-        assert capture
-        capture.progress.unit = unit or capture.progress.unit
-        return capture
+        record = self._incidents.report(signal, uid=peer.uid, unit=unit)
+        assert record
+        return record
 
     async def _mask(self, request: Request, peer: Peer) -> Status:
         await access.require_administrator(peer, "change the mask")
         mask = parse_mask(request.mask or "")
-        self._recorder.set_mask(mask, _seconds(request.duration), self._nursery)
+        await self._recorder.set_mask(mask, _seconds(request.duration), self._context.tasks)
         return self._recorder.status()
 
     async def _remove(self, request: Request, peer: Peer) -> object:
         await access.require_administrator(peer, "remove incidents")
-        incident_id = request.id or ""
-        await trio.to_thread.run_sync(self._storage.store.remove, incident_id)
+        await self._context.housekeeping.remove(request.id or "", f"uid {peer.uid} asked for that")
         return {}
 
     async def _report(self, command: str, request: Request, peer: Peer, send: Send) -> object:
@@ -210,7 +201,7 @@ class Commands:
             since=_seconds(request.since),
             boot=request.boot,
             redact=not request.no_redact,
-            raw_dumps=await access.is_administrator(peer),
+            reader=None if await access.is_administrator(peer) else peer.uid,
         )
         if not query.redact:
             await access.require_administrator(peer, "use --no-redact")
@@ -219,7 +210,8 @@ class Commands:
         with self._counted("reports", peer), ExitStack() as stack:
             stdin: BinaryIO | int = DEVNULL
             if query.command == "dump" and not query.boot:
-                stdin = stack.enter_context((await present.capture(self._incidents.context))[0])
+                stdin = stack.enter_context((await present.capture(self._context))[0])
+            await self._context.records.flush()
             if command != "list":
                 await self._usage.save()
             reply = json.loads((await _relay(command_line, send, stdin=stdin)).splitlines()[-1])
@@ -230,7 +222,7 @@ class Commands:
     async def _check(self, request: Request, peer: Peer, send: Send) -> object:
         await access.require_reader(peer)
         with self._counted("reports", peer):
-            snapshot, findings = await present.capture(self._incidents.context, CHECKED)
+            snapshot, findings = await present.capture(self._context, CHECKED)
             arguments = "json" if request.json else "text", codec.dumps(findings)
             with snapshot:
                 said = await _relay(

@@ -120,9 +120,8 @@ class StallWatch(Source):
         if commit in self._waits_for_mst:
             evidence.waits_on.append("perhaps an MST hub, which was slow to answer")
         evidence.entries.append(commit.as_entry(f"this {manner} commit is the one that stalls"))
-        if capture := self.incidents.report(signal):
-            capture.progress.findings.extend(evidence)
-            self._state.freezes[capture.progress.key] = commit
+        if record := self.incidents.report(signal, findings=evidence):
+            self._state.freezes[record.key] = commit
 
     def _note_ends(self, pending: list[Commit], now: int) -> None:
         self._reported[:] = [c.since for c in pending if c.since in self._reported]

@@ -5,15 +5,18 @@ from itertools import islice
 
 import trio
 
-from ...detect import attribution
+from ...detect import attribution, log_lines, subsystems
 from ...detect.whole_logs import LogSignals
 from ...linux import clock, kernel_log
+from ...linux.kernel_log import LEVELS, LogLine
 from ...model.servers import Key
 from . import Source, Watch
 
 _LINES_AT_A_TIME = 1024
 _MOST_BATCHES = 256
 _PAUSE_SECONDS = 0.002
+# A line this grave may be the machine's last, whichever subsystem it is from.
+_CRITICAL = LEVELS.index("crit")
 # The kernel names a key's action before it acts, and also answers a key that is turned off.
 _SYSRQ = re.compile(r"sysrq: (?!sysrq always enabled|CPU\d)")
 
@@ -54,15 +57,21 @@ class LogWatch(Source):
             if line.sequence <= (state.log_sequence or 0):
                 continue
             state.log_sequence = line.sequence
-            if line.facility == 0:
-                self._examine(line.text, clock.to_monotonic(line.stamp, log_clock.samples))
+            # The lines after this one have been read, and must not be lost with it.
+            with self.watch.tasks.surviving("examining the kernel log"):
+                self._examine(line, clock.to_monotonic(line.stamp, log_clock.samples))
         return not is_newest
 
-    def _examine(self, text: str, when: int) -> None:
-        if _SYSRQ.match(text):
+    def _examine(self, line: LogLine, when: int) -> None:
+        text, is_kernels, signal = line.text, line.facility == 0, None
+        if is_kernels and _SYSRQ.match(text):
             self.watch.note_press(Key.SYSRQ)
-        elif signal := self._lines.signal_in(text, when):
+        elif is_kernels and (signal := self._lines.signal_in(text, when)):
             self.incidents.report(attribution.completed(signal))
+        if signal or (is_kernels and (line.level <= _CRITICAL or log_lines.is_of_gpu(text))):
+            self.recorder.state.graphics_line = line.sequence
+        elif not subsystems.of(text):
+            self.recorder.state.other_line = line.sequence
 
 
 SOURCE = LogWatch

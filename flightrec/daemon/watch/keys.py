@@ -28,6 +28,7 @@ class KeyWatch(Source):
         self._open: set[str] = set()
 
     async def run(self) -> None:
+        self._open.clear()
         async with trio.open_nursery() as nursery:
             while True:
                 for device in matching(gpus.SYSFS, "class/input/event*"):

@@ -129,12 +129,12 @@ class ServerWatch(Source):
                 reported.append(ReportedRefusal(*which, "" if signal.is_glitch else key))
 
     def _report(self, signal: Signal) -> str:
-        """Gives the key of the signal's capture, or an empty one if it gets none."""
-        capture = self.incidents.report(signal)
-        return capture.progress.key if capture else ""
+        """Gives the key of the signal's incident, or an empty one if it makes none."""
+        record = self.incidents.report(signal)
+        return record.key if record else ""
 
     def _conclude(self, key: str, outcome: Outcome | None, now: int) -> None:
-        """Gives a capture its outcome, once the last of the freezes that it holds is over."""
+        """Gives an incident its outcome, once the last of the freezes that it holds is over."""
         awaited = *self._state.stuck_servers.values(), *(it.key for it in self._state.refusals)
         if key and outcome and key not in awaited:
             ending = Signal(now, Kind.DISPLAY, Weight.FOLLOW_UP, outcome.text, outcome=outcome)

@@ -34,7 +34,8 @@ class UeventWatch(Source):
         while True:
             await self._changed.wait()
             self._changed = trio.Event()
-            await in_abandonable_thread(self.recorder.refresh)
+            with self.watch.tasks.surviving("following the drivers"):
+                await in_abandonable_thread(self.recorder.refresh)
 
     async def _make_up_for_losses(self) -> None:
         while True:
@@ -73,8 +74,7 @@ class UeventWatch(Source):
         if signal := uevents.signal_in(event, time.monotonic_ns()):
             # A driver logs a hang before it announces one, and order decides the outcome.
             self.watch.catch_up()
-            capture = self.incidents.report(signal)
-            if capture or signal.weight != Weight.FOLLOW_UP:
+            if self.incidents.report(signal) or signal.weight != Weight.FOLLOW_UP:
                 self.recorder.state.remark(f"{signal.device}: {signal.text}", "uevent")
 
 

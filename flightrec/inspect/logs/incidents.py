@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby, islice, pairwise
 
 from ...detect.corroboration import Corroborator
-from ...detect.grouping import QUIET_NS, Group, group_for
+from ...detect.grouping import Group, group_for
 from ...detect.traces import Part, Traces
 from ...errors import FlightrecError
 from ...model.incident import UNKNOWN
@@ -103,13 +103,8 @@ def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:
             if dead == (sighting.boot, signal.process, signal.pid):
                 signal = replace(signal, weight=Weight.FOLLOW_UP)
             dead = sighting.boot, signal.process, signal.pid
-        near = [
-            group
-            for group, first in opened.items()
-            if group.start - QUIET_NS < signal.time < group.latest + QUIET_NS
-            and first.boot == sighting.boot
-        ]
-        if group := group_for(signal, near):
+        of_boot = (group for group, first in opened.items() if first.boot == sighting.boot)
+        if group := group_for(signal, of_boot):
             opened[group] = opened.pop(group)
             _add(group, signal)
         elif signal.weight != Weight.FOLLOW_UP:

@@ -6,6 +6,7 @@ import trio
 from flightrec import config
 from flightrec.daemon.capture import announcer
 from flightrec.daemon.capture.announcer import Announcer
+from flightrec.daemon.tasks import Tasks
 from flightrec.errors import FlightrecError
 from flightrec.model.incident import Kind, Manifest
 from flightrec.store.incidents import Incident
@@ -20,7 +21,7 @@ def test_the_command_gets_the_details_as_text_in_its_environment(tmp_path, monke
     async def announce():
         async with trio.open_nursery() as nursery:
             command = ["/bin/sh", "-c", 'env > "$FLIGHTREC_DIRECTORY/told"']
-            Announcer(command, None, nursery).announce(Incident(tmp_path, manifest))
+            Announcer(command, None, Tasks(nursery, {})).announce(Incident(tmp_path, manifest))
 
     trio.run(announce)
 

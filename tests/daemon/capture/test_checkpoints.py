@@ -6,17 +6,18 @@ import math
 import os
 import re
 import time
+from dataclasses import replace
 
 import pytest
 import trio
-import trio.testing
 
 from flightrec import client
-from flightrec.collect import previous_boot
+from flightrec.collect import previous_boot, system
 from flightrec.collect.table import COMPOSITOR
-from flightrec.daemon.capture import checkpoints, desktop, steps, unclean_boots
+from flightrec.daemon.capture import checkpoints, unclean_boots
 from flightrec.daemon.capture.checkpoints import Checkpoints
 from flightrec.daemon.capture.desktop import Desktop
+from flightrec.daemon.watch.kernel_log import LogWatch
 from flightrec.model.evidence import Evidence, Subject
 from flightrec.model.outcomes import recovered
 from flightrec.model.servers import Key
@@ -27,18 +28,11 @@ from flightrec.store import unclean_end
 from flightrec.store.incidents import Store
 from flightrec.units import MIB, SECOND
 
-from ...helpers.bare_daemon import captures_end, run_daemon, signal
+from ...helpers.bare_daemon import captures_end, eventually, run_daemon, signal
 from ...helpers.manifests import amend
 from ...helpers.reports import first_screen, texts
 
 EARLIER = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
-
-
-@pytest.fixture
-def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(steps, "AFTERMATH_SECONDS", 0)
-    monkeypatch.setattr(steps, "QUIET_NS", 0)
-    return Store(tmp_path / "state")
 
 
 def earlier_boot(store, *signals, shuts_down=False, checkpoints=True, key=None):
@@ -55,8 +49,8 @@ def earlier_boot(store, *signals, shuts_down=False, checkpoints=True, key=None):
             await saver.checkpoint()
         daemon.recorder.state.remark("too late for a checkpoint", "mark")
         if key:
-            async with trio.open_nursery() as nursery:
-                Desktop(daemon.context, saver, nursery).note_press(key)
+            Desktop(daemon.context, saver).note_press(key)
+            await eventually(store.boot_record(EARLIER).desktop.exists)
         if shuts_down:
             await saver.end()
 
@@ -122,6 +116,11 @@ def test_kiosks_write_no_checkpoint_and_get_no_incident(store):
     assert next_boot(store) == []
 
 
+async def tidy(daemon):
+    with trio.move_on_after(60):
+        await daemon.housekeeping.keep_trimming()
+
+
 def test_a_shutdown_keeps_the_ring_for_the_last_few_boots(store, flightrec):
     earlier_boot(store, shuts_down=True)
 
@@ -132,7 +131,7 @@ def test_a_shutdown_keeps_the_ring_for_the_last_few_boots(store, flightrec):
     assert "\nShutdown " in flightrec(*command).stdout
     for count, boot in enumerate("abcd", 2):
         store.prepare(boot)
-        store.forget_old_boots()
+        run_daemon(store, tidy, boot_id=boot)
         assert store.boot_record(EARLIER).shutdown.exists() == (count <= 3)
 
 
@@ -204,11 +203,11 @@ def test_a_day_of_noise_stays_within_the_budget_and_an_idle_one_writes_nothing(s
     written = []
 
     async def scenario(daemon):
-        monkeypatch.setattr(time, "monotonic_ns", lambda: int(clock.current_time() * SECOND))
+        began = trio.current_time()
         saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
 
         def add_checkpoint(*_, is_whole):
-            written.append(clock.current_time())
+            written.append(time.monotonic_ns() / SECOND - began)
             return MIB
 
         monkeypatch.setattr(saver._record, "add_checkpoint", add_checkpoint)
@@ -217,10 +216,9 @@ def test_a_day_of_noise_stays_within_the_budget_and_an_idle_one_writes_nothing(s
                 daemon.recorder.state.remark("noise")
             if saver.is_due():
                 await saver.checkpoint()
-            clock.jump(400)
+            await trio.sleep(400)
 
-    clock = trio.testing.MockClock()
-    run_daemon(store, scenario, clock=clock)
+    run_daemon(store, scenario)
 
     assert 85 < len(written) < 100 * MIB / (MIB + checkpoints._OVERHEAD_BYTES)
     assert written[-2] < 86400, "only what was left of the noise comes later"
@@ -248,7 +246,6 @@ def test_pstore_gives_that_boots_records_wherever_systemd_has_put_them(tmp_path,
 
 
 def test_a_desktop_that_was_too_slow_at_the_login_is_asked_again(store, monkeypatch):
-    monkeypatch.setattr(desktop, "USUAL_PAUSES", (0, 0, 0))
     patiences = []
 
     async def slow_twice(collector, subject):
@@ -263,10 +260,79 @@ def test_a_desktop_that_was_too_slow_at_the_login_is_asked_again(store, monkeypa
         monkeypatch.setattr(daemon.collectors, "run", slow_twice)
         saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
         await saver.begin()
-        await Desktop(daemon.context, saver, None)._save_settled()
+        await Desktop(daemon.context, saver)._save_settled()
 
     run_daemon(store, scenario, boot_id=EARLIER)
 
     saved = store.boot_record(EARLIER).saved_desktop()
     assert (patiences, saved.missing) == ([1, 2, 3], [])
     assert ("Compositor", "sway, pid 7") in saved.details
+
+
+class Log:
+    """Stands in for /dev/kmsg, which only root may write to."""
+
+    def __init__(self):
+        self.unread, self.sequence = [], 0
+
+    def say(self, text):
+        self.sequence += 1
+        self.unread.append(f"4,{self.sequence},1000,-;{text}\n".encode())
+
+    def records(self):
+        while self.unread:
+            yield self.unread.pop(0)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_shown"),
+    [
+        ("[UFW BLOCK] IN=eth0 OUT= SRC=192.0.2.7 DST=192.0.2.9 PROTO=UDP", False),
+        ("iwlwifi 0000:00:14.3: Unhandled alg: 0x707", True),
+    ],
+)
+def test_hours_of_other_subsystems_lines_leave_the_allowance_to_graphics(
+    store, monkeypatch, line, is_shown
+):
+    written = []
+
+    async def scenario(daemon):
+        saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
+        daemon.watch.kernel_log = log = Log()
+
+        async def say(text):
+            log.say(text)
+            LogWatch(daemon.watch).catch_up()
+            await trio.sleep(checkpoints.CHECKPOINT_SECONDS + 1)
+            if is_due := saver.is_due():
+                await saver.checkpoint()
+            return is_due
+
+        monkeypatch.setattr(saver._record, "add_checkpoint", lambda *_, is_whole: MIB // 8)
+        await saver.checkpoint()
+        written.extend([await say(line) for _ in range(400)])
+        for _ in range(30):
+            assert await say("i915 0000:00:02.0: [drm] Reducing the compressed framebuffer size")
+
+    run_daemon(store, scenario)
+
+    assert any(written) == is_shown
+
+
+def test_an_unclean_boots_taint_is_not_the_one_from_before_its_driver_loaded(store, monkeypatch):
+    clean = replace(system.describe(), taint="")
+    monkeypatch.setattr(system, "describe", lambda: clean)
+    earlier_boot(store)
+    record = store.boot_record(EARLIER)
+    record.update_system(replace(clean, taint="O (0x1000) vboxdrv(O)"))
+    late = [
+        "vboxdrv: loading out-of-tree module taints kernel.",
+        "nvidia: module license 'NVIDIA' taints kernel.",
+        "CPU: 1 UID: 0 PID: 7 Comm: a Tainted: P        W  O       6.12.9 #1",
+    ]
+    remains = Evidence(late_log=[(10**17 + n, 4, line) for n, line in enumerate(late)])
+
+    name = unclean_end.store_ending(store, record, "last-words.json", remains).id
+
+    taint = "O (0x1000) vboxdrv(O) when it was read; the log then adds the module nvidia, P, W"
+    assert f"Taint      {taint}\n" in dump(store, id=name)

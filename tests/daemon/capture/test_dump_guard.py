@@ -4,8 +4,9 @@ import os
 import time
 
 import pytest
+import trio
 
-from flightrec.daemon.capture import dump_copies, dump_guard, kernel_dumps, recoveries
+from flightrec.daemon.capture import dump_guard, kernel_dumps
 from flightrec.detect import log_lines
 from flightrec.model.system import Gpu
 
@@ -17,10 +18,8 @@ BEGUN, SUCCEEDED, FAILED = "GPU reset begin!", "GPU reset(1) succeeded!", "GPU r
 
 
 @pytest.fixture(autouse=True)
-def affected_kernel(short_waits, monkeypatch, tmp_path):
+def affected_kernel(monkeypatch, tmp_path):
     monkeypatch.setattr(dump_guard, "KALLSYMS", tmp_path / "kallsyms")
-    monkeypatch.setattr(dump_copies, "RESET_SECONDS", 0)
-    monkeypatch.setattr(recoveries, "SILENT_RESET_NS", 10**15)
 
 
 @pytest.fixture
@@ -80,7 +79,7 @@ def test_a_dead_gpus_dump_is_left_by_this_daemon_and_the_next(store):
 
     async def restart(daemon):
         daemon.incidents.hurry()
-        await daemon.waiting_dumps.drain()
+        await daemon.watch.drain()
         await daemon.incidents.finish()
         await left_unread(store, "the GPU has not recovered")
         daemon.kill()
@@ -107,11 +106,13 @@ def test_a_sleeping_gpu_is_not_woken_and_is_read_once_it_wakes(store, gpu):
 
 
 @pytest.mark.usefixtures("data")
-def test_quiet_after_a_timeout_is_a_ring_reset_that_worked(store, monkeypatch):
+def test_quiet_after_a_timeout_is_a_ring_reset_that_worked(store):
     async def scenario(daemon):
         log(daemon, TIMEOUT)
-        await left_unread(store, "the GPU may be resetting")
-        monkeypatch.setattr(recoveries, "SILENT_RESET_NS", 0)
+        await trio.sleep(9)
+        (incident,) = store.incidents()
+        assert "the GPU may be resetting" in str(incident.manifest.missing)
+        assert copies(incident) == []
 
     run_daemon(store, scenario, release_dumps=False)
 
@@ -190,7 +191,6 @@ def test_a_gpu_is_unsafe_until_it_is_known_to_have_recovered(store, lines):
 
     async def hang(daemon):
         log(daemon, *lines)
-        await eventually(lambda: daemon.storage.busy)
         await captures_end(daemon)
         assert (daemon.recoveries.is_unsafe(hung), daemon.recoveries.is_unsafe(other)) == (
             True,

@@ -6,9 +6,10 @@ import os
 from pathlib import Path
 
 import pytest
+import trio
 
 from flightrec import durable
-from flightrec.daemon.capture import folder, gatherer, steps
+from flightrec.daemon.capture import gatherer, steps
 from flightrec.errors import FlightrecError
 from flightrec.linux import clock
 from flightrec.report.answers import answer
@@ -20,8 +21,6 @@ from ...helpers.bare_daemon import copies, eventually, run_daemon, signal
 
 DUMP = b"the crash dump"
 
-pytestmark = pytest.mark.usefixtures("short_waits")
-
 
 @pytest.fixture(autouse=True)
 def waiting_dump(sysfs):
@@ -29,7 +28,7 @@ def waiting_dump(sysfs):
 
 
 async def restart(daemon):
-    await daemon.waiting_dumps.drain()
+    await daemon.watch.drain()
 
 
 def names(incident):
@@ -71,8 +70,9 @@ def test_a_stop_saves_everything_without_waiting_for_the_aftermath(store, monkey
     async def stop(daemon):
         daemon.incidents.report(signal())
         daemon.incidents.hurry()
-        await daemon.waiting_dumps.drain()
-        await daemon.incidents.finish()
+        with trio.fail_after(3000):
+            await daemon.watch.drain()
+            await daemon.incidents.finish()
         daemon.kill()
 
     run_daemon(store, stop)
@@ -81,8 +81,6 @@ def test_a_stop_saves_everything_without_waiting_for_the_aftermath(store, monkey
 
 
 def test_evidence_that_came_too_slowly_is_asked_for_again(store, monkeypatch):
-    monkeypatch.setattr(gatherer, "pauses_of", lambda _: [0.1] * 1000)
-
     def missing():
         out = io.BytesIO()
         answer(Query("show", store.incidents()[0].id), store, None, out)
@@ -103,8 +101,6 @@ def test_evidence_that_came_too_slowly_is_asked_for_again(store, monkeypatch):
 @pytest.fixture
 def full_disk(store, monkeypatch):
     """Gives the function that makes room."""
-    monkeypatch.setattr(folder, "MOST_WAITING", 2)
-    monkeypatch.setattr(folder, "DISK_RETRY_SECONDS", 0.05)
     refusing, publish = [store.root], durable.Draft.publish
 
     def publish_if_there_is_room(draft):

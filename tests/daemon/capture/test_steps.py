@@ -10,7 +10,7 @@ import trio
 
 from flightrec import durable
 from flightrec.collect import hardware
-from flightrec.daemon.capture import dump_copies, incidents, kernel_dumps, steps
+from flightrec.daemon.capture import dump_copies, kernel_dumps
 from flightrec.daemon.capture.collectors import Collectors
 from flightrec.daemon.capture.kernel_dumps import KernelDumps
 from flightrec.detect import log_lines
@@ -20,13 +20,10 @@ from flightrec.model.signals import Weight
 from flightrec.model.system import Gpu
 from flightrec.store.retention import Retention
 
-from ...helpers.bare_daemon import captures_end, copies, run_daemon, signal
+from ...helpers.bare_daemon import captures_end, copies, eventually, run_daemon, signal
 
 DUMP = b"the crash dump"
 GPU = Gpu("gpu0", "i915", "card0", None)
-
-
-pytestmark = pytest.mark.usefixtures("short_waits")
 
 
 @pytest.fixture
@@ -39,7 +36,7 @@ async def hang(daemon):
 
 
 async def resume(daemon):
-    await daemon.waiting_dumps.drain()
+    await daemon.watch.drain()
 
 
 @pytest.mark.parametrize("release", [True, False])
@@ -62,6 +59,7 @@ def test_a_dump_that_stalls_is_kept_as_partial_and_never_freed(sysfs, gpu, store
     data = sysfs.devcoredump("devcd1", gpu)
     os.mkfifo(data)
     monkeypatch.setattr(kernel_dumps, "STALL_SECONDS", 1)
+    monkeypatch.setattr(dump_copies, "RETRY_AFTER_SECONDS", [2])
     monkeypatch.setattr(KernelDumps, "release_later", lambda *_: pytest.fail("freed"))
     # More than the reader buffers. The open end then keeps it waiting.
     with open(os.open(data, os.O_RDWR), "wb", buffering=0) as driver:
@@ -87,7 +85,12 @@ def test_a_dump_that_could_not_be_synced_is_not_freed(sysfs, gpu, store, monkeyp
 
     monkeypatch.setattr(durable.Draft, "publish", publish_unless_dump)
 
-    status = run_daemon(store, hang)
+    async def scenario(daemon):
+        await hang(daemon)
+        await trio.sleep(600)
+        daemon.kill()
+
+    status = run_daemon(store, scenario)
 
     assert data.read_bytes() == DUMP
     assert "No space left" in str(status["problems"])
@@ -102,6 +105,7 @@ def test_a_store_that_cannot_be_written_is_a_clear_error(store):
     async def scenario(daemon):
         with pytest.raises(FlightrecError, match=r"cannot store incidents in .*state_dir"):
             await hang(daemon)
+        daemon.kill()
 
     assert run_daemon(store, scenario)["state"] == "degraded"
 
@@ -146,15 +150,13 @@ def test_an_empty_error_state_is_no_dump(gpu, store):
     assert store.incidents() == []
 
 
-def test_a_copy_that_fails_during_the_reset_is_tried_again_after_it(sysfs, gpu, store, monkeypatch):
-    monkeypatch.setattr(dump_copies, "RETRY_AFTER_SECONDS", [0.2] * 100)
+def test_a_copy_that_fails_during_the_reset_is_tried_again_after_it(sysfs, gpu, store):
     data = sysfs.devcoredump("devcd1", gpu)
     data.mkdir()
 
     async def scenario(daemon):
         await hang(daemon)
-        while "part or all" not in str(store.incidents()[0].manifest.missing):
-            await trio.sleep(0.01)
+        await eventually(lambda: "part or all" in str(store.incidents()[0].manifest.missing))
         data.with_name("whole").write_bytes(DUMP)
         data.rmdir()
         data.with_name("whole").rename(data)
@@ -179,20 +181,12 @@ def test_a_dump_too_large_for_the_disk_is_partial_and_not_freed(sysfs, gpu, stor
     assert data.read_bytes() == dump
 
 
-def test_glitches_are_limited_by_signature_and_counted_and_hangs_are_not(store, monkeypatch):
-    monkeypatch.setattr(incidents, "TALLY_SECONDS", 0.1)
-
+def test_glitches_are_limited_by_signature_and_counted_and_hangs_are_not(store):
     async def scenario(daemon):
-        for minute in range(3):
-            for number, failure in enumerate(("underrun", "late-update", "hang")):
-                kind, time = (
-                    "hang" if number == 2 else "display",
-                    (minute * 3 + number) * 60 * 10**9,
-                )
-                each = signal(kind, failure=failure, is_glitch=number < 2, time=time)
-                if opened := daemon.incidents.report(each):
-                    await opened.stored()
-                await captures_end(daemon)
+        for failure in ("underrun", "late-update", "hang") * 3:
+            kind = "hang" if failure == "hang" else "display"
+            daemon.incidents.report(signal(kind, failure=failure, is_glitch=kind == "display"))
+            await trio.sleep(60)
 
     run_daemon(store, scenario)
 
@@ -203,13 +197,10 @@ def test_glitches_are_limited_by_signature_and_counted_and_hangs_are_not(store, 
     ]
 
 
-def test_a_hang_during_a_glitchs_aftermath_is_saved_at_once(store, monkeypatch):
-    monkeypatch.setattr(steps, "AFTERMATH_SECONDS", 3600)
-
+def test_a_hang_during_a_glitchs_aftermath_is_saved_at_once(store):
     async def scenario(daemon):
         await daemon.incidents.report(signal("display", is_glitch=True)).stored()
         daemon.incidents.report(signal("hang"))
-        monkeypatch.setattr(steps, "AFTERMATH_SECONDS", 0)
 
     run_daemon(store, scenario)
 
@@ -252,8 +243,7 @@ def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_cl
         await freeze.stored()
         if has_closed:
             await captures_end(daemon)
-            store.add_repeats("i915/display/commit-stalled", 3)
-        daemon.incidents.conclude(freeze.progress.key, ending)
+        daemon.incidents.conclude(freeze.key, ending)
 
     run_daemon(store, scenario)
 
@@ -265,7 +255,6 @@ def test_a_freeze_gets_its_outcome_however_late_and_keeps_the_rest(store, has_cl
         "latest_signal_time": ending.time,
         "is_complete": True,
     }
-    assert incident.manifest.repeats == (3 if has_closed else 0)
 
 
 def test_a_late_outcome_does_not_bring_back_a_removed_incident(store):
@@ -277,7 +266,7 @@ def test_a_late_outcome_does_not_bring_back_a_removed_incident(store):
         await captures_end(daemon)
         store.remove(incident_id)
         daemon.incidents.conclude(
-            freeze.progress.key, replace(stall, weight=Weight.FOLLOW_UP, outcome=recovered("over"))
+            freeze.key, replace(stall, weight=Weight.FOLLOW_UP, outcome=recovered("over"))
         )
 
     assert run_daemon(store, scenario)["problems"] == run_daemon(store, resume)["problems"]
@@ -310,7 +299,6 @@ def test_the_commit_that_a_failed_reset_completes_is_no_recovery(store):
 def test_sensors_are_read_once_and_only_after_the_recovery(gpu, store, monkeypatch, recovers):
     (gpu / "hwmon/hwmon0").mkdir(parents=True)
     (gpu / "hwmon/hwmon0/temp1_input").write_text("1")
-    monkeypatch.setattr(steps, "QUIET_NS", 10**12)
     reads, run = [], Collectors.run
 
     async def counting(self, collector, subject):
@@ -332,4 +320,4 @@ def test_sensors_are_read_once_and_only_after_the_recovery(gpu, store, monkeypat
 
     assert reads == ([[False, True]] if recovers else [])
     missing = store.incidents()[0].manifest.missing
-    assert ("the sensors: a GPU may be resetting" in missing) != recovers
+    assert ("the sensors: the GPU may be resetting" in missing) != recovers

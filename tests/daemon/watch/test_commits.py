@@ -12,7 +12,6 @@ from flightrec.daemon.watch import Watch
 from flightrec.daemon.watch.commits import StallWatch
 from flightrec.ebpf.commits import Commit
 from flightrec.linux import processes
-from flightrec.model.evidence import Evidence
 from flightrec.model.signals import Weight
 from flightrec.units import SECOND
 
@@ -32,11 +31,9 @@ def kernel(monkeypatch, sysfs):
         card=lambda _: None,
     )
 
-    def report(signal):
+    def report(signal, findings):
         kernel.signals.append(signal)
-        return SimpleNamespace(
-            progress=SimpleNamespace(key=str(len(kernel.signals)), findings=Evidence())
-        )
+        return SimpleNamespace(key=str(len(kernel.signals)))
 
     incidents = SimpleNamespace(report=report, conclude=lambda _, end: kernel.signals.append(end))
     monkeypatch.setattr(time, "monotonic_ns", lambda: int(kernel.now * SECOND))

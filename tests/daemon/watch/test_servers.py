@@ -59,7 +59,7 @@ class Desktop:
 
     def report(self, signal):
         self.signals.append("glitch" if signal.is_glitch else signal.failure)
-        return SimpleNamespace(progress=SimpleNamespace(key=self.one_key or str(len(self.signals))))
+        return SimpleNamespace(key=self.one_key or str(len(self.signals)))
 
     def conclude(self, key, ending):
         self.signals.append(f"{key} {ending.outcome.state}")

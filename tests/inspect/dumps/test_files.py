@@ -215,7 +215,7 @@ def test_a_damaged_dump_gives_an_incident_or_a_refusal(name, data):
 
 
 @pytest.fixture
-def stored(tmp_path, sysfs, gpu, short_waits):  # noqa: F811
+def stored(tmp_path, sysfs, gpu):  # noqa: F811
     """Lets the daemon capture a hang with that dump, and gives the flags that name its store."""
 
     def capture(dump):

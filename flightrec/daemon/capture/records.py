@@ -1,0 +1,132 @@
+"""Holds the records of this boot's incidents, and hands them from one daemon to the next."""
+
+import time
+from collections.abc import Iterator
+
+import trio
+from trio.to_thread import run_sync as in_thread
+
+from ...detect.grouping import group_for
+from ...model.signals import Signal
+from ...store.incidents import Incident, Store
+from ..rate_limit import RateLimit
+from ..runtime_state import RuntimeState
+from ..tasks import Tasks
+from .progress import Progress
+from .record import Record
+from .storage import Storage
+
+# The store's limits bound the records that have an incident on disk, and this bounds the others.
+_MOST_UNSTORED = 64
+# A capture's own saves usually make another unnecessary within this long.
+_SAVE_AFTER_SECONDS = 5
+_FLUSH_SECONDS = 3
+
+
+class Records:
+    """Is the one table of this boot's incidents, and so also says whose each crash dump is."""
+
+    def __init__(self, storage: Storage, state: RuntimeState, tasks: Tasks) -> None:
+        self._storage, self._state, self._tasks = storage, state, tasks
+        self._by_key: dict[str, Record] = {}
+        # A flood of glitches changes a count all day long, and must not wear the disk.
+        self._saves = RateLimit(burst=10, seconds_each=60)
+        self._will_save = False
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(list(self._by_key.values()))
+
+    def add(self, record: Record) -> None:
+        unstored = [other for other in self if not other.id and not other.is_open]
+        for other in sorted(unstored, key=lambda it: it.group.latest)[:-_MOST_UNSTORED]:
+            del self._by_key[other.key]
+        self._by_key[record.key] = record
+
+    def with_key(self, key: str | None) -> Record | None:
+        return self._by_key.get(key or "")
+
+    def with_id(self, incident_id: str) -> Record | None:
+        return next((record for record in self if record.id == incident_id), None)
+
+    def accepting(self, signal: Signal) -> Record | None:
+        """Finds the incident that a signal belongs to, whether or not that is being captured."""
+        by_group = {record.group: record for record in self if not record.is_removed}
+        group = group_for(signal, by_group)
+        return by_group[group] if group else None
+
+    def latest_like(self, signature: str) -> Record | None:
+        """Finds the latest incident that was let into the store with that signature."""
+        for record in reversed(self._by_key.values()):
+            signatures = record.verdict.signature, record.progress.admitted_as
+            if signature in signatures and record.progress.admitted_as and not record.is_removed:
+                return record
+        return None
+
+    def owner_of_dump(self, identity: str) -> Record | None:
+        """Finds the incident that has a whole copy of a crash dump, or is trying to get one."""
+        for record in self:
+            progress = record.progress
+            if identity in progress.copied_dumps or (record.is_open and identity in progress.dumps):
+                return record
+        return None
+
+    def save_soon(self) -> None:
+        """Sees to it that new counts and outcomes reach the disk."""
+
+        async def save() -> None:
+            await trio.sleep(_SAVE_AFTER_SECONDS)
+            while wait := self._saves.spend(None):
+                await trio.sleep(wait)
+            self._will_save = False
+            await self.flush()
+
+        if not self._will_save:
+            self._will_save = True
+            self._tasks.start("saving counts", save)
+
+    async def flush(self) -> None:
+        """Saves the news now, as a report is about to be made. It waits for no slow disk."""
+        behind = [
+            it for it in self if it.has_unsaved_news and it.writer not in self._storage.waiting
+        ]
+        saved = [trio.Event() for _ in behind]
+
+        async def save(record: Record, done: trio.Event) -> None:
+            try:
+                await record.save()
+            finally:
+                done.set()
+
+        for record, done in zip(behind, saved, strict=True):
+            self._tasks.start("saving counts", save, record, done)
+        with trio.move_on_after(_FLUSH_SECONDS):
+            for done in saved:
+                await done.wait()
+
+    async def left_by_last_daemon(
+        self, boot_id: str
+    ) -> list[tuple[Progress, Incident | None, Incident | None]]:
+        """Gives each incident's newest progress, its copy on disk, and its stand-in in memory."""
+        on_disk = await in_thread(_of_boot, self._storage.store, boot_id)
+        in_memory = await in_thread(_of_boot, self._storage.in_memory, boot_id)
+        noted = filter(None, map(Progress.from_json, self._state.captures))
+        newest = {p.key: p for p in (*(p for p, _ in in_memory + on_disk), *noted)}
+        stored, stand_ins = ({p.key: i for p, i in found} for found in (on_disk, in_memory))
+        in_order = sorted(newest.values(), key=lambda progress: progress.group.latest)
+        return [(it, stored.get(it.key), stand_ins.get(it.key)) for it in in_order]
+
+    def ahead_of_disk(self) -> list[Progress]:
+        """Gives the progress that the next daemon would not find in the manifests."""
+        # This is also called once trio has ended, so it cannot ask trio for the time.
+        now = time.monotonic_ns()
+
+        def is_ahead(record: Record) -> bool:
+            is_unstored = not record.id and not record.group.is_quiet(now)
+            return record.is_open or record.has_unsaved_news or is_unstored
+
+        return [record.progress for record in self if is_ahead(record)]
+
+
+def _of_boot(store: Store, boot_id: str) -> list[tuple[Progress, Incident]]:
+    found = store.of_boot(boot_id)
+    return [(p, i) for i in found if (p := Progress.from_json(i.manifest.capture))]
