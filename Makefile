@@ -30,7 +30,7 @@ help:
 	@echo 'make demo            hang a GPU in a virtual machine and print the report'
 	@echo 'make check           lint, and the tests that need no virtual machine'
 	@echo 'make test            those, and the main paths on one booted kernel'
-	@echo 'make test-all        every test, on every kernel'
+	@echo 'make test-all        every test that has not passed yet (or only GROUPS=host,6.12)'
 	@echo 'make bench           what recording costs'
 
 deb:
@@ -117,8 +117,9 @@ test: rig check-tools lint
 	$(BIN)/pytest -m 'not slow' -n 2 --dist loadgroup
 
 # Each worker has one guest at a time. The order is new each time, and its seed is printed.
-test-all: rig check-tools lint images
-	$(BIN)/pytest -n 2 --dist loadgroup --random-order-bucket class
+# What has passed on the same files is left out, so a second run carries on where the first stopped.
+test-all: rig check-tools lint $(if $(GROUPS),,images)
+	$(BIN)/pytest -n 2 --dist loadgroup --random-order-bucket class --resume --groups '$(GROUPS)'
 
 images: rig
 	$(BIN)/python -m tests.helpers.vm

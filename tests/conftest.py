@@ -15,6 +15,8 @@ from flightrec.store.incidents import Store
 
 from .helpers.intel.rig import Rig
 
+pytest_plugins = ["tests.helpers.groups"]
+
 SAMPLES = Path(__file__).with_name("samples")
 FLIGHTREC = [sys.executable, "-m", "flightrec"]
 

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from ..helpers.groups import group_of
 from ..helpers.vm.guest import Guest
 
 KERNELS = os.environ.get("FLIGHTREC_KERNELS", "6.1 6.12 newest").split()
@@ -18,13 +19,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("guest", groups, indirect=True)
 
 
-def group(item):
-    marker = item.get_closest_marker("xdist_group")
-    return marker.args[0] if marker else ""
-
-
 def pytest_itemcollected(item):
-    if not (item.get_closest_marker("gate") and group(item) == GATE_KERNEL):
+    if not (item.get_closest_marker("gate") and group_of(item) == GATE_KERNEL):
         item.add_marker("slow")
 
 
@@ -32,7 +28,7 @@ def pytest_itemcollected(item):
 def pytest_collection_modifyitems(items):
     """After any shuffling, so that each guest still boots once."""
     result = yield
-    items.sort(key=group)
+    items.sort(key=group_of)
     return result
 
 
