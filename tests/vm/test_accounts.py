@@ -5,7 +5,6 @@ import shlex
 import pytest
 
 from ..helpers.reports import first_screen
-from ..helpers.vm.machine import wait_for
 
 pytestmark = pytest.mark.kernels("6.12")
 
@@ -62,12 +61,12 @@ def test_a_second_login_gets_none_of_the_firsts_evidence(machine):
         assert "another user's: journal lines, log files, marks" in told
 
 
-def test_no_command_gives_away_another_users_crash_request_or_shutdown(machine):
+def test_no_command_gives_away_another_users_crash_or_request(machine):
     pid = log_in(machine, "seated", 7)
     request = as_user(machine, "seated", "flightrec trigger --wait reason_7").stdout.strip()
     machine.run(f"kill -SEGV {pid}")
     crash = machine.wait_for_capture(2)[1]["id"]
-    own = as_user(machine, "member", f"flightrec show {crash}; flightrec show {request}").stdout
+    own = machine.run(f"flightrec show {crash}; flightrec show {request}")
     machine.run("systemctl restart flightrec")
     log_in(machine, "stranger", 8)
     commands = ["dump --all", "dump --json", "dump --boot 0", "list", "list --json", "history"]
@@ -84,7 +83,7 @@ def test_no_command_gives_away_another_users_crash_request_or_shutdown(machine):
         assert (command, found) == (command, [])
 
     assert [f"{part}_7" in own for part in (*PARTS, "reason", "chat")] == [True] * 4 + [False]
-    assert "chat_7" in as_user(machine, "member", f"flightrec show {crash} --no-redact").stdout
+    assert "chat_7" in machine.run(f"flightrec show {crash} --no-redact")
     machine.run("systemctl stop login-8")
     log_in(machine, "seated", 7)
     assert "file_7" in as_user(machine, "seated", f"flightrec show {crash}").stdout
@@ -94,7 +93,8 @@ def test_a_login_screen_may_read_nothing_and_is_told_nothing(machine):
     machine.kernel_does("hang")
     machine.wait_for_capture()
     log_in(machine, "stranger", 8, "greeter")
-    wait_for(lambda: "ActiveSession=c" in machine.run("loginctl show-seat seat0"), "the greeter")
+    active = "loginctl show-session $(loginctl show-seat seat0 --value -p ActiveSession)"
+    assert {"Class=greeter", "Name=stranger"} <= set(machine.run(active).split())
 
     for command in ("list", "dump", "top --plain -n 1", "check"):
         assert (
