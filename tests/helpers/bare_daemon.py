@@ -17,6 +17,7 @@ from flightrec.backends.choice import Choice
 from flightrec.config import Config
 from flightrec.daemon import children, clock, loop, threads
 from flightrec.daemon.backends import Backends
+from flightrec.daemon.boot.boot import Boot
 from flightrec.daemon.capture.incidents import Incidents
 from flightrec.daemon.recorder import Recorder
 from flightrec.daemon.runtime_state import RuntimeState
@@ -87,14 +88,15 @@ def run_daemon(store, scenario, *, backend=None, boot_id=None, expects_bugs=Fals
         recorder.boot_id = boot_id or recorder.boot_id
         async with trio.open_nursery() as outer:
             async with trio.open_nursery() as nursery:
-                context = loop.assemble(config, recorder, nursery, runtime, is_service=False)
+                context = loop.assemble(config, recorder, nursery, runtime)
                 forks = context.collectors._fork_server
                 outer.start_soon(_skip_waits, mock_clock, lambda: running or forks._running)
                 incidents = Incidents(context)
                 await incidents.resume()
-                watch = Watch(recorder, incidents)
+                boot = Boot(context, has_checkpoints=config.checkpoints)
+                watch = Watch(recorder, incidents, boot=boot)
                 watch.sources.append(DumpWatch(watch))
-                parts = {"context": context, "incidents": incidents, "watch": watch}
+                parts = {"context": context, "incidents": incidents, "watch": watch, "boot": boot}
                 await scenario(
                     SimpleNamespace(**vars(context), **parts, kill=nursery.cancel_scope.cancel)
                 )

@@ -44,13 +44,12 @@ def slowdown() -> int:
 
 
 class Collectors:
-    def __init__(
-        self,
-        is_unsafe: Callable[[Gpu], bool],
-        learn: Callable[[Subject, Evidence], None] = lambda *_: None,
-    ) -> None:
-        """`learn` is told all that they find."""
-        self._is_unsafe, self._learn = is_unsafe, learn
+    """Owns the collectors' children for all captures and reports, and knows which are stuck."""
+
+    def __init__(self, is_unsafe: Callable[[Gpu], bool]) -> None:
+        self._is_unsafe = is_unsafe
+        # Each is told all that any collector finds.
+        self.listeners: list[Callable[[Subject, Evidence], None]] = []
         # What the lasting collectors found, and the servers that it holds for.
         self._lasting: dict[Collector, tuple[set[tuple[int, bool]], str]] = {}
         # Children that SIGKILL has not yet ended, by what they were to collect.
@@ -69,7 +68,8 @@ class Collectors:
         evidence = await self._in_turn(collector, subject)
         if collector.is_lasting and subject.servers is not None and not evidence.missing:
             self._lasting[collector] = servers, codec.dumps(evidence)
-        self._learn(subject, evidence)
+        for listener in self.listeners:
+            listener(subject, evidence)
         return evidence
 
     async def _in_turn(self, collector: Collector, subject: Subject) -> Evidence:

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -58,6 +59,18 @@ class Storage:
         """Clears the failure after a write, unless another was refused meanwhile or still waits."""
         if self.refusals == refusals_before and not self.waiting:
             self._problems.pop("store", None)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Surrounds a write that does not wait for the disk. A refusal ends it, and is noted."""
+        try:
+            yield
+        except OSError as error:
+            self.failed(error)
+
+    @property
+    def failure(self) -> FlightrecError | None:
+        return self._problems.get("store")
 
     def is_read_only(self) -> bool:
         return _is_read_only(self.store.root)

@@ -25,11 +25,10 @@ from ...model.status import Status
 from ...report.query import Query
 from ...units import parse_seconds
 from .. import children
+from ..boot.boot import Boot
 from ..capture import present
-from ..capture.checkpoints import Checkpoints
 from ..capture.incidents import Incidents
 from ..capture.record import Record
-from ..capture.usage import Usage
 from ..rate_limit import RateLimit
 from . import access
 from .access import Peer
@@ -88,10 +87,10 @@ def _unit(name: str | None, peer: Peer) -> Unit | None:
 class Commands:
     """Answers the socket's requests, and owns each user's limits on them."""
 
-    def __init__(self, incidents: Incidents, checkpoints: Checkpoints, usage: Usage) -> None:
+    def __init__(self, incidents: Incidents, boot: Boot) -> None:
         self._incidents, self._context = incidents, incidents.context
         self._recorder, self._storage = self._context.recorder, self._context.storage
-        self._checkpoints, self._usage = checkpoints, usage
+        self._boot = boot
         self._workers: Counter[tuple[str, int]] = Counter()
         self._limits = {
             "status": RateLimit(burst=50, seconds_each=0.1),
@@ -124,7 +123,7 @@ class Commands:
                 return await self._mask(request, peer)
             case "checkpoint":
                 await access.require_administrator(peer, "ask for a checkpoint")
-                if failure := await self._checkpoints.checkpoint():
+                if failure := await self._boot.checkpoint():
                     raise failure
                 return {}
             case "rm":
@@ -213,7 +212,7 @@ class Commands:
                 stdin = stack.enter_context((await present.capture(self._context))[0])
             await self._context.records.flush()
             if command != "list":
-                await self._usage.save()
+                await self._boot.save_hours()
             reply = json.loads((await _relay(command_line, send, stdin=stdin)).splitlines()[-1])
         if "error" in reply:
             raise FlightrecError(**reply["error"])

@@ -11,7 +11,7 @@ import trio
 
 from ...linux.kernel_log import KernelLog
 from ...model.servers import Key
-from ..capture.desktop import Desktop
+from ..boot.boot import Boot
 from ..capture.incidents import Incidents
 from ..changes import Changes
 from ..recorder import Recorder
@@ -31,7 +31,7 @@ class Watch:
     # These two are opened first of all, to queue what happens while the daemon starts.
     kernel_log: KernelLog | None = None
     uevents: socket.socket | None = None
-    desktop: Desktop | None = None
+    boot: Boot | None = None
     # Tells that an input device has come.
     input_devices: Changes = field(default_factory=Changes)
     sources: list["Source"] = field(default_factory=list)
@@ -75,8 +75,8 @@ class Watch:
     def note_press(self, key: Key) -> None:
         """Saves what can be saved, as someone may be about to cut the power."""
         with self.tasks.surviving("noting a key's press"):
-            if self.desktop:
-                self.desktop.note_press(key)
+            if self.boot:
+                self.boot.note_press(key)
         for source in self.sources:
             with self._surviving(source):
                 source.give_up()

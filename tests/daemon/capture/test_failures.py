@@ -13,9 +13,7 @@ from flightrec.collect import system
 from flightrec.collect.table import AFTER_RESET, AT_ONCE
 from flightrec.daemon.capture import kernel_dumps, snapshots
 from flightrec.daemon.capture.announcer import Announcer
-from flightrec.daemon.capture.checkpoints import Checkpoints
 from flightrec.daemon.capture.collectors import Collectors
-from flightrec.daemon.capture.desktop import Desktop
 from flightrec.daemon.capture.kernel_dumps import KernelDumps
 from flightrec.daemon.capture.record import Record
 from flightrec.daemon.recorder import Recorder
@@ -215,22 +213,21 @@ def test_the_loop_never_waits_for_the_disk(store, monkeypatch, tmp_path):
     async def scenario(daemon):
         watching.append(True)
         try:
-            saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
-            desktop = Desktop(daemon.context, saver)
-            await saver.begin()
+            await daemon.boot.begin()
+            daemon.boot.start()
+            daemon.boot.tick()
             name = await hang(daemon)
             await daemon.recorder.set_mask(FULL, 5, daemon.tasks)
             assert debug.read_text() != "0"
-            desktop.note_press(Key.SYSRQ)
-            await saver.keep_boot_log()
+            daemon.boot.note_press(Key.SYSRQ)
             await captures_end(daemon)
             await daemon.housekeeping.remove(name, "asked")
-            await saver.end()
-            await desktop.end()
+            await daemon.boot.end()
             assert touched == []
             durable.size_of_files([store.root / "x"])
             assert touched, "this would have been noticed"
         finally:
             watching.clear()
+        daemon.kill()
 
     run_daemon(store, scenario, release_dumps=False)

@@ -233,6 +233,7 @@ def test_a_freeze_past_its_limit_is_stored_when_someone_gives_up_on_it(store):
     async def scenario(daemon):
         await loop(daemon, [f"{AMD} [drm] *ERROR* [CRTC:80:crtc-0] flip_done timed out"], 7, 40)
         assert len(store.incidents()) == 5
+        await daemon.boot.begin()
         daemon.watch.note_press(Key.POWER_BUTTON)
 
     run_daemon(store, scenario)

@@ -1,11 +1,13 @@
 """The count of hours, and what begins a new spell."""
 
 import time
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import trio
 
-from flightrec.daemon.capture.usage import Usage
+from flightrec.daemon.boot.usage import Usage
 from flightrec.model.evidence import Evidence, Subject
 from flightrec.model.system import System
 from flightrec.model.usage import Software
@@ -20,6 +22,13 @@ def record(store):
     return record
 
 
+def resumed(record):
+    storage, collectors = SimpleNamespace(writing=nullcontext), SimpleNamespace(listeners=[])
+    counter = Usage(SimpleNamespace(storage=storage, collectors=collectors), record)
+    trio.run(counter.resume)
+    return counter
+
+
 def test_only_time_with_a_lit_screen_counts_and_a_restart_carries_on(record, sysfs, monkeypatch):
     connector, now = sysfs.root / "class/drm/card0-DP-1", [0]
     connector.mkdir(parents=True)
@@ -27,7 +36,7 @@ def test_only_time_with_a_lit_screen_counts_and_a_restart_carries_on(record, sys
     monkeypatch.setattr(time, "monotonic_ns", lambda: now[0])
 
     for _ in range(2):
-        counter = Usage(record)
+        counter = resumed(record)
         for dpms, seconds in (("On", 100), ("Off", 1000), ("On", 20)):
             (connector / "dpms").write_text(f"{dpms}\n")
             now[0] += seconds * SECOND
@@ -41,7 +50,7 @@ def test_only_time_with_a_lit_screen_counts_and_a_restart_carries_on(record, sys
 
 
 def test_new_software_begins_a_spell_but_firmware_waits_for_the_next_boot(record):
-    counter = Usage(record)
+    counter = resumed(record)
 
     for found in (
         Software(mesa="1", firmware="1"),

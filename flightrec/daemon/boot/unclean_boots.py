@@ -11,7 +11,7 @@ from ...store import unclean_end
 from ...store.boots import BootRecord
 from ...store.incidents import Store
 from ...units import SECOND
-from .context import Context
+from ..capture.context import Context
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,7 @@ import trio
 from flightrec import client
 from flightrec.collect import previous_boot, system
 from flightrec.collect.table import COMPOSITOR
-from flightrec.daemon.capture import checkpoints, unclean_boots
-from flightrec.daemon.capture.checkpoints import Checkpoints
-from flightrec.daemon.capture.desktop import Desktop
+from flightrec.daemon.boot import checkpoints, unclean_boots
 from flightrec.daemon.watch.kernel_log import LogWatch
 from flightrec.model.evidence import Evidence, Subject
 from flightrec.model.outcomes import recovered
@@ -37,29 +35,28 @@ EARLIER = "0e3c1a5e-6f0a-4c58-9c7e-1d2b3a4c5d6e"
 
 def earlier_boot(store, *signals, shuts_down=False, checkpoints=True, key=None):
     async def scenario(daemon):
-        saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=checkpoints)
-        await saver.begin()
+        await daemon.boot.begin()
         daemon.recorder.state.remark("first", "mark")
-        await saver.checkpoint()
+        await daemon.boot.checkpoint()
         for each in signals:
             await daemon.incidents.report(each).stored()
         await captures_end(daemon)
         for note in ("second", "last"):
             daemon.recorder.state.remark(note, "mark")
-            await saver.checkpoint()
+            await daemon.boot.checkpoint()
         daemon.recorder.state.remark("too late for a checkpoint", "mark")
         if key:
-            Desktop(daemon.context, saver).note_press(key)
+            daemon.boot.note_press(key)
             await eventually(store.boot_record(EARLIER).desktop.exists)
         if shuts_down:
-            await saver.end()
+            await daemon.boot.end()
 
-    run_daemon(store, scenario, boot_id=EARLIER)
+    run_daemon(store, scenario, boot_id=EARLIER, checkpoints=checkpoints)
 
 
 def next_boot(store):
     async def scenario(daemon):
-        await Checkpoints(daemon.recorder, daemon.storage, checkpoints=True).begin()
+        await daemon.boot.begin()
         await unclean_boots.settle(daemon.context)
 
     run_daemon(store, scenario)
@@ -204,7 +201,7 @@ def test_a_day_of_noise_stays_within_the_budget_and_an_idle_one_writes_nothing(s
 
     async def scenario(daemon):
         began = trio.current_time()
-        saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
+        saver = daemon.boot._checkpoints
 
         def add_checkpoint(*_, is_whole):
             written.append(time.monotonic_ns() / SECOND - began)
@@ -215,7 +212,7 @@ def test_a_day_of_noise_stays_within_the_budget_and_an_idle_one_writes_nothing(s
             if second < 86400:
                 daemon.recorder.state.remark("noise")
             if saver.is_due():
-                await saver.checkpoint()
+                await daemon.boot.checkpoint()
             await trio.sleep(400)
 
     run_daemon(store, scenario)
@@ -258,9 +255,8 @@ def test_a_desktop_that_was_too_slow_at_the_login_is_asked_again(store, monkeypa
 
     async def scenario(daemon):
         monkeypatch.setattr(daemon.collectors, "run", slow_twice)
-        saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
-        await saver.begin()
-        await Desktop(daemon.context, saver)._save_settled()
+        await daemon.boot.begin()
+        await daemon.boot._desktop.save_settled()
 
     run_daemon(store, scenario, boot_id=EARLIER)
 
@@ -297,7 +293,7 @@ def test_hours_of_other_subsystems_lines_leave_the_allowance_to_graphics(
     written = []
 
     async def scenario(daemon):
-        saver = Checkpoints(daemon.recorder, daemon.storage, checkpoints=True)
+        saver = daemon.boot._checkpoints
         daemon.watch.kernel_log = log = Log()
 
         async def say(text):
@@ -305,11 +301,11 @@ def test_hours_of_other_subsystems_lines_leave_the_allowance_to_graphics(
             LogWatch(daemon.watch).catch_up()
             await trio.sleep(checkpoints.CHECKPOINT_SECONDS + 1)
             if is_due := saver.is_due():
-                await saver.checkpoint()
+                await daemon.boot.checkpoint()
             return is_due
 
         monkeypatch.setattr(saver._record, "add_checkpoint", lambda *_, is_whole: MIB // 8)
-        await saver.checkpoint()
+        await daemon.boot.checkpoint()
         written.extend([await say(line) for _ in range(400)])
         for _ in range(30):
             assert await say("i915 0000:00:02.0: [drm] Reducing the compressed framebuffer size")
@@ -336,3 +332,12 @@ def test_an_unclean_boots_taint_is_not_the_one_from_before_its_driver_loaded(sto
 
     taint = "O (0x1000) vboxdrv(O) when it was read; the log then adds the module nvidia, P, W"
     assert f"Taint      {taint}\n" in dump(store, id=name)
+
+
+def test_a_write_to_the_boots_record_that_fails_is_a_problem_with_the_store(store):
+    async def scenario(daemon):
+        await daemon.boot.begin()
+        store.boot_record(daemon.recorder.boot_id).desktop.mkdir()
+        daemon.boot.note_press(Key.SYSRQ)
+
+    assert "cannot store incidents in" in str(run_daemon(store, scenario)["problems"])

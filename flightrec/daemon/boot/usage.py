@@ -2,7 +2,6 @@
 
 import copy
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 import trio
@@ -13,6 +12,7 @@ from ...model.usage import Software, Spell
 from ...store import usage
 from ...store.boots import BootRecord
 from ...units import SECOND
+from ..capture.context import Context
 from ..threads import in_abandonable_thread
 
 # A power cut loses a fifth of the hours at most, and never more than the second of these.
@@ -22,13 +22,19 @@ _MOST_SPELLS, _MOST_MONITORS = 50, 16
 
 
 class Usage:
-    def __init__(self, record: BootRecord) -> None:
-        """Carries on from what an earlier daemon of this boot saved. May block."""
-        self._record = record
-        self._spells = usage.spells_of(record) or [Spell(Software())]
+    """Owns the boot's spells, each a stretch of time with one set of software."""
+
+    def __init__(self, context: Context, record: BootRecord) -> None:
+        self._storage, self._record = context.storage, record
+        self._spells = [Spell(Software())]
         self._counted_until, self._unsaved_seconds = time.monotonic_ns(), 0.0
         self._has_news = False
         self._writing = trio.Lock()
+        context.collectors.listeners.append(self.learn)
+
+    async def resume(self) -> None:
+        """Carries on from what an earlier daemon of this boot saved."""
+        self._spells = await trio.to_thread.run_sync(usage.spells_of, self._record) or self._spells
         self._spells[-1].seconds = self._spells[-1].seconds or 0
 
     def count(self) -> None:
@@ -64,7 +70,7 @@ class Usage:
         if self._writing.locked() or not (self._has_news or self._unsaved_seconds >= 1):
             return
         self._has_news, self._unsaved_seconds = False, 0
-        with trio.move_on_after(_SAVE_SECONDS), suppress(OSError):
+        with trio.move_on_after(_SAVE_SECONDS), self._storage.writing():
             async with self._writing:
                 spells = copy.deepcopy(self._spells)
                 await in_abandonable_thread(usage.save, self._record, spells)
