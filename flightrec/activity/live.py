@@ -15,7 +15,7 @@ from ..model.snapshot import ActivityIndex
 from . import stored
 from .model import Activity
 
-_JOB, _FRAME = sizeof(tables.Job), sizeof(tables.Frame)
+_JOB, _FRAME = sizeof(tables.Job), sizeof(tables.RawFrame)
 _NUMBER_BYTES = 8
 _READ_BYTES = 1 << 16
 

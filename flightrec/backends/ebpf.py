@@ -14,9 +14,10 @@ from ..ebpf import compiler, diagnosis, layout, loader, probes, recipe
 from ..ebpf.commits import Commits
 from ..ebpf.descriptors import Descriptors, FdStore
 from ..ebpf.layout import MAX_RECORD_BYTES, Map
+from ..ebpf.masters import Masters
+from ..ebpf.memory import KernelMemory
 from ..ebpf.reading import failures, gfp, ring
 from ..ebpf.requests import Requests
-from ..ebpf.servers import Servers
 from ..errors import FlightrecError
 from ..linux import gpus, kernel_config
 from ..linux.modules import module_inode
@@ -34,6 +35,8 @@ _INLINED = (
 
 
 class EbpfBackend:
+    """Owns the rings, and the probes for messages, commits and display servers."""
+
     name = recipe.FAMILY
 
     def __init__(self, mask: int, size: int, fd_store: FdStore, cache: Path) -> None:
@@ -68,9 +71,9 @@ class EbpfBackend:
     def _map_memory(self) -> None:
         memory = mmap.mmap(self._fds[Map.STATE.key], ctypes.sizeof(layout.State))
         self._state = state = layout.State.from_buffer(memory)
-        self.commits = Commits(self._fds)
-        self.servers = Servers(self._fds, self.commits)
-        self.requests = Requests(self.commits)
+        self.kernel = kernel = KernelMemory(self._fds)
+        self.commits, self.requests = Commits(kernel), Requests(kernel)
+        self.masters = Masters(self._fds, kernel)
         state.secret = state.secret or int.from_bytes(os.urandom(8))
         split = self._rare_bytes + MAX_RECORD_BYTES
         end = split + self._routine_bytes + MAX_RECORD_BYTES
@@ -82,7 +85,7 @@ class EbpfBackend:
 
     @property
     def sees_servers(self) -> bool:
-        return self._probes.sees_servers and self.commits.knows_drm
+        return self._probes.sees_servers and self.kernel.knows_drm
 
     @property
     def is_from_initramfs(self) -> bool:
@@ -123,7 +126,10 @@ class EbpfBackend:
         diagnosis.check_kernel()
         try:
             found = probes.read_btf()
-            self.commits.start(found)
+            self.kernel.learn(found)
+            # Whatever earlier probes noted, they did not see its end.
+            self.commits.forget()
+            self.masters.forget()
             with self._probes.loading(self._programs(), found) as loading:
                 if not has_messages:
                     self._probes.attach_messages(loading)
@@ -153,7 +159,7 @@ class EbpfBackend:
             return health
         try:
             health.sees_commits = self._probes.sees_commits
-            health.sees_requests = self._probes.sees_requests and self.commits.knows_drm
+            health.sees_requests = self._probes.sees_requests and self.kernel.knows_drm
             if health.sees_commits and not self.sees_servers:
                 health.blind_spots.append(_NO_SERVERS)
             health.missed = self._probes.missed_calls()
@@ -174,7 +180,7 @@ class EbpfBackend:
 
     def rare_progress(self) -> int:
         """Grows whenever a checkpoint would hold something new."""
-        shared = self.commits.shared
+        shared = self.kernel.shared
         return int(self._state.rare_head + sum(b.kept for b in shared.banks) + sum(shared.shelved))
 
     def checkpoint(self, out: BinaryIO, after: Sequence[RingIndex]) -> EbpfIndex:
@@ -192,9 +198,9 @@ class EbpfBackend:
     ) -> EbpfIndex:
         now, since = time.monotonic_ns(), after["time"] if after else 0
         failed = failures.copy(
-            self.commits.shared, self._routine_bytes, out, range(since + 1, now + 1)
+            self.kernel.shared, self._routine_bytes, out, range(since + 1, now + 1)
         )
-        banks = self.commits.shared.banks
+        banks = self.kernel.shared.banks
         # Sites come last, so that they include every site that a copied record names.
         sites_at, used = out.tell(), self._state.site_bytes + layout.SITE_ALIGNMENT
         end = min(layout.SITES_AT + used, layout.STATE_BYTES)

@@ -25,7 +25,7 @@ from ..store import snapshots
 from ..units import KIB, SECOND, format_seconds
 from .backends import Backends
 from .runtime_state import OLDEST_MARK_NS, RuntimeState
-from .servers import DisplayServers
+from .sightings import DisplayServers
 from .systemd import ServiceManager
 from .tasks import Tasks
 from .threads import in_abandonable_thread

@@ -21,6 +21,10 @@ INDEX_ENTRIES = 16384
 PARSER_STATES = 32
 SCRATCH_BYTES = 4096
 WIDTH_FROM_ARGUMENT = 0xFFFF
+# bpf/pace.h explains these, by which a call site's messages are rare or routine.
+TICK_SHIFT, BUSY_PER_TICK, BUSY_ROUTINE = 30, 10, 100
+# This many messages without a pause still count as one event, such as a link training.
+LONGEST_BURST = 800
 PENDING_SLOTS = 16
 THREAD_SLOTS = 64
 SERVER_SLOTS = 16
@@ -182,49 +186,49 @@ class Step(ctypes.Structure):
 
 # Settings that hold the offset of a member in a kernel structure.
 OFFSETS = {
-    "device_driver": ("device", "driver"),
-    "device_bus": ("device", "bus"),
-    "device_class": ("device", "class"),
-    "drm_device_dev": ("drm_device", "dev"),
-    "printer_arg": ("drm_printer", "arg"),
-    "printer_origin": ("drm_printer", "origin"),
-    "printer_prefix": ("drm_printer", "prefix"),
-    "printer_category": ("drm_printer", "category"),
-    "node_full_name": ("device_node", "full_name"),
-    "node_parent": ("device_node", "parent"),
-    "node_properties": ("device_node", "properties"),
-    "property_value": ("property", "value"),
-    "property_next": ("property", "next"),
-    "task_comm": ("task_struct", "comm"),
-    "task_leader": ("task_struct", "group_leader"),
-    "task_tgid": ("task_struct", "tgid"),
-    "task_signal": ("task_struct", "signal"),
-    "task_exit_code": ("task_struct", "exit_code"),
-    "signal_live": ("signal_struct", "live"),
-    "device_config": ("drm_device", "mode_config"),
-    "config_objects": ("drm_mode_config", "object_idr"),
-    "config_fb_id": ("drm_mode_config", "prop_fb_id"),
-    "config_mode_id": ("drm_mode_config", "prop_mode_id"),
-    "config_active": ("drm_mode_config", "prop_active"),
-    "config_crtc_id": ("drm_mode_config", "prop_crtc_id"),
-    "idr_base": ("idr", "idr_base"),
-    "xarray_head": ("xarray", "xa_head"),
-    "node_shift": ("xa_node", "shift"),
-    "node_slots": ("xa_node", "slots"),
-    "property_base": ("drm_property", "base"),
-    "blob_data": ("drm_property_blob", "data"),
-    "fb_base": ("drm_framebuffer", "base"),
-    "fb_format": ("drm_framebuffer", "format"),
-    "fb_modifier": ("drm_framebuffer", "modifier"),
-    "fb_width": ("drm_framebuffer", "width"),
-    "fb_height": ("drm_framebuffer", "height"),
-    "fb_pitches": ("drm_framebuffer", "pitches"),
-    "format_code": ("drm_format_info", "format"),
-    "crtc_base": ("drm_crtc", "base"),
-    "crtc_index": ("drm_crtc", "index"),
-    "plane_base": ("drm_plane", "base"),
-    "plane_state": ("drm_plane", "state"),
-    "plane_state_crtc": ("drm_plane_state", "crtc"),
+    "device_driver": "device.driver",
+    "device_bus": "device.bus",
+    "device_class": "device.class",
+    "drm_device_dev": "drm_device.dev",
+    "printer_arg": "drm_printer.arg",
+    "printer_origin": "drm_printer.origin",
+    "printer_prefix": "drm_printer.prefix",
+    "printer_category": "drm_printer.category",
+    "node_full_name": "device_node.full_name",
+    "node_parent": "device_node.parent",
+    "node_properties": "device_node.properties",
+    "property_value": "property.value",
+    "property_next": "property.next",
+    "task_comm": "task_struct.comm",
+    "task_leader": "task_struct.group_leader",
+    "task_tgid": "task_struct.tgid",
+    "task_signal": "task_struct.signal",
+    "task_exit_code": "task_struct.exit_code",
+    "signal_live": "signal_struct.live",
+    "device_config": "drm_device.mode_config",
+    "config_objects": "drm_mode_config.object_idr",
+    "config_fb_id": "drm_mode_config.prop_fb_id",
+    "config_mode_id": "drm_mode_config.prop_mode_id",
+    "config_active": "drm_mode_config.prop_active",
+    "config_crtc_id": "drm_mode_config.prop_crtc_id",
+    "idr_base": "idr.idr_base",
+    "xarray_head": "xarray.xa_head",
+    "node_shift": "xa_node.shift",
+    "node_slots": "xa_node.slots",
+    "property_base": "drm_property.base",
+    "blob_data": "drm_property_blob.data",
+    "fb_base": "drm_framebuffer.base",
+    "fb_format": "drm_framebuffer.format",
+    "fb_modifier": "drm_framebuffer.modifier",
+    "fb_width": "drm_framebuffer.width",
+    "fb_height": "drm_framebuffer.height",
+    "fb_pitches": "drm_framebuffer.pitches",
+    "format_code": "drm_format_info.format",
+    "crtc_base": "drm_crtc.base",
+    "crtc_index": "drm_crtc.index",
+    "plane_base": "drm_plane.base",
+    "plane_state": "drm_plane.state",
+    "plane_state_crtc": "drm_plane_state.crtc",
 }
 
 
@@ -335,7 +339,7 @@ class Detail(ctypes.Structure):
     )
 
 
-class Request(ctypes.Structure):
+class RawRequest(ctypes.Structure):
     _fields_ = (
         ("time", c_uint64),
         ("device", c_uint64),
@@ -359,7 +363,7 @@ class Commits(ctypes.Structure):
         ("servers", Server * SERVER_SLOTS),
         ("ioctls", Ioctl * THREAD_SLOTS),
         ("shelved", c_uint64 * SHELVES),
-        ("requests", Request * REQUEST_SLOTS * SHELVES),
+        ("requests", RawRequest * REQUEST_SLOTS * SHELVES),
         ("values", c_uint64 * (4 * VALUE_PAIRS)),
         ("window", c_uint8 * WINDOW_BYTES),
         ("offsets", c_char * OFFSETS_BYTES),

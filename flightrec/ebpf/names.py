@@ -1,21 +1,19 @@
 """Looks up the names of KMS objects and properties in the kernel's memory.
 
-Asking the card itself would wake it, and could make the daemon its master. The kernel may free any
-of what is read here, which gives an object with no name and never a fault.
+Asking the card itself would wake it, and could make the daemon its master.
 """
 
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .commits import Commits
 from .layout import IDR_LEVELS
+from .memory import KernelMemory
 
 # From include/uapi/drm/drm_mode.h.
 _NAMED_OBJECTS = {0xCCCCCCCC: "crtc", 0xC0C0C0C0: "connector", 0xEEEEEEEE: "plane"}
 _PROPERTY = 0xB0B0B0B0
 RANGE, ENUM, BLOB, BITMASK, OBJECT, SIGNED_RANGE = 1 << 1, 1 << 3, 1 << 4, 1 << 5, 1 << 6, 2 << 6
 _TYPE_BITS = RANGE | ENUM | BLOB | BITMASK | 0xFFC0
-_MOST_ENUMS = 64
 _TAG_BITS, _NODE_TAG, _SLOT_BITS = 3, 2, 63
 
 
@@ -34,7 +32,7 @@ class Definition:
 class Names:
     """Names what one card has. Without BTF, everything goes by its ID."""
 
-    def __init__(self, kernel: Commits, device: int) -> None:
+    def __init__(self, kernel: KernelMemory, device: int) -> None:
         self._kernel, self._read, self._device = kernel, kernel.member, device
         self._definitions: dict[int, Definition] = {}
 
@@ -64,11 +62,7 @@ class Names:
         is_range = kind in (RANGE, SIGNED_RANGE)
         limits = (kernel.number(values), kernel.number(values + 8)) if is_range else ()
         enums, head = {}, address + kernel.offset("drm_property.enum_list")
-        link = head
-        for _ in range(_MOST_ENUMS):
-            if (link := kernel.number(link)) in (head, 0):
-                break
-            entry = link - kernel.offset("drm_property_enum.head")
+        for entry in kernel.entries(head, "drm_property_enum.head"):
             name = kernel.string(entry + kernel.offset("drm_property_enum.name"))
             enums[read(entry, "drm_property_enum.value")] = name
         name = kernel.string(address + kernel.offset("drm_property.name"))

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from ..linux import btf
-from . import commits, layout, loader, recipe
+from . import layout, loader, members, memory, recipe
 from .descriptors import Descriptors
 from .layout import CAST_FUNCTION, WORDS_STRUCTURE, Call, Entry, Map, Stage
 from .recipe import ENTRY_POINTS, MODULE_LOAD, ON_MESSAGE, ON_MODULE_LOAD
@@ -91,7 +91,7 @@ class Probes:
 
     @property
     def has_only_messages(self) -> bool:
-        return ON_MESSAGE in self._fds and commits.LOOK not in self._fds
+        return ON_MESSAGE in self._fds and memory.LOOK not in self._fds
 
     def create_lasting_maps(self, programs: Mapping[str, bytes]) -> None:
         *others, last = recipe.LASTING_MAPS
@@ -109,8 +109,9 @@ class Probes:
     def loading(self, programs: Mapping[str, bytes], found: btf.Found) -> Iterator[_Loading]:
         """Makes the maps that only programs hold, for attach_messages() and attach_commits()."""
         settings = recipe.settings(self._size)
+        offsets = members.values_of(layout.OFFSETS.values(), found)
         for setting, member in recipe.members().items():
-            setattr(settings, setting, found.offsets.get(member) or getattr(settings, setting))
+            setattr(settings, setting, offsets.get(member) or getattr(settings, setting))
         if Map.STAGES.key not in self._fds:
             self._fds.add(Map.STAGES.key, self._create(Map.STAGES))
         maps = {which: self._fds[which.key] for which in (*recipe.LASTING_MAPS, Map.STAGES)}
@@ -140,7 +141,7 @@ class Probes:
             log.warning("cannot watch atomic commits: %s", error)
 
     def _watch_commits(self, loading: _Loading) -> None:
-        self._fds.add(commits.LOOK, os.dup(loading.program("look", loader.RAW_TRACEPOINT)))
+        self._fds.add(memory.LOOK, os.dup(loading.program("look", loader.RAW_TRACEPOINT)))
         on_call, on_return = map(loading.program, ("enter_commit", "leave_commit"))
         try:
             loading.stage(Stage.KEEP_REQUEST)
@@ -168,7 +169,7 @@ class Probes:
             *ENTRY_POINTS,
             *_COMMIT_LINKS,
             *_SERVER_LINKS,
-            commits.LOOK,
+            memory.LOOK,
             _REQUESTS,
             ON_MESSAGE,
             Map.STAGES.key,
@@ -188,5 +189,5 @@ def _closed_by(stack: ExitStack, fd: int) -> int:
 
 def read_btf() -> btf.Found:
     files = [path for name in ("vmlinux", "drm") if (path := btf.DIRECTORY / name).exists()]
-    structures = {structure for structure, _ in layout.OFFSETS.values()}
-    return btf.find(files, {*structures, *commits.BTF_NAMES, WORDS_STRUCTURE, CAST_FUNCTION})
+    types = members.types_of([*layout.OFFSETS.values(), *memory.MEMBERS])
+    return btf.find(files, {*types, WORDS_STRUCTURE, CAST_FUNCTION})

@@ -72,8 +72,8 @@ def settings(size: int) -> layout.Settings:
     return known
 
 
-def members() -> dict[str, tuple[str, str]]:
-    """Gives the structure and member whose offset each setting takes, if BTF has it."""
+def members() -> dict[str, str]:
+    """Gives the "structure.member" whose offset each setting takes, if BTF has it."""
     # Without CONFIG_OF the structure exists and printf does not follow it.
     unused = () if Path("/sys/firmware/devicetree").exists() else ("node_full_name",)
     return {setting: it for setting, it in layout.OFFSETS.items() if setting not in unused}

@@ -9,8 +9,8 @@ from itertools import chain, islice, repeat
 
 from ..model.requests import TEST_ONLY, Ioctl, Property, Request
 from . import layout, names
-from .commits import Commits
 from .layout import Call, Legacy
+from .memory import KernelMemory
 from .names import Definition, Names
 from .reading.failures import IOCTLS
 
@@ -25,8 +25,10 @@ _FIXED_POINT = ("SRC_X", "SRC_Y", "SRC_W", "SRC_H")
 
 
 class Requests:
-    def __init__(self, commits: Commits) -> None:
-        self._kernel = commits
+    """Owns the decoded requests, which keep their objects' names after a connector has gone."""
+
+    def __init__(self, kernel: KernelMemory) -> None:
+        self._kernel = kernel
         self._read: dict[int, Request] = {}
         self._names: dict[int, Names] = {}
 
@@ -42,7 +44,7 @@ class Requests:
             for slot in shelf[:filled]:
                 time = slot.time
                 if time and time not in self._read:
-                    raw = layout.Request.from_buffer_copy(slot)
+                    raw = layout.RawRequest.from_buffer_copy(slot)
                     # The probes are gone if DRM has just been unloaded.
                     with suppress(OSError):
                         self._read |= {time: self._decode(raw)} if slot.time == time else {}
@@ -50,12 +52,12 @@ class Requests:
         self._read = held
         return [held[time] for time in sorted(held)]
 
-    def _decode(self, raw: layout.Request) -> Request:
+    def _decode(self, raw: layout.RawRequest) -> Request:
         card = self._names.setdefault(raw.device, Names(self._kernel, raw.device))
         return decode(raw, card)
 
 
-def decode(raw: layout.Request, card: Names) -> Request:
+def decode(raw: layout.RawRequest, card: Names) -> Request:
     reader = _Reader(raw, card)
     return Request(
         raw.time,
@@ -71,7 +73,7 @@ def decode(raw: layout.Request, card: Names) -> Request:
 
 
 class _Reader:
-    def __init__(self, raw: layout.Request, card: Names) -> None:
+    def __init__(self, raw: layout.RawRequest, card: Names) -> None:
         self._raw, self._card, self._object = raw, card, cache(card.object)
         self._details = {(d.type, d.id): d for d in raw.details[: raw.detail_count]}
 

@@ -1,23 +1,17 @@
-"""Looks into a commit that has not completed: on which card, and waiting for what.
-
-The kernel may free any of this meanwhile. Reads then give nonsense and never a fault, so every
-count is bounded.
-"""
+"""Looks into a commit that has not completed, to say what it waits for."""
 
 from collections.abc import Iterator
 
-from .commits import SIGNALLED, Commit, Commits
+from .commits import Commit
+from .memory import SIGNALLED, KernelMemory
 
 # DRM keeps sets of planes and of CRTCs in 32 bits.
 _MOST_PLANES_OR_CRTCS = 32
 
 
 class StuckCommit:
-    def __init__(self, commits: Commits, commit: Commit) -> None:
-        self._kernel, self._commit, self._read = commits, commit, commits.member
-
-    def card(self) -> str | None:
-        return self._kernel.card(self._commit.device)
+    def __init__(self, kernel: KernelMemory, commit: Commit) -> None:
+        self._kernel, self._commit, self._read = kernel, commit, kernel.member
 
     def waits(self) -> list[str]:
         try:

@@ -76,8 +76,7 @@ _TASK = "task_struct.flags task_struct.group_leader task_struct.comm task_struct
 _CARD = "drm_device.primary drm_minor.index"
 _FENCE = "dma_fence.context dma_fence.seqno dma_fence.error"
 _OBJECT = "drm_gem_object.dev drm_gem_object.size"
-# What each feature must know of the kernel: the offset of a "structure.member", the size of a
-# "structure", or the value of a CONSTANT.
+# What each feature must know of the kernel, in the notation of members.py.
 OFFSETS = {
     "buffers": f"""{_TASK} {_CARD} {_OBJECT} drm_gem_object.refcount drm_gem_object.dma_buf
         drm_gem_object.resv drm_gem_object._resv drm_file.filp dma_buf.priv dma_resv.fences
@@ -119,7 +118,7 @@ class Job(Structure):
     )
 
 
-class Frame(Structure):
+class RawFrame(Structure):
     _fields_ = (
         *((name, c_uint64) for name in ("number", "committed", "flipped")),
         ("owner", Owner),
@@ -156,7 +155,7 @@ class Tables(Structure):
         ("open_jobs", Job * JOB_SLOTS),
         ("ended_jobs", Job * ENDED_JOBS),
         ("kept_jobs", Job * KEPT_JOBS),
-        ("frames", Frame * FRAMES),
+        ("frames", RawFrame * FRAMES),
         # Only the probes read this.
         ("working", c_uint8 * _WORKING_BYTES),
     )

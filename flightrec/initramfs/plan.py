@@ -103,7 +103,8 @@ def _field(data: range, structure: type, name: str) -> range:
 
 def _fill_settings(plan: _Plan, size: int) -> range:
     settings = plan.data(bytes(recipe.settings(size)))
-    for setting, (structure, member) in recipe.members().items():
+    for setting, name in recipe.members().items():
+        structure, _, member = name.partition(".")
         field = _field(settings, Settings, setting)
         plan.step(Action.FIND_OFFSET, data=field, name=structure, detail=member)
     plan.step(Action.FIND_CAST, name=CAST_FUNCTION, detail=WORDS_STRUCTURE)

@@ -40,7 +40,7 @@ class History:
     def jobs(self) -> Iterator[keys.Job]:
         return map(_job, self._activity.jobs)
 
-    def frames(self) -> Iterator[keys.Frame]:
+    def frames(self) -> Iterator[keys.FrameKeys]:
         return map(_frame, paces(self._activity.frames))
 
 
@@ -196,7 +196,7 @@ def _job(job: Job) -> keys.Job:
     }
 
 
-def _frame(pace: Pace) -> keys.Frame:
+def _frame(pace: Pace) -> keys.FrameKeys:
     frame = pace.frame
     return {
         "card": f"card{frame.card}",

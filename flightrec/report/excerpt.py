@@ -19,7 +19,7 @@ from ..model import Entry
 from ..units import SECOND, counted
 from . import folding
 from .assemble import Boot
-from .folding import Folder, Frame
+from .folding import Folder, FrameOfMessages
 
 _Key = TypeVar("_Key")
 
@@ -60,7 +60,7 @@ class _Item(NamedTuple):
     # How many lines of its sort came before it, and how many it stands for.
     before: int
     lines: int
-    content: Entry | list[Frame]
+    content: Entry | list[FrameOfMessages]
     # Its place among the messages that have call sites.
     place: int | None
 
@@ -104,7 +104,7 @@ class Excerpt:
         # A GPU can hang before the daemon has started.
         return max(start, min(recording_began, self._moment - _LEAST_LEAD_UP_NS))
 
-    def _add_run(self, run: list[Frame]) -> None:
+    def _add_run(self, run: list[FrameOfMessages]) -> None:
         first = run[0].indexes.start
         if run[0].letter:
             lines = run[-1].indexes.stop - first
@@ -123,7 +123,7 @@ class Excerpt:
         time: int,
         size: int,
         lines: int,
-        content: Entry | list[Frame],
+        content: Entry | list[FrameOfMessages],
         index: int | None = None,
     ) -> None:
         from_end = LEAD_UP_NS + _PRESENT_FACTOR * abs(self._end - time)

@@ -14,13 +14,14 @@ from itertools import chain, pairwise
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from ..ebpf.layout import BUSY_PER_TICK, BUSY_ROUTINE, LONGEST_BURST
 from ..ebpf.reading.recording import EbpfRecording
 from ..model import Entry
 from ..units import SECOND, counted, format_seconds
 
 # A site's first messages go to the rare ring, until it has logged this many or for this long
-# without a pause (bpf/rings.h).
-_BURST, _STEADY_NS, _PAUSE_NS = 800, 9 * SECOND, 2 * SECOND
+# without a pause (bpf/pace.h). It can begin at any moment of a tick, so this allows for one less.
+_STEADY_NS, _PAUSE_NS = (BUSY_ROUTINE // BUSY_PER_TICK - 1) * SECOND, 2 * SECOND
 # Frames come from several sites and take time. Anything else may be an exchange with a device.
 _LEAST_SITES_OF_A_FRAME, _QUICK_NS, _PACED_NS = 3, SECOND, SECOND // 4
 _LONGEST_FRAME, _MOST_CUTS = 200, 8
@@ -74,7 +75,7 @@ class Messages:
 
         def end(streak: list[int], *, became_routine: bool = False) -> None:
             lasted, standing = times[streak[-1]] - times[streak[0]], _Standing.RARE
-            if became_routine or len(streak) >= _BURST or lasted >= _STEADY_NS:
+            if became_routine or len(streak) >= LONGEST_BURST or lasted >= _STEADY_NS:
                 standing = _Standing.BURST if lasted < _QUICK_NS else _Standing.ROUTINE
             elif len(streak) >= _LEAST_FRAMES_OF_A_PATTERN and lasted >= _PACED_NS:
                 standing = _Standing.PACED
@@ -93,7 +94,7 @@ class Messages:
             end(streak)
 
 
-class Frame(NamedTuple):
+class FrameOfMessages(NamedTuple):
     indexes: range
     has_rare: bool
     # The letter of its pattern, if it may be folded.
@@ -102,7 +103,7 @@ class Frame(NamedTuple):
 
 def runs(
     messages: Messages, landmarks: Iterable[int], barriers: Iterable[int], holes: Sequence[int]
-) -> Iterator[list[Frame]]:
+) -> Iterator[list[FrameOfMessages]]:
     """Yields each frame that stays whole alone, and the others in runs.
 
     Frames beside `landmarks`, of which the first is the incident, stay whole. No run spans one of
@@ -118,7 +119,7 @@ def runs(
     ]
     starts = [times[span.start] for span in spans]
     firsts = {bisect_left(starts, barrier) for barrier in barriers}
-    run: list[Frame] = []
+    run: list[FrameOfMessages] = []
     for number, frame in enumerate(_lettered(messages, spans, _beside(landmarks, spans, starts))):
         is_apart = number in firsts or frame.indexes.start in cuts
         if run and (is_apart or not frame.letter or not run[-1].letter):
@@ -164,7 +165,7 @@ def _beside(landmarks: Iterable[int], spans: list[range], starts: list[int]) -> 
     return kept
 
 
-def _lettered(messages: Messages, spans: list[range], whole: set[int]) -> Iterator[Frame]:
+def _lettered(messages: Messages, spans: list[range], whole: set[int]) -> Iterator[FrameOfMessages]:
     def standing_of(span: range) -> int:
         return max(messages.standings[span.start : span.stop])
 
@@ -185,9 +186,9 @@ def _lettered(messages: Messages, spans: list[range], whole: set[int]) -> Iterat
     for number, (span, found) in enumerate(zip(spans, patterns, strict=True)):
         if found and found in common and number not in whole:
             letters[found] = letters.get(found) or ascii_uppercase[len(letters)]
-            yield Frame(span, False, letters[found])
+            yield FrameOfMessages(span, False, letters[found])
         else:
-            yield Frame(span, standing_of(span) >= _Standing.PACED)
+            yield FrameOfMessages(span, standing_of(span) >= _Standing.PACED)
 
 
 class Folder:
@@ -203,7 +204,7 @@ class Folder:
     def begin_section(self) -> None:
         self._shown.clear()
 
-    def entries(self, messages: Messages, run: list[Frame]) -> Iterator[Entry]:
+    def entries(self, messages: Messages, run: list[FrameOfMessages]) -> Iterator[Entry]:
         start = 0
         for number, frame in enumerate(run):
             if frame.letter not in self._shown:
@@ -216,7 +217,7 @@ class Folder:
                 start = number + 1
         yield from self._fold(messages, run[start:])
 
-    def _fold(self, messages: Messages, frames: list[Frame]) -> Iterator[Entry]:
+    def _fold(self, messages: Messages, frames: list[FrameOfMessages]) -> Iterator[Entry]:
         span = range(frames[0].indexes.start, frames[-1].indexes.stop) if frames else range(0)
         if len(span) < 3:
             yield from map(messages.entry, span)

@@ -41,7 +41,7 @@ class Queue(TypedDict):
     jobs: list[QueuedJob]
 
 
-class Frame(Process):
+class FrameKeys(Process):
     card: str
     crtc: int
     committed: float | None
@@ -119,7 +119,7 @@ class TimelineEntry(TypedDict):
 class TracedBoot(TypedDict):
     timeline: list[TimelineEntry]
     jobs: list[Job]
-    frames: list[Frame]
+    frames: list[FrameKeys]
     recorded_until: float | None
     left_out: dict[str, int]
 

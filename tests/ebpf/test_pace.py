@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from flightrec.ebpf import compiler, recipe
+from flightrec.ebpf import compiler, layout, recipe
 from flightrec.units import MIB, SECOND
 
 HARNESS = """
@@ -67,7 +67,8 @@ class Desktop:
 def desktop(tmp_path):
     library = tmp_path / "pace.so"
     command = ["cc", "-O2", "-shared", "-fPIC", f"-I{compiler.SOURCES}", "-xc", "-", "-o", library]
-    subprocess.run(command, input=HARNESS, text=True, check=True)
+    constants = (f"-D{name}={value}" for name, value in layout.c_constants().items())
+    subprocess.run([*command, *constants], input=HARNESS, text=True, check=True)
     return Desktop(ctypes.CDLL(library))
 
 

@@ -17,7 +17,7 @@ FENCE = Definition("IN_FENCE_FD", names.SIGNED_RANGE, (2**64 - 1, 2**31 - 1))
 
 def failed(*settings):
     """Each setting is a definition, its value and the one before."""
-    raw = layout.Request(error=22, flags=0x201, object_count=2, property_count=len(settings))
+    raw = layout.RawRequest(error=22, flags=0x201, object_count=2, property_count=len(settings))
     raw.objects[:2], raw.counts[1] = (1, 2), len(settings)
     for at, (_, value, before) in enumerate(settings):
         raw.properties[at], raw.values[at] = at, value

@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Request:
+class RequestLine:
     """Holds all the keys that a client's line of JSON can have."""
 
     command: str | None = None
@@ -63,7 +63,7 @@ class Request:
     interval: float = 1
 
     @classmethod
-    def of(cls, line: Json) -> "Request":
+    def of(cls, line: Json) -> "RequestLine":
         given = {"duration" if key == "for" else key: v for key, v in line.items() if v is not None}
         request, bad = codec.salvage(cls, given)
         if bad:
@@ -104,7 +104,7 @@ class Commands:
         if isinstance(line, Message):
             await self._take(line, replace(peer, name=line.name or peer.name))
             return {}
-        request = Request.of(line)
+        request = RequestLine.of(line)
         command = request.command
         await self._spend(command, peer)
         match command:
@@ -177,18 +177,18 @@ class Commands:
         assert record
         return record
 
-    async def _mask(self, request: Request, peer: Peer) -> Status:
+    async def _mask(self, request: RequestLine, peer: Peer) -> Status:
         await access.require_administrator(peer, "change the mask")
         mask = parse_mask(request.mask or "")
         await self._recorder.set_mask(mask, _seconds(request.duration), self._context.tasks)
         return self._recorder.status()
 
-    async def _remove(self, request: Request, peer: Peer) -> object:
+    async def _remove(self, request: RequestLine, peer: Peer) -> object:
         await access.require_administrator(peer, "remove incidents")
         await self._context.housekeeping.remove(request.id or "", f"uid {peer.uid} asked for that")
         return {}
 
-    async def _report(self, command: str, request: Request, peer: Peer, send: Send) -> object:
+    async def _report(self, command: str, request: RequestLine, peer: Peer, send: Send) -> object:
         await access.require_reader(peer)
         query = Query(
             command=command,
@@ -218,7 +218,7 @@ class Commands:
             raise FlightrecError(**reply["error"])
         return reply["result"]
 
-    async def _check(self, request: Request, peer: Peer, send: Send) -> object:
+    async def _check(self, request: RequestLine, peer: Peer, send: Send) -> object:
         await access.require_reader(peer)
         with self._counted("reports", peer):
             snapshot, findings = await present.capture(self._context, CHECKED)
@@ -229,7 +229,7 @@ class Commands:
                 )
         return json.loads(said.splitlines()[-1])
 
-    async def _top(self, request: Request, peer: Peer, send: Send) -> object:
+    async def _top(self, request: RequestLine, peer: Peer, send: Send) -> object:
         await access.require_reader(peer)
         if request.no_redact:
             await access.require_administrator(peer, "use --no-redact")

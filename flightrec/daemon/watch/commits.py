@@ -100,8 +100,9 @@ class StallWatch(Source):
         self._reported.append(commit.since)
         if is_queued:
             return
-        stuck = StuckCommit(self._commits, commit)
-        gpu = _gpu(stuck.card())
+        assert self._ebpf
+        kernel = self._ebpf.kernel
+        gpu = _gpu(kernel.card(commit.device))
         manner = "blocking" if commit.is_blocking else "non-blocking"
         signal = Signal(
             now,
@@ -116,7 +117,7 @@ class StallWatch(Source):
             pid=commit.pid,
             process_role=ProcessRole.COMMITTER,
         )
-        evidence = Evidence(waits_on=list(stuck.waits()))
+        evidence = Evidence(waits_on=StuckCommit(kernel, commit).waits())
         if commit in self._waits_for_mst:
             evidence.waits_on.append("perhaps an MST hub, which was slow to answer")
         evidence.entries.append(commit.as_entry(f"this {manner} commit is the one that stalls"))

@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* Tells rare messages from routine ones, by how often their call site logs.
- * This uses nothing of BPF, so that a test can run it through days of logging. */
+ * A compositor repeats a dozen messages on every frame. Those go to the routine ring, so that they
+ * do not push the last mode set out of the rare one. The constants that reports also need are in
+ * layout.py. This uses nothing of BPF, so that a test can run it through days of logging. */
 #pragma once
 
 /* A tick is 2^30 ns, about a second. Each tick in which a site logs adds to its
  * `busy` score, and each one in which it is silent takes a point off. A site is routine
- * after ten busy ticks in a row, or if it keeps logging more than once in ten. */
-#define TICK_SHIFT 30
-#define BUSY_PER_TICK 10
-#define BUSY_ROUTINE 100
+ * after ten busy ticks in a row, or if it keeps logging more than once in ten. The score's limit
+ * makes it rare again after three minutes of silence at most. */
 #define BUSY_LIMIT 250
-/* Messages without a pause that still count as one event, such as a link training. */
-#define LONGEST_BURST 800
 
-/* That score is gone after an idle spell, so a site also pays for its messages, in ticks. It is
- * routine while it owes more than its credit. A frame costs the full price, and what follows
- * within a few milliseconds costs little. The debt can pass the credit by more than a night.
- * DisplayPort's few sites do not pay, or a dock would use up their credit each time. */
+/* That score is gone after an idle spell, and then a desktop's first frames would count as rare
+ * each time that it wakes. So a site also runs up a debt for its messages, which falls by one in
+ * each tick, and it is routine while it owes more than its credit. The credit lasts for 512
+ * frames. A message that follows another within a few milliseconds costs little, since a mode set
+ * has many. A site that logs on every frame owes enough to stay routine through 19 silent hours.
+ * DisplayPort's few sites run up no debt, or a dock would use up their credit each time. */
 #define MOMENT_SHIFT 21
 #define PRICE 128
 #define PRICE_IN_A_ROW 8

@@ -53,19 +53,6 @@ static struct slot {
 static uint32_t cast, words;
 static bool may_cast = true;
 
-void *read_whole(const char *path, size_t *size)
-{
-	FILE *file = fopen(path, "re");
-	struct stat status;
-	char *bytes = file && !fstat(fileno(file), &status) ? calloc(1, status.st_size + 1) : NULL;
-
-	if (bytes)
-		*size = fread(bytes, 1, status.st_size, file);
-	if (file)
-		fclose(file);
-	return bytes;
-}
-
 static int bpf(int command, union bpf_attr *attributes)
 {
 	return syscall(SYS_bpf, command, attributes, sizeof(*attributes));

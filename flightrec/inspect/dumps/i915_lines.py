@@ -8,7 +8,7 @@ from ...model.signals import culprit
 from .contents import Contents, limit_error
 from .i915_buffers import read_data
 from .i915_names import buffer_name, engine_kind, engine_name, modern_name, register_name
-from .model import Buffer, Engine, Request
+from .model import Buffer, Engine, EngineRequest
 
 # Lines of buffer data do not count.
 MOST_LINES = 200_000
@@ -163,7 +163,7 @@ class Lines:
     def _request(self, line: Line) -> None:
         if not (engine := self._engine if line["port"] else self._queue):
             return
-        request = Request(_text(line, "seqno"), _text(line, "port") or "queue")
+        request = EngineRequest(_text(line, "seqno"), _text(line, "port") or "queue")
         _, request.pid = culprit(None, _text(line, "pid"))
         request.emitted = self._emitted(line)
         if line["signalled"]:

@@ -20,7 +20,7 @@ class Buffer:
 
 
 @dataclass
-class Request:
+class EngineRequest:
     # As the dump writes it, such as "0x0000fb7c" or "1a:00000004".
     seqno: str
     # Where the dump lists it: "queue", "ELSP[0]" and the like.
@@ -44,7 +44,7 @@ class Engine:
     # By i915's names where it has them (ACTHD, BBADDR, IPEHR, START, HEAD, TAIL, INSTDONE,
     # SC_INSTDONE, ROW_INSTDONE[0][1] and so on), with the halves of an address joined.
     registers: dict[str, int] = field(default_factory=dict)
-    requests: list[Request] = field(default_factory=list)
+    requests: list[EngineRequest] = field(default_factory=list)
     # Where the batches of the job that was running begin.
     batches: list[int] = field(default_factory=list)
 

@@ -11,7 +11,7 @@ from ...text import printable, process_text
 from ...units import counted, format_size
 from .analysis import Analysis
 from .hang import Hang
-from .model import Engine, Request
+from .model import Engine, EngineRequest
 
 Row = tuple[str, str]
 
@@ -120,7 +120,7 @@ def _nonzero(fields: tuple[Field, ...]) -> tuple[Field, ...]:
     return tuple(field for field in pruned if field.value)
 
 
-def _requests(requests: list[Request]) -> Iterator[str]:
+def _requests(requests: list[EngineRequest]) -> Iterator[str]:
     for request in requests[:_MOST_REQUESTS]:
         owner = process_text(request.process, request.pid)
         state = {True: "complete", False: "unfinished", None: ""}[request.is_complete]

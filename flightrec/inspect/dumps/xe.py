@@ -8,7 +8,7 @@ from ...model.signals import culprit
 from . import devcoredump as read
 from .contents import MOST_BUFFERS, Contents
 from .i915_names import KIND_OF_ENGINE
-from .model import Buffer, Dump, Engine, Request
+from .model import Buffer, Dump, Engine, EngineRequest
 
 _FAILURES = {"Timedout job": "job-timeout", "Schedule disable failed": "guc-unresponsive"}
 _BLOB_NAMES = {
@@ -168,12 +168,14 @@ def _add_engines(dump: Dump, text: bytes, reason: str | None) -> None:
     addresses = read.matches(rb"\nbatch_addr\[\d{1,4}\]: " + read.HEX + b"(?=\n)", text, "batches")
     batches = [int(match[1], 16) for match in addresses]
     requests = [
-        Request(match[1].decode(), "queue", dump.pid, dump.process, is_complete=match[2] != b"0")
+        EngineRequest(
+            match[1].decode(), "queue", dump.pid, dump.process, is_complete=match[2] != b"0"
+        )
         for match in read.matches(_JOB, text, "jobs", MOST_BUFFERS)
     ]
     # Later kernels list no jobs.
     if not requests and (job := re.search(r"\bseqno=([0-9]{1,10}),", reason or "")):
-        requests = [Request(job[1], "timed out", dump.pid, dump.process, is_complete=False)]
+        requests = [EngineRequest(job[1], "timed out", dump.pid, dump.process, is_complete=False)]
     # With no capture of registers there is only the queue's name, whose number is not an engine's.
     queue = re.match("[a-z]{1,8}", read.value(text, "Name") or "")
     if not dump.engines and (queue or batches):

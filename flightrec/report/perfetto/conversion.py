@@ -6,7 +6,7 @@ from typing import BinaryIO, cast
 
 from ...activity.model import Owner
 from ...units import SECOND, counted
-from ..json_keys import Frame, Job, Process, TimelineEntry, TracedReport
+from ..json_keys import FrameKeys, Job, Process, TimelineEntry, TracedReport
 from .writer import Slice, TraceWriter, Track
 
 _TIMELINE = Track("timeline")
@@ -82,7 +82,7 @@ def _job_slice(job: Job, until: int, *, ring_shows_starts: bool) -> Slice:
     return Slice(name, start, end, annotations, parts)
 
 
-def _write_frame(writer: TraceWriter, frame: Frame) -> None:
+def _write_frame(writer: TraceWriter, frame: FrameKeys) -> None:
     crtc, flipped = Track(f"{frame['card']} CRTC {frame['crtc']}"), _ns(frame["flipped"])
     annotations = _picked(frame, "sequence", "missed_vblanks", "process", "pid")
     if frame["committed"] is None:

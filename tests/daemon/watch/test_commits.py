@@ -25,11 +25,9 @@ def kernel(monkeypatch, sysfs):
         pending=lambda: kernel.commits,
         is_alive=lambda commit: commit not in kernel.freed,
         forget=kernel.commits.remove,
-        # As on a kernel without BTF.
-        offset={}.__getitem__,
-        member=lambda _, name: {}[name],
-        card=lambda _: None,
     )
+    # As on a kernel without BTF.
+    memory = SimpleNamespace(offset={}.__getitem__, member=lambda _, n: {}[n], card=lambda _: None)
 
     def report(signal, findings):
         kernel.signals.append(signal)
@@ -37,7 +35,7 @@ def kernel(monkeypatch, sysfs):
 
     incidents = SimpleNamespace(report=report, conclude=lambda _, end: kernel.signals.append(end))
     monkeypatch.setattr(time, "monotonic_ns", lambda: int(kernel.now * SECOND))
-    backends = SimpleNamespace(ebpf=SimpleNamespace(commits=commits))
+    backends = SimpleNamespace(ebpf=SimpleNamespace(commits=commits, kernel=memory))
     kernel.start_watch = lambda: StallWatch(
         Watch(SimpleNamespace(state=kernel.state, backends=backends), incidents)
     )

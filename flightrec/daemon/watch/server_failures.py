@@ -17,7 +17,7 @@ from ...model.servers import DisplayServer, ServerState
 from ...model.signals import Signal, Weight
 from ...units import SECOND, counted, format_seconds
 from ..runtime_state import ReportedRefusal
-from ..servers import Refusal, Sighting, Suspicion
+from ..sightings import Refusal, Sighting, Suspicion
 from . import OVERSLEPT_SECONDS, Source, Watch
 
 # For how long a server must be seen in a state, with no progress, to count as stuck.
@@ -51,7 +51,7 @@ class ServerWatch(Source):
             return
         survey_at = trio.current_time()
         while True:
-            ebpf.servers.silence_doorbell()
+            ebpf.masters.silence_doorbell()
             if trio.current_time() >= survey_at:
                 survey_at = trio.current_time() + _SURVEY_SECONDS
                 await self._servers.adopt_masters()
@@ -64,7 +64,7 @@ class ServerWatch(Source):
             signalled = max((when for _, when in self._noted), default=0)
             if not signalled or time.monotonic_ns() - signalled > _DUMP_BEGINS_NS:
                 with trio.move_on_at(survey_at):
-                    await trio.lowlevel.wait_readable(ebpf.servers.doorbell)
+                    await trio.lowlevel.wait_readable(ebpf.masters.doorbell)
 
     async def _note_files(self) -> None:
         """Notes the files of each server that is new, or that has had a fatal signal."""

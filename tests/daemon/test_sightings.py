@@ -9,10 +9,10 @@ import pytest
 import trio
 
 from flightrec.daemon.runtime_state import RuntimeState
-from flightrec.daemon.servers import DisplayServers
+from flightrec.daemon.sightings import DisplayServers
 from flightrec.detect import attribution
 from flightrec.ebpf import layout
-from flightrec.ebpf.servers import MasterFile
+from flightrec.ebpf.masters import MasterFile
 from flightrec.linux import drm_files, processes
 
 from ..helpers import bare_daemon

@@ -13,7 +13,7 @@ from ..backends.ebpf import EbpfBackend
 from ..detect import deaths
 from ..detect.deaths import Death
 from ..ebpf import layout
-from ..ebpf.servers import Servers
+from ..ebpf.masters import Masters
 from ..linux import drm_files, gpus, processes
 from ..linux.files import attribute, matching
 from ..linux.journal import COMPOSITORS
@@ -81,9 +81,9 @@ class DisplayServers:
         self._event_loops: set[int] = set()
 
     @property
-    def table(self) -> Servers | None:
+    def table(self) -> Masters | None:
         """Gives the probes' table, if they are attached."""
-        return self._ebpf.servers if self._ebpf and self._ebpf.sees_servers else None
+        return self._ebpf.masters if self._ebpf and self._ebpf.sees_servers else None
 
     def current(self) -> list[DisplayServer] | None:
         """Lists those that a report is to name, or gives None if they are not watched."""
@@ -135,7 +135,7 @@ class DisplayServers:
                 _adopt(table, users)
 
     def _sight(
-        self, table: Servers, known: DisplayServer | None, cards: list[layout.Server]
+        self, table: Masters, known: DisplayServer | None, cards: list[layout.Server]
     ) -> Sighting:
         slot = max(cards, key=lambda card: card.signalled)
         name = slot.name.decode(errors="backslashreplace")
@@ -167,7 +167,7 @@ class DisplayServers:
 
     def _stuck_states(
         self,
-        table: Servers,
+        table: Masters,
         at_rest: DisplayServer,
         slot: layout.Server,
         mastered: list[layout.Server],
@@ -222,13 +222,13 @@ def _resting_state(server: DisplayServer, monitors: dict[int, list[Path]], now: 
     return ServerState.IDLE if is_lit else ServerState.BLANKED
 
 
-def _monitors(table: Servers, card: layout.Server) -> list[Path]:
+def _monitors(table: Masters, card: layout.Server) -> list[Path]:
     statuses = matching(gpus.SYSFS, f"class/drm/{table.card(card.device)}-*/status")
     return [status.parent for status in statuses if attribute(status) != "disconnected"]
 
 
 def _refusals(
-    table: Servers, card: layout.Server, monitors: list[Path] | None
+    table: Masters, card: layout.Server, monitors: list[Path] | None
 ) -> Iterator[Refusal]:
     for index, run in enumerate(card.runs if card.open_runs else ()):
         if card.open_runs >> index & 1 and run.has_lasted:
@@ -256,7 +256,7 @@ def _users_of_cards() -> dict[int, _User]:
     return users
 
 
-def _adopt(table: Servers, users: dict[int, _User]) -> None:
+def _adopt(table: Masters, users: dict[int, _User]) -> None:
     holders = list(table.master_files({pid: user.descriptors for pid, user in users.items()}))
     for file in {holder.file for holder in holders} - {slot.file for slot in table.slots()}:
         # Whatever opens a card that has no master becomes that, even a video encoder.

@@ -1,7 +1,4 @@
-"""Reads the display servers that bpf/servers.h follows, and looks into their DRM files.
-
-The kernel may free any of what is read here. That gives nonsense for a moment, and never a fault.
-"""
+"""Reads the display servers that bpf/servers.h follows, and looks into their DRM files."""
 
 import mmap
 import time
@@ -10,13 +7,13 @@ from ctypes import c_uint64
 from typing import NamedTuple
 
 from . import layout
-from .commits import Commits
 from .descriptors import Descriptors
+from .memory import KernelMemory
 
 _FLIP_COMPLETE = 2
 # In enum drm_connector_status.
 _DISCONNECTED = 2
-_MOST_PROCESSES, _MOST_LINKS = 32768, 64
+_MOST_PROCESSES = 32768
 
 
 class MasterFile(NamedTuple):
@@ -25,9 +22,11 @@ class MasterFile(NamedTuple):
     device: int
 
 
-class Servers:
-    def __init__(self, descriptors: Descriptors, commits: Commits) -> None:
-        self._kernel, self._slots = commits, commits.shared.servers
+class Masters:
+    """Reads the probes' table of DRM masters, and the doorbell that tells of changes to it."""
+
+    def __init__(self, descriptors: Descriptors, kernel: KernelMemory) -> None:
+        self._kernel, self._slots = kernel, kernel.shared.servers
         self.doorbell = descriptors[layout.Map.DOORBELL.key]
         # A BPF ring buffer begins with a page for the reader's place and one for the writer's.
         page = mmap.PAGESIZE
@@ -42,9 +41,10 @@ class Servers:
         """Copies the slots. A process has one for each card on which it is or was the master."""
         return [layout.Server.from_buffer_copy(slot) for slot in self._slots if slot.since]
 
-    def forget(self, pid: int) -> None:
+    def forget(self, pid: int | None = None) -> None:
+        """Frees that process's slots, or every slot."""
         for slot in self._slots:
-            if slot.since and slot.pid == pid:
+            if pid is None or (slot.since and slot.pid == pid):
                 slot.since = slot.pid = slot.caller = slot.file = 0
 
     def adopt(self, master: MasterFile, name: str, uid: int) -> None:
@@ -69,12 +69,13 @@ class Servers:
         return bool(is_in_line and read(file, "drm_file.is_master", 1))
 
     def has_framebuffers(self, file: int) -> bool:
-        return any(self._links(file + self._kernel.offset("drm_file.fbs")))
+        return any(self._kernel.links(file + self._kernel.offset("drm_file.fbs")))
 
     def has_unread_flip(self, file: int) -> bool:
         kernel = self._kernel
-        links = self._links(file + kernel.offset("drm_file.event_list"))
-        unread = (link - kernel.offset("drm_pending_event.link") for link in links)
+        unread = kernel.entries(
+            file + kernel.offset("drm_file.event_list"), "drm_pending_event.link"
+        )
         # An event begins with its type.
         events = (kernel.member(pending, "drm_pending_event.event") for pending in unread)
         return any(kernel.number(event, 4) == _FLIP_COMPLETE for event in events)
@@ -85,18 +86,18 @@ class Servers:
         A program that reads a flip's event only before its next flip polls only for one that is.
         """
         offset = self._kernel.offset
-        if any(self._links(file + offset("drm_file.pending_event_list"))):
+        if any(self._kernel.links(file + offset("drm_file.pending_event_list"))):
             return False
         waiters = file + offset("drm_file.event_wait") + offset("wait_queue_head.head")
-        return any(self._links(waiters))
+        return any(self._kernel.links(waiters))
 
     def has_monitor(self, device: int, crtc: int) -> bool:
         """Says whether a monitor depends on the CRTC at that address, or on any if that is 0."""
         kernel, read = self._kernel, self._kernel.member
         config = device + kernel.offset("drm_device.mode_config")
         in_use, with_monitor = set(), set()
-        for link in self._links(config + kernel.offset("drm_mode_config.connector_list")):
-            connector = link - kernel.offset("drm_connector.head")
+        connectors = config + kernel.offset("drm_mode_config.connector_list")
+        for connector in kernel.entries(connectors, "drm_connector.head"):
             its_crtc = read(read(connector, "drm_connector.state"), "drm_connector_state.crtc")
             in_use.add(its_crtc)
             if read(connector, "drm_connector.status", 4) != _DISCONNECTED:
@@ -105,14 +106,6 @@ class Servers:
             return bool(with_monitor)
         # A CRTC that is not in use may be meant for a monitor that has none, and so is dark.
         return (crtc if crtc in in_use else 0) in with_monitor
-
-    def _links(self, head: int) -> Iterator[int]:
-        """Walks one of the kernel's circular lists."""
-        link = head
-        for _ in range(_MOST_LINKS):
-            if (link := self._kernel.number(link)) in (head, 0):
-                return
-            yield link
 
     def master_files(self, descriptors: Mapping[int, list[int]]) -> Iterator[MasterFile]:
         """Finds the masters among these DRM descriptors, which are given by pid.
@@ -132,9 +125,5 @@ class Servers:
 
     def _processes(self) -> Iterator[int]:
         kernel, link_at = self._kernel, self._kernel.offset("task_struct.tasks")
-        task = first = kernel.member(kernel.own_task(), "task_struct.group_leader")
-        for _ in range(_MOST_PROCESSES):
-            link = kernel.number(task + link_at)
-            if not link or (task := link - link_at) == first:
-                return
-            yield task
+        own = kernel.member(kernel.own_task(), "task_struct.group_leader")
+        return (link - link_at for link in kernel.links(own + link_at, _MOST_PROCESSES))

@@ -10,7 +10,7 @@ import pytest
 from flightrec.daemon import servers
 from flightrec.daemon.runtime_state import RuntimeState
 from flightrec.daemon.watch import Watch
-from flightrec.daemon.watch.servers import ServerWatch
+from flightrec.daemon.watch.server_failures import ServerWatch
 from flightrec.ebpf import layout
 from flightrec.linux import gpus, processes
 from flightrec.units import SECOND

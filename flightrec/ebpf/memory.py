@@ -1,0 +1,111 @@
+"""Reads the kernel's memory, through a BPF program that copies it into a map.
+
+The kernel may free anything while it is read. That gives nonsense for a moment and never a fault,
+so every loop here and in its callers is bounded.
+"""
+
+import json
+import mmap
+from collections.abc import Iterator
+from contextlib import suppress
+from ctypes import sizeof
+
+from ..linux import btf
+from . import layout, loader, members
+from .descriptors import Descriptors
+
+# Names the descriptor of the program that copies memory into the map's `window`.
+LOOK = "look"
+SIGNALLED = "DMA_FENCE_FLAG_SIGNALED_BIT"
+# All that commits.py, stuck.py, masters.py and names.py read, in the notation of members.py.
+MEMBERS = f"""
+    drm_atomic_state.planes drm_atomic_state.crtcs __drm_planes_state.ptr
+    __drm_planes_state.new_state __drm_crtcs_state.ptr __drm_crtcs_state.commit drm_device.primary
+    drm_device.mode_config drm_device.master drm_minor.index drm_minor.dev drm_master.lessor
+    drm_file.is_master drm_file.master drm_file.minor drm_file.fbs drm_file.event_list
+    drm_file.pending_event_list drm_file.event_wait wait_queue_head.head drm_pending_event.link
+    drm_pending_event.event task_struct.tasks task_struct.tgid task_struct.group_leader
+    task_struct.files files_struct.fdt fdtable.fd file.private_data drm_mode_config.num_total_plane
+    drm_mode_config.num_crtc drm_mode_config.object_idr drm_mode_config.connector_list idr.idr_base
+    xarray.xa_head xa_node.shift xa_node.slots drm_property.base drm_property.flags
+    drm_property.name drm_property.values drm_property.enum_list drm_property_enum.value
+    drm_property_enum.head drm_property_enum.name drm_connector.base drm_connector.name
+    drm_connector.head drm_connector.status drm_connector.state drm_connector_state.crtc
+    drm_crtc.base drm_crtc.name drm_crtc_commit.flip_done drm_crtc_commit.hw_done drm_plane.base
+    drm_plane.name drm_plane_state.fence dma_fence.ops dma_fence.context dma_fence.seqno
+    dma_fence.flags dma_fence_ops.get_driver_name drm_file __drm_planes_state __drm_crtcs_state
+    {SIGNALLED}
+""".split()
+_MOST_LINKS = 64
+
+
+class KernelMemory:
+    """Is the one reader of the kernel's memory, and owns the offsets that it reads by.
+
+    A method that takes a name raises KeyError if this kernel's BTF lacks it.
+    """
+
+    def __init__(self, descriptors: Descriptors) -> None:
+        self._fds = descriptors
+        memory = mmap.mmap(descriptors[layout.Map.COMMITS.key], sizeof(layout.Commits))
+        # The map has the window, and also the probes' tables of commits, servers and requests.
+        self.shared = layout.Commits.from_buffer(memory)
+        self._offsets: dict[str, int] = json.loads(self.shared.offsets or b"{}")
+
+    def learn(self, found: btf.Found) -> None:
+        """Takes the offsets, and keeps them in the map so that a restart need not read BTF."""
+        self._offsets = members.values_of(MEMBERS, found)
+        self.shared.offsets = json.dumps(self._offsets).encode()
+
+    @property
+    def knows_drm(self) -> bool:
+        return "drm_file" in self._offsets
+
+    def offset(self, name: str) -> int:
+        return self._offsets[name]
+
+    def member(self, address: int, name: str, size: int = 8) -> int:
+        """Reads a "structure.member" of the structure at that address."""
+        return self.number(address + self.offset(name), size)
+
+    def entries(self, head: int, link: str) -> Iterator[int]:
+        """Yields the structures in a circular list, which their member `link` chains together."""
+        return (address - self.offset(link) for address in self.links(head))
+
+    def links(self, head: int, most: int = _MOST_LINKS) -> Iterator[int]:
+        link = head
+        for _ in range(most):
+            if (link := self.number(link)) in (head, 0):
+                return
+            yield link
+
+    def card(self, device: int) -> str | None:
+        """Names the card of a struct drm_device, if that is still there and BTF describes it."""
+        with suppress(KeyError):
+            minor = self.member(device, "drm_device.primary")
+            if self.member(minor, "drm_minor.dev") == device:
+                return f"card{self.member(minor, 'drm_minor.index', 4)}"
+        return None
+
+    def own_task(self) -> int:
+        return int.from_bytes(self._peek(0, layout.OWN_TASK)[:8], "little")
+
+    def number(self, address: int, size: int = 8) -> int:
+        """Reads an integer, or returns 0 if it cannot be read."""
+        return int.from_bytes(self._peek(address, size)[:size], "little")
+
+    def string(self, address: int) -> str:
+        return _text(self._peek(address, 32)[:32])
+
+    def symbol(self, address: int) -> str:
+        name = _text(self._peek(address, 0))
+        return "" if name.startswith("0x") else name
+
+    def _peek(self, address: int, size: int) -> bytes:
+        if LOOK not in self._fds or loader.run(self._fds[LOOK], address % 2**64, size):
+            return b""
+        return bytes(self.shared.window)
+
+
+def _text(data: bytes) -> str:
+    return data.partition(b"\0")[0].decode(errors="backslashreplace")
