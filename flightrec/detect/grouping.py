@@ -1,6 +1,5 @@
 """Adds up all the signals of one failure into one verdict."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .. import drivers
@@ -196,9 +195,3 @@ def _severity(signal: Signal) -> str:
 def _rank(signal: Signal) -> tuple[bool, bool, int, int]:
     is_follow_up = signal.weight == Weight.FOLLOW_UP
     return is_follow_up, signal.is_glitch, signal.kind.rank, -signal.weight
-
-
-def group_for(signal: Signal, groups: Iterable[Group]) -> Group | None:
-    """Finds the open group that a signal belongs to. One that names no device joins the latest."""
-    matching = [group for group in groups if group.accepts(signal)]
-    return max(matching, key=lambda group: group.latest, default=None)

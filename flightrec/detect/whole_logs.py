@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from ..model.signals import Signal, Weight
+from ..model.signals import Signal
 from . import log_lines, traces
-from .corroboration import Corroborator
-from .grouping import Group, group_for
+from .grouper import Grouper
+from .grouping import Group
 
 
 class LogSignals:
@@ -23,12 +23,7 @@ class LogSignals:
 
 def failures_in(lines: Iterable[tuple[int, str]]) -> list[Group]:
     """Takes each line's time and text, and gives all but the glitches, oldest first."""
-    groups: list[Group] = []
-    context, signals = Corroborator[None](), LogSignals()
-    for signal in filter(None, (signals.signal_in(text, time) for time, text in lines)):
-        for judged, _ in context.judge(signal, None):
-            if group := group_for(judged, groups):
-                group.add(judged)
-            elif judged.weight != Weight.FOLLOW_UP:
-                groups.append(Group.of(judged))
-    return [group for group in groups if not group.verdict.is_glitch]
+    grouper, finder = Grouper[None](), LogSignals()
+    signals = filter(None, (finder.signal_in(text, time) for time, text in lines))
+    opened = [it.group for signal in signals for it in grouper.take(signal, None) if it.is_first]
+    return [group for group in opened if group and not group.verdict.is_glitch]

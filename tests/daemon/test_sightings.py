@@ -55,7 +55,7 @@ def test_a_server_is_adopted_examined_and_blamed(stopped_pid, monkeypatch, sysfs
     )
     survey = drm_files.Survey({"gpu": [drm_files.DrmFile(stopped_pid, 3)]})
     monkeypatch.setattr(drm_files, "survey", lambda: survey)
-    servers = DisplayServers(SimpleNamespace(servers=table, sees_servers=True), RuntimeState())
+    servers = DisplayServers(SimpleNamespace(masters=table, sees_servers=True), RuntimeState())
 
     async def on_the_loop():
         await servers.adopt_masters()

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from flightrec.detect import log_lines, uevents
-from flightrec.detect.corroboration import Corroborator
-from flightrec.detect.grouping import Group, group_for
+from flightrec.detect.grouper import Grouper
+from flightrec.detect.grouping import Group
 from flightrec.detect.titles import title_of
 from flightrec.model.incident import Crash, Kind, ProcessRole
 from flightrec.model.outcomes import State
@@ -26,7 +26,7 @@ XID, ACTION = "NVRM: Xid (PCI:0000:01:00): ", "GPU recovery action changed from 
 
 def groups_of(*events, holds_dump=None):
     """Each event is a log line or a Signal. A number between them is a pause in seconds."""
-    groups, now, context = [], 0, Corroborator(holds_dump)
+    groups, now, grouper = [], 0, Grouper(holds_dump)
     for event in events:
         if isinstance(event, int):
             now += event * SECOND
@@ -35,11 +35,7 @@ def groups_of(*events, holds_dump=None):
             signal = Signal(**vars(event) | {"time": now})
         else:
             signal = log_lines.signal_in(event, now)
-        for judged, _ in context.judge(signal, None) if signal else ():
-            if group := group_for(judged, groups):
-                group.add(judged)
-            elif judged.weight != Weight.FOLLOW_UP:
-                groups.append(Group.of(judged))
+        groups += [it.group for it in grouper.take(signal, None) if it.is_first] if signal else []
     return groups
 
 
@@ -339,12 +335,8 @@ def test_a_request_joins_a_hang_without_taking_the_blame_or_prolonging_it():
 
 def told(*signals):
     """Gives the verdicts that these signals make, as the daemon groups them."""
-    groups = []
-    for signal in signals:
-        if group := group_for(signal, groups):
-            group.add(signal)
-        else:
-            groups.append(Group.of(signal))
+    grouper = Grouper()
+    groups = [it.group for signal in signals for it in grouper.take(signal, None) if it.is_first]
     return [(v.signature, v.process, bool(v.crash)) for v in (group.verdict for group in groups)]
 
 

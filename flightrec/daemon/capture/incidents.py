@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 
-from ...detect.corroboration import Corroborator
+from ...detect.grouper import Grouper, Placed
 from ...detect.grouping import Group
 from ...errors import FlightrecError
 from ...linux import crash_dumps
@@ -36,7 +36,7 @@ class Incidents:
         self._state, self._recoveries = context.recorder.state, context.recoveries
         # By the key of their record.
         self._captures: dict[str, Capture] = {}
-        self._corroborator = Corroborator[None](crash_dumps.is_held)
+        self._grouper = Grouper[None](crash_dumps.is_held)
         # By signature. Hangs and requests have no limit.
         self._glitch_limit = RateLimit(burst=1, seconds_each=3600)
         self._failure_limit = RateLimit(burst=5, seconds_each=600)
@@ -53,32 +53,35 @@ class Incidents:
 
         `uid` is who asked for it, and `findings` are what only the signal's source knows.
         """
+        if signal.kind == Kind.REQUESTED and len(self._captures) >= MOST_OPEN_REQUESTS:
+            raise FlightrecError("too many incidents are being stored", "Try again shortly.")
+        for group in list(self._grouper.open):
+            if not (known := self._records.with_group(group)) or known.is_removed:
+                self._grouper.close(group)
         record = None
-        for judged, _ in self._corroborator.judge(signal, None):
-            record = self._route(judged, uid)
+        for placed in self._grouper.take(signal, None):
+            record = self._follow(placed, uid)
         if record:
             record.attach(findings, unit)
         return record
 
-    def _route(self, signal: Signal, uid: int | None) -> Record | None:
-        record = self._records.accepting(signal)
+    def _follow(self, placed: Placed, uid: int | None) -> Record | None:
+        """Gives the group of a signal its record, and stores that if its limit allows."""
+        signal, record = placed.signal, self._records.with_group(placed.group)
+        if record:
+            self._note(record, signal)
+        elif placed.group:
+            record = self._new(Progress(placed.group, self.context.recorder.boot_id, uid))
         is_outcome = signal.weight == Weight.FOLLOW_UP and signal.outcome
         hang = self._recoveries.awaiting(signal) if is_outcome else None
         if hang and not (record and record.key == hang):
             self.conclude(hang, signal)
-        if record:
-            lead, crash = record.group.lead, record.verdict.crash
-            self._add(record, signal)
-            is_news = record.group.lead is not lead or record.verdict.crash != crash
-        elif signal.weight == Weight.FOLLOW_UP:
+        if not record:
             return None
-        else:
-            if signal.kind == Kind.REQUESTED and len(self._captures) >= MOST_OPEN_REQUESTS:
-                raise FlightrecError("too many incidents are being stored", "Try again shortly.")
-            record = self._new(Progress(Group.of(signal), self.context.recorder.boot_id, uid))
-            is_news = True
         if not record.progress.admitted_as:
-            self._apply_limit(record, signal, is_news=is_news or signal.kind == Kind.REQUESTED)
+            self._apply_limit(
+                record, signal, is_news=placed.is_news or signal.kind == Kind.REQUESTED
+            )
         self._capture_if_due(record)
         return record
 
@@ -95,10 +98,10 @@ class Incidents:
         self._recoveries.note(record.key, record.group)
         return record
 
-    def _add(self, record: Record, signal: Signal) -> None:
+    def _note(self, record: Record, signal: Signal) -> None:
         if signal.process_role in (ProcessRole.SERVER, ProcessRole.UNIT):
             record.take_servers(self.context.recorder.servers.current())
-        record.add(signal)
+        record.note_news()
         if capture := self._captures.get(record.key):
             capture.note(signal)
         self._recoveries.note(record.key, record.group)
@@ -144,7 +147,8 @@ class Incidents:
     def conclude(self, key: str, ending: Signal) -> None:
         """Gives an outcome to the incident that it is known to belong to, however late it comes."""
         if record := self._records.with_key(key):
-            self._add(record, ending)
+            record.group.add(ending)
+            self._note(record, ending)
             self.context.tasks.start("saving counts", self._records.flush)
         else:
             self._recoveries.conclude(key, ending)
@@ -174,6 +178,7 @@ class Incidents:
         for progress, stored, stand_in in left:
             record = self._new(progress)
             record.take_over(stored, stand_in)
+            self._grouper.adopt(record.group, None)
             await record.drop_stand_in()
             if not progress.counted_on:
                 record.admit(progress.admitted_as or record.verdict.signature)

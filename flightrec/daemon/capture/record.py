@@ -19,7 +19,6 @@ from ...model import codec
 from ...model.evidence import Evidence, Unit
 from ...model.incident import Piece, Role, Severity
 from ...model.servers import DisplayServer, ServerState, last_frame
-from ...model.signals import Signal
 from ...store.incidents import Incident, why_removed
 from ...store.pieces import with_checksum
 from ..changes import Changes
@@ -83,10 +82,6 @@ class Record:
 
     # What the signals and their sources tell.
 
-    def add(self, signal: Signal) -> None:
-        self.group.add(signal)
-        self._note_news()
-
     def prolong(self, until: int) -> None:
         self.group.latest = max(self.group.latest, until)
 
@@ -117,9 +112,10 @@ class Record:
         self.progress.counted_on, self.progress.counted = other.key, count
         if count != already:
             other.progress.repeats += count - already
-            other._note_news()
+            other.note_news()
 
-    def _note_news(self) -> None:
+    def note_news(self) -> None:
+        """Notes that the manifest is out of date, as when the group has taken another signal."""
         self._version += 1
         self.changes.notify()
 
@@ -139,7 +135,7 @@ class Record:
 
     def close(self) -> None:
         self.progress.is_open = False
-        self._note_news()
+        self.note_news()
 
     def step(self, what: str) -> AbstractContextManager[None]:
         """Surrounds the saving of some evidence, which the report calls missing if that fails."""

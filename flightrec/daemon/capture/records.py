@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import trio
 from trio.to_thread import run_sync as in_thread
 
-from ...detect.grouping import group_for
-from ...model.signals import Signal
+from ...detect.grouping import Group
 from ...store.incidents import Incident, Store
 from ..rate_limit import RateLimit
 from ..runtime_state import RuntimeState
@@ -28,35 +27,32 @@ class Records:
 
     def __init__(self, storage: Storage, state: RuntimeState, tasks: Tasks) -> None:
         self._storage, self._state, self._tasks = storage, state, tasks
-        self._by_key: dict[str, Record] = {}
+        self._by_group: dict[Group, Record] = {}
         # A flood of glitches changes a count all day long, and must not wear the disk.
         self._saves = RateLimit(burst=10, seconds_each=60)
         self._will_save = False
 
     def __iter__(self) -> Iterator[Record]:
-        return iter(list(self._by_key.values()))
+        return iter(list(self._by_group.values()))
 
     def add(self, record: Record) -> None:
         unstored = [other for other in self if not other.id and not other.is_open]
         for other in sorted(unstored, key=lambda it: it.group.latest)[:-_MOST_UNSTORED]:
-            del self._by_key[other.key]
-        self._by_key[record.key] = record
+            del self._by_group[other.group]
+        self._by_group[record.group] = record
 
     def with_key(self, key: str | None) -> Record | None:
-        return self._by_key.get(key or "")
+        return next((record for record in self if record.key == key), None)
 
     def with_id(self, incident_id: str) -> Record | None:
         return next((record for record in self if record.id == incident_id), None)
 
-    def accepting(self, signal: Signal) -> Record | None:
-        """Finds the incident that a signal belongs to, whether or not that is being captured."""
-        by_group = {record.group: record for record in self if not record.is_removed}
-        group = group_for(signal, by_group)
-        return by_group[group] if group else None
+    def with_group(self, group: Group | None) -> Record | None:
+        return self._by_group.get(group) if group else None
 
     def latest_like(self, signature: str) -> Record | None:
         """Finds the latest incident that was let into the store with that signature."""
-        for record in reversed(self._by_key.values()):
+        for record in reversed(self._by_group.values()):
             signatures = record.verdict.signature, record.progress.admitted_as
             if signature in signatures and record.progress.admitted_as and not record.is_removed:
                 return record

@@ -7,9 +7,8 @@ from itertools import islice
 
 from trio.to_thread import run_sync as in_thread
 
-from ...detect import log_lines
-from ...detect.grouping import Group
 from ...detect.uevents import dump_signal
+from ...detect.whole_logs import failures_in
 from ...errors import FlightrecError
 from ...linux import kernel_log
 from ...linux.crash_dumps import CrashDump
@@ -38,17 +37,21 @@ def _signal_of(dump: CrashDump, now: int) -> Signal:
     """Takes the outcome from the kernel log, since the GPU may be dead or still in its reset."""
     text = f"the kernel held a {dump.type} of a hang that flightrec did not see happen"
     signal = dump_signal(dump, text, now)
-    hang, newest = Group.of(replace(signal, time=0)), 0
+    lines: list[tuple[int, str]] = []
     with suppress(FlightrecError), closing(KernelLog()) as log:
-        records = islice(log.records(), _MOST_LINES)
-        for line in kernel_log.parse(r for r in records if not r.startswith(b"7,")):
-            newest = line.stamp
-            logged = line.facility == 0 and log_lines.signal_in(line.text, line.stamp)
-            if logged and logged.kind == Kind.HANG and hang.is_about(logged.driver, logged.device):
-                hang.add(logged)
-    if not hang.outcome or newest - hang.latest > _RECENT_NS:
-        return signal
-    return replace(signal, outcome=hang.outcome, driver=hang.verdict.driver)
+        records = (r for r in islice(log.records(), _MOST_LINES) if not r.startswith(b"7,"))
+        lines += ((it.stamp, it.text) for it in kernel_log.parse(records) if it.facility == 0)
+    for hang in reversed(failures_in(lines)):
+        is_recent = lines[-1][0] - hang.latest <= _RECENT_NS
+        if (
+            hang.verdict.kind == Kind.HANG
+            and hang.is_about(signal.driver, signal.device)
+            and is_recent
+        ):
+            return replace(
+                signal, outcome=hang.outcome, driver=hang.verdict.driver or signal.driver
+            )
+    return signal
 
 
 SOURCE = DumpWatch

@@ -2,13 +2,14 @@
 
 import pickle
 import sqlite3
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby, islice, pairwise
 
-from ...detect.corroboration import Corroborator
-from ...detect.grouping import Group, group_for
+from ...detect.grouper import Grouper, Placed
+from ...detect.grouping import Group
 from ...detect.traces import Part, Traces
 from ...errors import FlightrecError
 from ...model.incident import UNKNOWN
@@ -19,7 +20,6 @@ from .reader import Sighting, TraceSighting
 
 # Signals that are out of order by more than this many are not put right.
 _SORTED_AT_A_TIME = 10_000
-_MOST_OPEN = 32
 # How a stack begins, forwards and backwards.
 _DIRECTIONS = {(Part.STACK, Part.FRAME): 1, (Part.FRAME, Part.STACK): -1}
 
@@ -38,7 +38,7 @@ def incidents_in(sightings: Iterable[_Any]) -> Iterator[Finding]:
                     first.line,
                     pickle.dumps(Finding(group.verdict, first.line, first.stamp)),
                 )
-                for group, first in _groups(_in_context(_in_order(iter(sightings))))
+                for group, first in _groups(_in_order(iter(sightings)))
             )
             spool.executemany("INSERT INTO incident VALUES (?, ?, ?)", rows)
             for (finding,) in spool.execute("SELECT finding FROM incident ORDER BY start, line"):
@@ -66,14 +66,6 @@ def _step(earlier: _Any, later: _Any) -> int:
     return step
 
 
-def _in_context(sightings: Iterable[_Any]) -> Iterator[Sighting]:
-    for _, of_boot in groupby(sightings, lambda sighting: sighting.boot):
-        context = Corroborator[Sighting]()
-        for sighting in _with_traces_read(of_boot):
-            for signal, origin in context.judge(sighting.signal, sighting):
-                yield origin._replace(signal=signal)
-
-
 def _with_traces_read(sightings: Iterable[_Any]) -> Iterator[Sighting]:
     traces = Traces()
     heading: TraceSighting | None = None
@@ -88,53 +80,63 @@ def _with_traces_read(sightings: Iterable[_Any]) -> Iterator[Sighting]:
             yield Sighting(signal, heading.boot, heading.line, heading.stamp)
 
 
-def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:
-    # The one that has been quiet for longest comes first.
-    opened: dict[Group, Sighting] = {}
-    early: Sighting | None = None
-    dead: tuple[int, str | None, int | None] | None = None
-    for sighting in sightings:
-        signal = sighting.signal
+def _groups(sightings: Iterable[_Any]) -> Iterator[tuple[Group, Sighting]]:
+    """Yields each group once it is closed, with the line that opened it."""
+    for _, of_boot in groupby(sightings, lambda sighting: sighting.boot):
+        grouper = _LogGrouper()
+        for sighting in _with_traces_read(of_boot):
+            deque(grouper.take(sighting.signal, sighting), maxlen=0)
+            while grouper.closed:
+                yield grouper.closed.pop()
+        yield from grouper.open.items()
+
+
+class _LogGrouper(Grouper[Sighting]):
+    """Adds what only a saved log has: programs' complaints, and lines in the wrong order."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.closed: list[tuple[Group, Sighting]] = []
+        # The latest follow-up that named a process and had nothing to follow.
+        self._early: Signal | None = None
+        self._dead: tuple[str | None, int | None] | None = None
+
+    def close(self, group: Group) -> None:
+        self.closed.append((group, self.open.pop(group)))
+
+    def place(self, signal: Signal, origin: Sighting) -> Placed:
         if isinstance(signal, Complaint):
             # However often a program complains, it is of one failure.
             signal = replace(signal, series=None)
         if signal.crash and signal.pid:
             # A large core can take minutes to write, and is no second crash.
-            if dead == (sighting.boot, signal.process, signal.pid):
+            if self._dead == (signal.process, signal.pid):
                 signal = replace(signal, weight=Weight.FOLLOW_UP)
-            dead = sighting.boot, signal.process, signal.pid
-        of_boot = (group for group, first in opened.items() if first.boot == sighting.boot)
-        if group := group_for(signal, of_boot):
-            opened[group] = opened.pop(group)
-            _add(group, signal)
-        elif signal.weight != Weight.FOLLOW_UP:
-            group = Group.of(signal)
-            opened[group] = sighting
-            if early and early.signal.time == signal.time and group.accepts(early.signal):
-                group.add(early.signal)
-        elif signal.process and sighting.stamp:
-            # Within one second, nothing shows that a log is in reverse.
-            early = sighting
-        if len(opened) > _MOST_OPEN:
-            quietest = next(iter(opened))
-            yield quietest, opened.pop(quietest)
-    yield from opened.items()
+            self._dead = signal.process, signal.pid
+        placed, early = super().place(signal, origin), self._early
+        # Within one second, nothing shows that a log is in reverse.
+        if not placed.group:
+            self._early = signal if signal.process and origin.stamp else early
+        elif (
+            placed.is_first and early and early.time == signal.time and placed.group.accepts(early)
+        ):
+            placed.group.add(early)
+        return placed
+
+    def add(self, group: Group, signal: Signal) -> None:
+        """Lets the kernel's line lead over a program's, and a crash's cause over none."""
+        lead, known = group.lead, group.verdict.crash
+        if isinstance(signal, Complaint) and _explains(lead):
+            signal = replace(signal, weight=Weight.FOLLOW_UP)
+        elif isinstance(lead, Complaint) and _explains(signal):
+            group.lead = replace(lead, weight=Weight.FOLLOW_UP)
+        elif known and signal.crash and (known.process, known.cause) == (signal.process, UNKNOWN):
+            group.verdict.crash = crash = replace(signal.crash, pid=signal.pid or known.pid)
+            group.lead = Signal.of_crash(lead.time, crash, signal.text) if lead.crash else lead
+        group.add(signal)
 
 
 def _explains(signal: Signal) -> bool:
     """Says whether a signal is the kernel's, and tells more than any program can."""
     is_failure = signal.weight != Weight.FOLLOW_UP and not signal.is_glitch and not signal.crash
     return is_failure and not isinstance(signal, Complaint)
-
-
-def _add(group: Group, signal: Signal) -> None:
-    """Lets the kernel's line lead over a program's, and a crash's cause over the lack of one."""
-    lead, known = group.lead, group.verdict.crash
-    if isinstance(signal, Complaint) and _explains(lead):
-        signal = replace(signal, weight=Weight.FOLLOW_UP)
-    elif isinstance(lead, Complaint) and _explains(signal):
-        group.lead = replace(lead, weight=Weight.FOLLOW_UP)
-    elif known and signal.crash and (known.process, known.cause) == (signal.process, UNKNOWN):
-        group.verdict.crash = crash = replace(signal.crash, pid=signal.pid or known.pid)
-        group.lead = Signal.of_crash(lead.time, crash, signal.text) if lead.crash else lead
-    group.add(signal)

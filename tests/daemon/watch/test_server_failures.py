@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from flightrec.daemon import servers
+from flightrec.daemon import sightings
 from flightrec.daemon.runtime_state import RuntimeState
 from flightrec.daemon.watch import Watch
 from flightrec.daemon.watch.server_failures import ServerWatch
@@ -51,8 +51,8 @@ class Desktop:
             has_monitor=lambda _, crtc: crtc not in self.unplugged_crtcs,
         )
         commits = SimpleNamespace(pending=lambda: self.committing)
-        ebpf = SimpleNamespace(commits=commits, servers=table, sees_servers=True)
-        self.servers = servers.DisplayServers(ebpf, self.state)
+        ebpf = SimpleNamespace(commits=commits, masters=table, sees_servers=True)
+        self.servers = sightings.DisplayServers(ebpf, self.state)
         backends = SimpleNamespace(ebpf=ebpf)
         recorder = SimpleNamespace(servers=self.servers, state=self.state, backends=backends)
         self.watch = ServerWatch(Watch(recorder, self))
@@ -90,7 +90,7 @@ def desktop(monkeypatch, sysfs):
     monkeypatch.setattr(time, "monotonic_ns", lambda: int(desktop.now * SECOND))
     monkeypatch.setattr(processes, "status", lambda _, key: desktop.status.get(key))
     monkeypatch.setattr(processes, "cpu_time", lambda _: desktop.cpu_time)
-    monkeypatch.setattr(servers, "_USERS_ARE_FROZEN", gpus.SYSFS / "frozen")
+    monkeypatch.setattr(sightings, "_USERS_ARE_FROZEN", gpus.SYSFS / "frozen")
     return desktop
 
 
