@@ -25,6 +25,7 @@ SOON_AFTER_BOOT_SECONDS = 3600
 
 def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -> list[str]:
     """Writes the answer to `out`, and returns notices for whoever asked."""
+    store = store.read_once()
     if query.command == "list":
         incidents, errors = store.scan()
         shown = (i for i in incidents if query.earliest is None or i.began >= query.earliest)
@@ -40,10 +41,11 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
     ending = _recent_ending(store) if is_dump and query.boot is None else None
     incident = None if query.now else _choose(query, store, present, ending)
     others = _candidates(query, store) if is_dump else []
+    presents = [it.with_earlier_rings(store) for it in (ending, present) if it]
     reader = Reader(query.reader, query.redact)
     report = assemble(
         incident,
-        [it.with_earlier_rings(store) for it in (ending, present) if it],
+        presents,
         reader,
         earliest=query.earliest,
         is_complete=query.all or query.json,

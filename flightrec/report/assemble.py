@@ -118,7 +118,7 @@ class Boot:
     # What those of the present said at the incident.
     earlier_sections: dict[str, str]
     history: activity.History
-    # Of the incident's moment and of the present, by their "of".
+    # Of the incident's moment, a key's press and the present, by their "of".
     views: dict[str, View]
     # Errors that no rule knows, the nearest to the incident or to the end first.
     complaints: list[Complaint]
@@ -176,6 +176,9 @@ def _boot(
         snapshots = [part.snapshot for part in stored.parts]
         manifest = stored.incident.manifest
         views.append(activity.of_incident(snapshots, manifest, stored.evidence.clients))
+        # Of the checkpoints, only one from the press of a key has jobs and frames.
+        at_press = [part.snapshot for part in stored.checkpoints if part.snapshot.info.activity]
+        views += (activity.of_present(snapshot, "press", []) for snapshot in at_press[-1:])
         parts += stored.loose_log + stored.parts + stored.checkpoints
         system, moment = stored.system, manifest.monotonic_time
         later_moments = [manifest.lead_signal_time or moment, manifest.latest_signal_time]

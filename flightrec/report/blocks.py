@@ -13,7 +13,12 @@ from . import activity_text
 from .assemble import Boot, Report
 from .redaction import redacted
 
-_MOMENTS = {"incident": "at the incident", "now": "now", "shutdown": "at the shutdown"}
+_MOMENTS = {
+    "incident": "at the incident",
+    "press": "at the press of the key",
+    "now": "now",
+    "shutdown": "at the shutdown",
+}
 _CONTEXT_LINES = 2
 
 

@@ -100,6 +100,8 @@ def event_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
         yield "Ending", _ending(manifest, manifest.alive_until)
         if manifest.press:
             yield "Ending", desktop.press_text(manifest.press, manifest.alive_until, "that")
+        if not manifest.stuck_job:
+            yield from _stuck_job_rows(boot, "press")
 
 
 def _recent_change_rows(info: SnapshotInfo, moment: int) -> Iterator[Row]:

@@ -3,6 +3,8 @@
 A hang often ends at the power button, so the manifest lists a file only once it is synced.
 """
 
+import copy
+import functools
 import os
 import re
 import shutil
@@ -131,6 +133,8 @@ def why_removed(dump: Piece, reason: str) -> str:
 
 
 class Store:
+    """Reads and changes the state directory: the incidents, the boots' records and their order."""
+
     def __init__(self, root: Path, waiting: "Store | None" = None) -> None:
         """Opens a store.
 
@@ -141,6 +145,16 @@ class Store:
         self._places: list[Path] = [self._incidents, *(waiting._places if waiting else ())]
         self._boots = root / "boots.json"
         self._boot_records = root / "boots"
+
+    def read_once(self) -> "Store":
+        """Gives a view for one query, which reads each manifest and each boot's start only once.
+
+        All parts of the answer then agree, even while the daemon changes the store.
+        """
+        view = copy.copy(self)
+        for name in ("_ids", "_salvage", "boots", "_readings_of_boots"):
+            setattr(view, name, functools.cache(getattr(view, name)))
+        return view
 
     def exists(self) -> bool:
         return os.access(self._incidents, os.R_OK)
@@ -265,8 +279,12 @@ class Store:
         return self._corrected([*readings, *(incident.reading for incident in self.incidents())])
 
     def _corrected(self, readings: Iterable[Reading]) -> dict[Reading, int]:
-        of_boots = (reading for record in self.boot_records() for reading in record.readings())
-        return clocks.corrected([*readings, *of_boots], self.boots(), Reading.now())
+        return clocks.corrected(
+            [*readings, *self._readings_of_boots()], self.boots(), Reading.now()
+        )
+
+    def _readings_of_boots(self) -> list[Reading]:
+        return [reading for record in self.boot_records() for reading in record.readings()]
 
     def that_matters(self) -> Incident | None:
         return leading.that_matters(self.recent())

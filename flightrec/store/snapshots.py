@@ -9,6 +9,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakValueDictionary
 
 from ..model import Json, codec
 from ..model.snapshot import SnapshotInfo
@@ -19,6 +20,8 @@ MAGIC = (b"flightrec snapshot %d\n" % SNAPSHOT_VERSION).ljust(24, b"\0")
 _ANY_VERSION = re.compile(rb"flightrec snapshot \d+\n")
 _INDEX_FORMAT = re.compile(rb'"format": "([a-z-]{1,32}-\d{1,9})"')
 _TRAILER = struct.Struct("<Q")
+# An incident and its boot share files, by links. Each is unpacked once for as long as it is in use.
+_unpacked: "WeakValueDictionary[object, Snapshot]" = WeakValueDictionary()
 _NEWER = "was stored by a newer flightrec. Upgrade to read it"
 
 
@@ -48,10 +51,15 @@ class Snapshot:
         with path.open("rb") as file:
             if path.suffix != ".gz":
                 return cls.read(file)
+            status = os.fstat(file.fileno())
+            identity = status.st_dev, status.st_ino, status.st_ctime_ns, status.st_size
             try:
-                return cls._parse(memoryview(gzip.decompress(file.read())))
+                snapshot = _unpacked.get(identity) or cls._parse(
+                    memoryview(gzip.decompress(file.read()))
+                )
             except (EOFError, zlib.error, gzip.BadGzipFile):
                 raise ValueError("the file is damaged") from None
+            return _unpacked.setdefault(identity, snapshot)
 
     @classmethod
     def blank(cls, boot_id: str, time: int, wall_time: int) -> "Snapshot":

@@ -1,5 +1,6 @@
 """How often a failure came on which software, in reports, summaries and `flightrec history`."""
 
+import io
 import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -8,7 +9,9 @@ import pytest
 
 from flightrec.model.system import System
 from flightrec.model.usage import Software, Spell
-from flightrec.store import usage
+from flightrec.report.answers import answer
+from flightrec.report.query import Query
+from flightrec.store import manifests, usage
 from flightrec.units import SECOND
 
 from ..conftest import SAMPLES
@@ -57,6 +60,16 @@ def test_the_report_and_the_summary_compare_with_when_it_worked(store, boot, fli
             "Seen 3 times in 41 h on 6.18.2 (the latest in use) never in 310 h on 6.17.9 changed "
             "between them: kernel, firmware (linux-firmware 1 -> linux-firmware 2)"
         ) in text
+
+
+def test_a_query_reads_each_manifest_once(store, boot, monkeypatch):
+    boot(Spell(NEW, seconds=HOUR), hangs=[50, 60, 70])
+    read, reads = manifests.read, []
+    monkeypatch.setattr(manifests, "read", lambda path: reads.append(path) or read(path))
+
+    answer(Query("dump", store.incidents()[0].id, summary=True), store, None, io.BytesIO())
+
+    assert sorted(reads[3:]) == sorted(reads[:3])
 
 
 def test_after_an_upgrade_it_counts_the_hours_without_the_failure_even_once_removed(

@@ -149,7 +149,8 @@ def test_a_stopped_server_leads_the_report_in_the_next_boot(machine, ending):
 
 def test_sysrq_saves_the_whole_ring_for_a_freeze_that_nothing_noticed(machine):
     pid = log_in(machine, "sway", until_saved=True)
-    machine.kernel_does("routine 20000")
+    machine.kernel_does("routine 20000", "job -1")
+    machine.run("sleep 2")
     machine.run(
         f"echo s > /proc/sysrq-trigger; cd {STATE}/boots/$(cat /proc/sys/kernel/random/boot_id)\n"
         "until [ press.json -ot desktop.json ]; do sleep 0.5; done; sync"
@@ -163,6 +164,8 @@ def test_sysrq_saves_the_whole_ring_for_a_freeze_that_nothing_noticed(machine):
     assert re.search(r"^ +SysRq was pressed .* before that$", first_screen(report), re.M)
     assert f"sway, pid {pid}: idle" in first_screen(report)
     assert "] routine 19999 " in report
+    assert re.search("^Stuck job .*bash", first_screen(report), re.M)
+    assert "== Jobs, frames and buffers, at the press of the key ==" in report
     for title in ("card0 state", "card0-Virtual-1 EDID", "End of .xsession-errors"):
         assert re.search(f"^== {title} of the incident's boot ==$", report, re.M)
 
