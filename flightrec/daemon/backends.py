@@ -15,6 +15,8 @@ from ..model.snapshot import RingIndex
 
 
 class Backends:
+    """Owns the backends and the mask in force, and answers for whichever one is recording."""
+
     def __init__(
         self, choice: Choice, config: Config, settings: ChangedSettings, log_clock: Samples
     ) -> None:

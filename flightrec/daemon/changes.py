@@ -6,6 +6,8 @@ import trio
 
 
 class Changes:
+    """Wakes every task that is waiting, each time that it is told of a change."""
+
     def __init__(self) -> None:
         self._event = trio.Event()
 

@@ -34,7 +34,7 @@ from .systemd import ServiceManager
 from .tasks import Tasks
 from .watch import Watch
 
-# Every commit is then seen before it counts as stuck.
+# This is less than the 5 s after which a commit counts as stuck, so each is seen before then.
 TICK_SECONDS = 4
 # How long a stop waits for captures. It leaves time for the ring within the unit's TimeoutStopSec.
 STOP_SECONDS = 70

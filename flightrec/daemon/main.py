@@ -58,7 +58,8 @@ def run(config: Config) -> int:
         settings.restore_all()
         cleanup.callback(settings.restore_all)
         log_clock = LogClock(state.log_clock)
-        # These two queue what happens while the rest starts.
+        # The log and the uevents are opened first, so that they queue what happens while the rest
+        # starts.
         kernel_log = attempt("log", lambda: listeners.open_log(state))
         uevents = attempt("uevents", listeners.open_uevents)
         had_pins = pins.take_over(manager)

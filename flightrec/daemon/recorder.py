@@ -241,7 +241,8 @@ class Recorder:
         log_at = file.tell()
         file.writelines(log)
         self.note_sleep()
-        # A mark bears the time at which it was sent, and may have arrived since.
+        # A mark bears the time at which it was sent. One from before the last snapshot may have
+        # arrived only since, so the notes overlap by that long.
         notes_since = after.time - OLDEST_MARK_NS if after else -1
         signed = zip(self.state.notes, self.state.authors, strict=True)
         notes = [(note, author) for note, author in signed if note.time > notes_since]

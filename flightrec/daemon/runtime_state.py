@@ -18,7 +18,7 @@ from ..units import SECOND
 # A mark can arrive this late. The watchdog ends a daemon that leaves its socket unread for longer.
 OLDEST_MARK_NS = 60 * SECOND
 MOST_NOTES = 1000
-# Every save and every snapshot writes them all.
+# This bounds the text of all the notes, because every save and every snapshot writes them.
 MOST_CHARACTERS = 256_000
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,8 @@ class ReportedRefusal:
 
 @dataclass
 class RuntimeState:
+    """Holds what the next daemon of this boot needs. Each field is changed by one other part."""
+
     notes: list[Entry] = field(default_factory=list)
     # Who wrote each note; None is the daemon.
     authors: list[int | None] = field(default_factory=list)
@@ -52,13 +54,13 @@ class RuntimeState:
     captures: list[object] = field(default_factory=list)
     # When the budget for checkpoints will have recovered from all that was written.
     budget_full_at: int = 0
-    # When each commit began that is stuck and has its incident.
+    # The start time of each stuck commit that has been reported, so that none is reported twice.
     stuck_commits: list[int] = field(default_factory=list)
-    # Those of them that began a freeze, by their capture's key.
+    # The commit that began each freeze, by the key of the incident that awaits its end.
     freezes: dict[str, Commit] = field(default_factory=dict)
-    # The display servers, after the last few that have gone.
+    # The last few display servers that have gone, and then those that are running.
     servers: list[DisplayServer] = field(default_factory=list)
-    # By pid, the keys of the captures of those that are stuck, and of those that are dying.
+    # For each server that is stuck, and each that is dying: the key of its incident, by its pid.
     stuck_servers: dict[str, str] = field(default_factory=dict)
     crashed_servers: dict[str, str] = field(default_factory=dict)
     # The runs of refused requests that have been reported and have not ended.

@@ -74,6 +74,8 @@ class _User(NamedTuple):
 
 
 class DisplayServers:
+    """Owns the list of display servers, and since when each has been suspected of being stuck."""
+
     def __init__(self, ebpf: EbpfBackend | None, state: RuntimeState) -> None:
         self._ebpf, self._state = ebpf, state
         self._suspicions: dict[int, list[Suspicion]] = {}

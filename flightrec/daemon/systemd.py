@@ -31,10 +31,11 @@ class ServiceManager:
         self._inherited = {
             name: fd for fd, name in enumerate(names[:count], _FIRST_INHERITED_FD) if is_ours
         }
-        # The names of those that systemd should hold, now and at the last count.
+        # The names of the descriptors that systemd should hold: now, and when they were last
+        # counted.
         self._handed_over = set(self._inherited)
         self._counted: set[str] = set()
-        # For the status.
+        # Sentences for the status, on descriptors that systemd did not keep.
         self.remarks: list[str] = []
         self.watchdog_seconds = int(environment.pop("WATCHDOG_USEC", "0")) / 1e6 or None
         runtime = environment.get("RUNTIME_DIRECTORY")

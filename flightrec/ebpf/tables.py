@@ -9,10 +9,12 @@ from enum import IntEnum
 
 from .layout import constants_in
 
-# An address can be in any slot of the set that it hashes to.
+# For unfinished jobs. A fence can be in any of the 8 slots of the set that it hashes to.
 JOB_SLOTS, JOB_WAYS = 2048, 8
 MOST_BUFFERS = 131072
 ENDED_JOBS = FRAMES = 8192
+# For jobs that ran long, and those ahead of them. A ring's ended jobs are found by a 12-bit hash of
+# its name, so those ahead can be lost if a busy ring has the same hash.
 KEPT_JOBS = 2048
 NO_CARD = 0xFFFF
 # A node of an xarray has 64 slots.

@@ -70,6 +70,8 @@ def of_present(snapshot: Snapshot, name: str, clients: list[Client]) -> keys.Vie
 
 
 class _View:
+    """Shows the jobs, frames and buffers as they stood at one moment."""
+
     def __init__(self, activity: Activity, time: int, snapshots: Sequence[Snapshot]) -> None:
         self._activity, self._time, self._info = activity, time, snapshots[0].info
         self._exited = {who for _, index in _copies(snapshots) for who in index.get("exited", ())}

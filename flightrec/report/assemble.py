@@ -69,7 +69,8 @@ class Present:
     def with_earlier_rings(self, store: Store) -> "Present":
         rings = []
         for path in store.boot_record(self.boot_id).earlier_rings():
-            # The boot's record names one that is damaged.
+            # A ring that is damaged is left out here, and named in the report by
+            # BootRecord.damage().
             with suppress(OSError, ValueError):
                 rings.append(Snapshot.open(path))
         return replace(self, earlier_rings=rings)
@@ -103,6 +104,8 @@ class Present:
 
 @dataclass(frozen=True)
 class Boot:
+    """Holds all that a report says of one boot, from its incident, its present, or both."""
+
     id: str
     has_incident: bool
     # When the incident began, or else the present.
@@ -115,7 +118,8 @@ class Boot:
     timeline: Timeline
     details: list[Row]
     sections: dict[str, str]
-    # What those of the present said at the incident.
+    # The incident's sections under the titles of the present's, so that only their changes are
+    # shown.
     earlier_sections: dict[str, str]
     history: activity.History
     # Of the incident's moment, a key's press and the present, by their "of".
@@ -128,6 +132,8 @@ class Boot:
 
 @dataclass(frozen=True)
 class Report:
+    """Holds what a report says, ready for the text, the JSON or the summary to word it."""
+
     stored: Stored | None
     # The incident's first, and then the others oldest first.
     boots: list[Boot]
@@ -186,7 +192,8 @@ def _boot(
         landmarks.append(Entry(moment, "incident", f">>> {stored.incident.id} begins <<<"))
     if present:
         snapshot = present.part.snapshot
-        # The daemon may have been stopped, and started again, before the incident.
+        # A ring from a stop can be older than the incident, if the daemon was started again in
+        # between. It then adds nothing.
         if not parts or snapshot.info.time > parts[-1].snapshot.info.time:
             parts.append(present.part)
         system, moment = system or present.system, moment or snapshot.info.time

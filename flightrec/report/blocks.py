@@ -23,6 +23,8 @@ _CONTEXT_LINES = 2
 
 
 class Block(NamedTuple):
+    """Holds a titled part of a text report, which can lose its middle to fit."""
+
     title: str
     lines: list[str]
 

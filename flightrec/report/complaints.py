@@ -41,5 +41,5 @@ def _is_unknown_error(line: Entry) -> bool:
     if not is_error or not log_lines.is_of_gpu(line.text):
         return False
     signal = log_lines.signal_in(line.text, line.time)
-    # One that makes an incident only if it persists may have made none.
+    # A line that a rule tolerates a few times may have made no incident, so it is shown too.
     return not signal or bool(signal.tolerated and not signal.is_glitch)

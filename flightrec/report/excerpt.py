@@ -23,7 +23,7 @@ from .folding import Folder, FrameOfMessages
 
 _Key = TypeVar("_Key")
 
-# Longer than any driver's timeout.
+# The timeline begins this long before the incident, which is longer than any driver's timeout.
 LEAD_UP_NS = 30 * SECOND
 _LEAST_LEAD_UP_NS = 2 * SECOND
 _BOOT_NS = 60 * SECOND
@@ -52,7 +52,7 @@ class Sort(Enum):
 
 
 class _Item(NamedTuple):
-    # Heaps put the farthest first.
+    # This is the distance from the incident, negated, so that a heap drops the farthest line first.
     nearness: int
     number: int
     time: int
@@ -72,6 +72,8 @@ class Shown(NamedTuple):
 
 
 class Excerpt:
+    """Owns the lines of one boot's timeline that may be shown, by their sort."""
+
     def __init__(self, boot: Boot, limit: int, is_hidden: Callable[[Entry], bool]) -> None:
         """Holds at most `limit` bytes of each sort. What `is_hidden` picks will take no room."""
         self._moment, self._end, self._limit = boot.moment, boot.timeline.end, limit

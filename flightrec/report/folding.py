@@ -196,7 +196,8 @@ class Folder:
 
     def __init__(self, room_for_orders: int) -> None:
         self.folded = 0
-        # Those that are too long for their line.
+        # The orders of patterns that are too long for their fold's line, and go at the report's
+        # end.
         self.orders: list[str] = []
         self._room = room_for_orders
         self._shown: set[str | None] = set()

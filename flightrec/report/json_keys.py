@@ -89,7 +89,7 @@ class Owner(Process):
 class View(TypedDict):
     """Describes the jobs, frames and buffers as they stood at one moment."""
 
-    # "incident", "now" or "shutdown".
+    # "incident", "press", "now" or "shutdown".
     of: str
     time: float
     since: float | None

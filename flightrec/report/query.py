@@ -8,6 +8,8 @@ from ..units import SECOND
 
 @dataclass(frozen=True)
 class Query:
+    """Says what is wanted and who for. The daemon hands it to its child as JSON."""
+
     command: str
     id: str | None = None
     json: bool = False

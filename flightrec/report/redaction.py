@@ -26,7 +26,8 @@ def redactor_for(report: Report) -> Redactor:
 
 def _trusted_texts(report: Report) -> Iterator[str]:
     """Leaves out marks, with which any user could have a word of their choice hidden."""
-    # The incident lacks a monitor that had dropped off, and every monitor after a power cut.
+    # Today's monitors are learnt too. The incident lacks the EDID of one that had dropped off, and
+    # every EDID after a power cut, while the ring may still have their serial numbers.
     yield from (edid.hex(" ") for edid in monitors.edids())
     for boot in report.boots:
         yield (boot.system and boot.system.command_line) or ""

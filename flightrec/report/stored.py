@@ -33,7 +33,8 @@ class LogFiles:
         for path in self.paths:
             # The report names a file that cannot be read.
             with suppress(OSError), path.open("rb") as file:
-                # After a hole, the next line is whole.
+                # A power cut can leave a run of NULs in a file. What follows them begins a whole
+                # line.
                 yield from (line.rpartition(b"\0")[2] for line in file)
 
 

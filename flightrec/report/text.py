@@ -27,7 +27,8 @@ _FOLD_LEGEND = (
 )
 _END = "\n== End of report ==\n"
 _BLOCK_WEIGHT = 0.5
-# Of the healthy boot in which a report on an earlier one is made.
+# A report on an earlier boot also has the healthy one in which it is made, with this share of the
+# usual room.
 _BYSTANDER_WEIGHT = 0.25
 _SHARE_FOR_ORDERS = 6
 _SLACK_BYTES = 2000

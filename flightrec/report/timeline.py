@@ -23,7 +23,7 @@ from ..units import counted
 from . import requests
 from .folding import Messages
 
-# How the records of those levels begin.
+# A record of /dev/kmsg begins with its level, so warnings and worse are found without parsing.
 _WARNINGS = tuple(b"%d," % level for level in range(LEVELS.index("warn") + 1))
 
 
@@ -36,6 +36,8 @@ class Part:
 
 @dataclass
 class Timeline:
+    """Owns one boot's opened rings, and merges them with its log, notes and landmarks."""
+
     parts: list[Part]
     since: int = 0
     landmarks: list[Entry] = field(default_factory=list)
@@ -146,7 +148,8 @@ class Timeline:
                 if line.sequence < expected:
                     continue
                 time = max(time, clock.to_monotonic(line.stamp, samples))
-                # Within its spans, a ring accounts for its own losses.
+                # Lines that the kmsg backend was keeping are not counted here, since its ring
+                # reports its own gaps.
                 if lost := _count_outside(range(expected, line.sequence), held):
                     lines = counted(lost, "kernel log line")
                     yield Entry(time, "gap", f"overwritten before this point: {lines}")

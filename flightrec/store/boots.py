@@ -46,6 +46,8 @@ def pack(path: Path, snapshot: BinaryIO) -> None:
 
 
 class BootRecord:
+    """Reads and writes one boot's directory, and is the only one to know its files' names."""
+
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.shutdown = directory / "shutdown"

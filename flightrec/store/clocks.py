@@ -19,7 +19,8 @@ from ..units import SECOND
 
 # Clocks drift, and are set by this much without having been wrong.
 DRIFT = 120 * SECOND
-# A clock that is out by less has the wrong time zone, and its latest reading is the best.
+# A clock that is out by less than a day probably has the wrong time zone. Its latest setting is
+# then trusted, and not the one that gives the shortest time.
 _DAY = 86400 * SECOND
 _LONGEST_SLEEP = 30 * _DAY
 
@@ -59,7 +60,8 @@ def corrected(
     times = {reading: reading.wall for reading in by_boot.pop(UNKNOWN, ())}
     earlier = [_Boot(by_boot.pop(boot)) for boot in dict.fromkeys(boots) if boot in by_boot]
     _place(earlier, present)
-    # The rest have only the wall clock, unless their own monotonic one contradicts that.
+    # The boots whose order is not known go by their wall clock, unless their own monotonic clock
+    # contradicts that.
     for of_boot in by_boot.values():
         if all(a.wall <= b.wall + DRIFT for a, b in pairwise(of_boot)):
             times |= {reading: reading.wall for reading in of_boot}
@@ -105,7 +107,8 @@ def _sleep(readings: list[Reading], longest: int) -> list[int]:
     """
     leads = [reading.wall - reading.monotonic for reading in readings]
     known = [reading.slept for reading in readings]
-    # Neither can fall, so a later value bounds the earlier ones.
+    # The time slept never falls, nor does the wall clock's true lead over the monotonic one. So a
+    # later value of either is an upper bound for the earlier ones.
     bounds = known.copy()
     for index in reversed(range(len(readings) - 1)):
         leads[index] = min(leads[index : index + 2])

@@ -56,6 +56,8 @@ class Listing(TypedDict):
 
 @dataclass(frozen=True)
 class Incident:
+    """Holds a stored incident's directory, and its manifest as that was read."""
+
     directory: Path
     manifest: Manifest
     # When it began by the clock as it is set now, which the store works out: see clocks.py.

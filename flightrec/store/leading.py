@@ -1,4 +1,8 @@
-"""Chooses the incident that a person has come for: the latest real failure, or what led to it."""
+"""Chooses the incident that a person has come for: the latest real failure, or what led to it.
+
+An earlier failure leads over a later one if it still held the screen. How long it can have done so
+depends on what is known of its outcome: see _span_of().
+"""
 
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
@@ -67,7 +71,8 @@ def led_to(earlier: Manifest, later: Manifest) -> bool:
         return False
     span = _span_of(earlier) if is_real_failure(earlier) else 0
     if earlier.kind == Kind.HANG and earlier.outcome_state == State.UNKNOWN:
-        # Many resets work without a word. A GPU that can fail again has had one.
+        # Many resets log nothing when they work. So a hang with no outcome explains only what
+        # follows soon, and never another GPU failure: a GPU that can fail again has been reset.
         span = 0 if later.kind.is_gpu_failure else min(span, SOON_NS)
     return _lasts_until(earlier, later.monotonic_time, later.last_frame, span)
 

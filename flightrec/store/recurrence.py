@@ -18,7 +18,7 @@ class Occurrence(TypedDict):
     time: datetime
     kernel: str | None
     mesa: str | None
-    # These place it, if the wall clock was wrong.
+    # These three give its true time if the wall clock was wrong; see clocks.py.
     boot_id: NotRequired[str]
     monotonic_time: NotRequired[int]
     slept: NotRequired[int | None]

@@ -34,6 +34,8 @@ def finish(out: BinaryIO, info: SnapshotInfo) -> None:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Holds a snapshot's bytes, and the description of them with which its file ends."""
+
     info: SnapshotInfo
     data: memoryview
     # Why some of it could not be read.

@@ -89,7 +89,8 @@ def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence)
         codec.write(directory / SYSTEM, start["system"])
         add(SYSTEM, Role.SYSTEM)
     if not manifest.capture:
-        # An incident that was captured has its own, from a better moment.
+        # An incident that was captured has its own evidence of the desktop, from nearer the
+        # failure. Any other gets the boot's.
         desktop = record.saved_desktop()
         desktop.extend(remains)
         remains = desktop
@@ -105,7 +106,8 @@ def store_ending(store: Store, record: BootRecord, file: str, remains: Evidence)
     record.end()
     record.drop_checkpoints()
     if checkpoints:
-        # It is from a restart of the daemon, and would pass for the end of the boot.
+        # A ring that was saved at a stop is older than these checkpoints. It is from a restart of
+        # the daemon, and would pass for the end of the boot.
         record.shutdown.unlink(missing_ok=True)
     return incident
 

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 class Announcer:
+    """Makes the announcements, and owns the on_incident commands that are running."""
+
     def __init__(
         self, command: Sequence[str], runtime_directory: Path | None, tasks: Tasks
     ) -> None:
@@ -49,7 +51,8 @@ class Announcer:
             "SYSLOG_IDENTIFIER": "flightrec",
         }
         is_sent = _send_to_journal(entry | {key: value for key, value in fields.items() if value})
-        # Under systemd this log is the journal too.
+        # Under systemd the daemon's log goes to the journal too, which would then have the entry
+        # twice.
         if not (is_sent and self._runtime_directory):
             log.warning("%s", message)
         if self._runtime_directory:

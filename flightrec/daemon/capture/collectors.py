@@ -56,7 +56,8 @@ class Collectors:
         self._stuck: dict[str, _Run] = {}
         self._fork_server = ForkServer()
         self._asking_drivers = trio.Lock()
-        # Those of which a child broke or gave no answer, at their latest run.
+        # The collectors whose child failed or gave no answer at their latest run, for `flightrec
+        # check`.
         self.failing: set[Collector] = set()
 
     async def run(self, collector: Collector, subject: Subject) -> Evidence:
@@ -75,7 +76,8 @@ class Collectors:
     async def _in_turn(self, collector: Collector, subject: Subject) -> Evidence:
         if not collector.asks_drivers:
             return await self._run(collector, subject)
-        # One at a time, so that each knows what the last left stuck.
+        # Collectors that ask a driver run one at a time, so that none joins a read that the last
+        # one left stuck.
         async with self._asking_drivers:
             unsafe = [gpu.device for gpu in gpus.all_gpus() if self._is_unsafe(gpu)]
             return await self._run(collector, replace(subject, unsafe_devices=unsafe))
@@ -130,7 +132,8 @@ class Collectors:
                     if await _finish(child, seconds):
                         has_not_begun = not child.pid
                         return _Output(bytes(child.stdout), child.failure, has_not_begun)
-                    # What waits on a driver's lock is no better off for another try.
+                    # A child in state D waits on a driver's lock, and another try would only get
+                    # stuck beside it.
                     is_overdue = processes.status(child.pid, "State") != "D"
                     return _Output(b"", f"no answer within {seconds:g} s", is_overdue)
                 finally:

@@ -117,7 +117,7 @@ class DumpCopies:
             if trio.current_time() > deadline or not dump.path.exists():
                 return False
             await guard.next_change()
-        # The manifest is not saved first, as the GPU could fail again meanwhile.
+        # The copy begins at once. Saving the manifest first would give the GPU time to fail again.
         self._busy.add(identity)
         return True
 

@@ -39,6 +39,8 @@ _BY_STATE = {
 
 
 class DumpGuard:
+    """Watches over the reading of one dump, and owns the setting that keeps its GPU awake."""
+
     def __init__(self, dump: CrashDump, verdict: Verdict, context: Context) -> None:
         self._dump = dump
         names = dump.gpu.driver, verdict.driver
@@ -55,7 +57,8 @@ class DumpGuard:
             return None
         await self._keep_awake()
         if self._is_fixed is None and self._present_obstacle():
-            # Only now, as the search takes the kernel some tenths of a second.
+            # Searching the kernel's symbols takes some tenths of a second, so it is done only once
+            # something is in the way.
             self._is_fixed = await in_abandonable_thread(_kernel_has, self._symbol)
         return self._present_obstacle()
 

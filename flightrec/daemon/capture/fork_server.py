@@ -14,7 +14,8 @@ from ...children import PACKAGE_PARENT, module_command
 from .. import children
 from ..tasks import surviving
 
-# Longer than a capture waits for its aftermath.
+# The server ends after this long without work, which is longer than a capture waits for its
+# aftermath.
 _IDLE_SECONDS = 6
 
 
@@ -63,7 +64,8 @@ class Forked:
         if not self.is_alive:
             return
         if not self.pid:
-            # It then fails to send its pid, unless it just has.
+            # A child that cannot send its pid ends by itself. It may have sent it this instant, so
+            # there is one more read.
             self._connection.shutdown(socket.SHUT_RD)
             await self.finish(0)
         if self.pid:
@@ -74,6 +76,8 @@ class Forked:
 
 
 class ForkServer:
+    """Owns the Python that forks the collectors, and starts it again when it is needed."""
+
     def __init__(self) -> None:
         self._requests: socket.socket | None = None
         self._running, self._used_at = 0, 0.0

@@ -22,6 +22,8 @@ _ON_SCREEN = (ProcessRole.COMMITTER, ProcessRole.SERVER)
 
 @dataclass
 class Progress:
+    """Holds all of an incident's state but its files. A manifest has a copy, under `capture`."""
+
     group: Group
     boot_id: str
     # Who asked for the incident.

@@ -14,7 +14,7 @@ def stuck_job_in(snapshot: Snapshot, group: Group) -> Job | None:
         return None
     jobs = stored.jobs((snapshot.data, snapshot.info.activity))
     if not verdict.kind.is_gpu_failure:
-        # A frame can wait for any GPU's work.
+        # A frozen display can be waiting for any GPU's job, so all the jobs are candidates.
         return stuck.stuck_job(jobs, group.lead.time)
     # Where a GPU is one device of a chip, its scheduler or its log lines may name another.
     if verdict.device and not drivers.named(verdict.driver).gpu_part:

@@ -32,6 +32,8 @@ def credentials(connection: socket.socket) -> tuple[int, int, int]:
 
 @dataclass(frozen=True)
 class Peer:
+    """Names the process at the other end of a connection, as the kernel vouches for it."""
+
     pid: int
     uid: int
     groups: frozenset[int]

@@ -50,7 +50,7 @@ class RequestLine:
     wait: bool = False
     unit: str | None = None
     mask: str | None = None
-    # The line has this as "for".
+    # The JSON key is "for", which no Python field can be called.
     duration: str | None = None
     id: str | None = None
     json: bool = False

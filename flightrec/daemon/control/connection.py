@@ -25,6 +25,8 @@ def without_lingering() -> Iterator[None]:
 
 
 class Connection:
+    """Owns one client's socket, and the bytes that it has sent so far."""
+
     def __init__(self, accepted: socket.socket, most_bytes: int) -> None:
         accepted.setblocking(False)
         self._socket, self._most_bytes = accepted, most_bytes

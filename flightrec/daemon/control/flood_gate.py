@@ -16,7 +16,7 @@ from ..rate_limit import RateLimit
 
 MOST_QUEUED_PER_USER = 256
 SHUT_OUT_SECONDS = 30
-# An ACL has to fit one block.
+# Each user who is shut out has an entry in the ACL, which must fit one block of the file system.
 _MOST_SHUT_OUT = 256
 
 # From linux/posix_acl.h and linux/posix_acl_xattr.h.
@@ -29,12 +29,15 @@ log = logging.getLogger(__name__)
 
 
 class FloodGate:
+    """Owns the socket's ACL, by which the kernel itself turns away a user who floods it."""
+
     def __init__(self, path: str, nursery: trio.Nursery) -> None:
         self._path, self._nursery = path, nursery
-        # Since the queue was last empty. Unlike a rate, this suits a machine of any speed.
+        # How many connections each user has made since the queue was last empty. Unlike a rate,
+        # such a count suits a machine of any speed.
         self._queued: Counter[int] = Counter()
         self._shut_out: set[int] = set()
-        # In seconds of CPU time.
+        # Limits the seconds of CPU time that the daemon spends on each user's connections.
         self._work = RateLimit(burst=4, seconds_each=5)
 
     def note_empty_queue(self) -> None:
@@ -51,7 +54,7 @@ class FloodGate:
 
     def _refuse(self, uid: int) -> None:
         del self._queued[uid]
-        # No ACL binds the first two.
+        # An ACL cannot keep out root or the socket's owner, so they are never shut out.
         if uid in (0, os.geteuid()) or uid in self._shut_out:
             return
         if len(self._shut_out) < _MOST_SHUT_OUT:

@@ -71,7 +71,8 @@ async def serve(listener: socket.socket, handle: Handler) -> None:
         connection.receive_nowait()
         is_full = held.total() >= MOST_CONNECTIONS and peer.uid != 0
         if fr1.parse(connection.received):
-            # This holds nothing, so it needs no room: its sender cannot try again.
+            # An FR1 message is whole already and keeps no connection open. It is taken even past
+            # the limits, because its sender may be dying and cannot try again.
             with closing(connection):
                 await _answer(connection, peer, handle)
         elif is_full or held[peer.uid] >= MOST_CONNECTIONS_PER_USER:

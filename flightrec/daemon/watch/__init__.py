@@ -17,7 +17,8 @@ from ..changes import Changes
 from ..recorder import Recorder
 from ..tasks import Tasks
 
-# A daemon that wakes this late was frozen for sleep, and so was what it watches.
+# A daemon that wakes this much too late was frozen for a suspend. So were the commits and servers
+# that it watches, and that time must not count against them.
 OVERSLEPT_SECONDS = 3
 _DRAIN_PAUSES = (0, 0.5, 2)
 

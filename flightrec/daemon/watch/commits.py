@@ -32,6 +32,8 @@ _MST_WAITS = ("drm_dp_mst_wait_tx_reply", "drm_dp_check_act_status")
 
 
 class StallWatch(Source):
+    """Times the commits under way, and reports one that stalls and its end."""
+
     def __init__(self, watch: Watch) -> None:
         super().__init__(watch)
         self._state, self._ebpf = watch.recorder.state, watch.recorder.backends.ebpf

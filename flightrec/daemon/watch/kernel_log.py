@@ -22,6 +22,8 @@ _SYSRQ = re.compile(r"sysrq: (?!sysrq always enabled|CPU\d)")
 
 
 class LogWatch(Source):
+    """Owns the daemon's place in the kernel log, and examines each line once."""
+
     def __init__(self, watch: Watch) -> None:
         super().__init__(watch)
         self._lines = LogSignals()

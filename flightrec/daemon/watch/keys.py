@@ -23,6 +23,8 @@ _DEVICES = Path("/dev/input")
 
 
 class KeyWatch(Source):
+    """Listens to every input device that has a power key and is no keyboard."""
+
     def __init__(self, watch: Watch) -> None:
         super().__init__(watch)
         self._open: set[str] = set()
@@ -53,7 +55,7 @@ def _without_blocking(path: str, flags: int) -> int:
 
 
 def _is_button(device: Path) -> bool:
-    # The words of the bitmap are the reader's longs, the highest first.
+    # sysfs prints the bitmap in words the size of this process's C long, the highest first.
     words = (attribute(device / "device/capabilities/key") or "").split()
     bits = 8 * struct.calcsize("L")
     keys = sum(int(word, 16) << bits * place for place, word in enumerate(reversed(words)))

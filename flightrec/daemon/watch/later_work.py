@@ -30,6 +30,8 @@ _IN_THE_KERNEL = tuple(f"{failure}-" for failure in KernelFailure)
 
 
 class LaterWorkWatch(Source):
+    """Looks at the jobs and frames, but only while some hang has no known recovery."""
+
     async def run(self) -> None:
         recoveries = self.incidents.context.recoveries
         while descriptors := self.recorder.activity.descriptors[:1]:

@@ -32,7 +32,8 @@ BUSY_NS = 30 * SECOND
 # It is busy once it has had this much CPU time.
 _LEAST_WORK_NS = SECOND // 100
 _SURVEY_SECONDS = 60
-# A core dump begins without a sign, some time after its signal.
+# Nothing announces that a core dump has begun, so a server is polled for this long after a fatal
+# signal.
 _DUMP_BEGINS_NS = 3 * SECOND
 _PAUSE_SECONDS = 0.1
 _ENDED = dead("the display server ended")
@@ -40,6 +41,8 @@ _WENT_ON = recovered("recovered: the display server went on")
 
 
 class ServerWatch(Source):
+    """Decides when what sightings.py sees of a server becomes an incident, and when that ends."""
+
     def __init__(self, watch: Watch) -> None:
         super().__init__(watch)
         self._servers, self._state = watch.recorder.servers, watch.recorder.state
@@ -104,7 +107,8 @@ class ServerWatch(Source):
         pid, ebpf = sighting.server.pid, self.recorder.backends.ebpf
         if not sighting.suspicions or str(pid) in self._state.stuck_servers or not ebpf:
             return []
-        # One that waits for its own commit is commits.py's, whatever else it leaves undone.
+        # A server that is blocked in its own commit is reported by commits.py, which knows what the
+        # commit waits for.
         is_blocked = any(it.state == ServerState.BLOCKED for it in sighting.suspicions)
         if is_blocked and any(commit.pid == pid for commit in ebpf.commits.pending()):
             return [it for it in sighting.suspicions if it.state == ServerState.IN_HANDLER]
@@ -168,7 +172,8 @@ class ServerWatch(Source):
                 self._state.remark(death.text, "server")
                 reported[pid] = self._report(Signal.of_crash(*death[:3]))
             if death:
-                # Its unit fails only once its core has been dumped.
+                # The server's unit fails only once its core has been dumped, which can take a
+                # minute. The incident stays open, so that the unit's trigger joins it.
                 self.incidents.prolong(reported[pid], now)
             has_ended = slot.ended or (server.state == ServerState.GONE and not slot.signalled)
             if has_ended and (table := self._servers.table):

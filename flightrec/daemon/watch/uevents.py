@@ -16,6 +16,8 @@ _UEVENT_BYTES = 8192
 
 
 class UeventWatch(Source):
+    """Reads the uevents, and makes up for those that were lost by looking at everything again."""
+
     def __init__(self, watch: Watch) -> None:
         super().__init__(watch)
         self._listener, self._marshal = watch.uevents, MarshalUevent()
@@ -72,7 +74,8 @@ class UeventWatch(Source):
         if may_be_graphics and "HOTPLUG" in event:
             self.recorder.state.hotplug = time.monotonic_ns()
         if signal := uevents.signal_in(event, time.monotonic_ns()):
-            # A driver logs a hang before it announces one, and order decides the outcome.
+            # A driver logs a hang before it sends the uevent. The log's lines must come first, or
+            # they would undo the recovery that the uevent tells of.
             self.watch.catch_up()
             if self.incidents.report(signal) or signal.weight != Weight.FOLLOW_UP:
                 self.recorder.state.remark(f"{signal.device}: {signal.text}", "uevent")

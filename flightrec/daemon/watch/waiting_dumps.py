@@ -25,6 +25,8 @@ _MOST_LINES = 200_000
 
 
 class DumpWatch(Source):
+    """Looks for dumps as the daemon starts and stops, and after uevents were lost."""
+
     async def drain(self) -> None:
         for dump, identity in await self.incidents.context.dumps.waiting():
             if not self.incidents.accounts_for(dump, identity):

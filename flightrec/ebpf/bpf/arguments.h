@@ -77,7 +77,8 @@ static __always_inline u64 put_short_string(u8 *out, u64 pointer)
 	    (length = 16, !(nuls = nul_bits(copy[2] = words[2]))) &&
 	    (length = 24, !(nuls = nul_bits(copy[3] = words[3]))))
 		return 0;
-	/* The lowest bit set shifts the number of its byte to the top. */
+	/* Multiplying by the lowest bit that is set shifts the number of its byte into the top
+	 * byte. */
 	length += ((nuls & -nuls) >> 7) * 0x0001020304050607 >> 56;
 	*out = length;
 	return 1 + length;
@@ -162,7 +163,8 @@ static __always_inline u64 put_pointee(struct scratch *s, u8 *out, u64 kind, u64
 	}
 	if (kind == KIND_BITMAP)
 		width = (width + 7) / 8;
-	/* Through memory, so that the verifier sees one path from here on. */
+	/* The value goes through memory, which the verifier does not follow. It then checks what
+	 * comes next once, and not once for each path to here. */
 	s->word[0] = width;
 	return put_bytes(out, *argument, *(volatile u64 *)s->word);
 }

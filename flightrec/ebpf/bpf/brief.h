@@ -6,7 +6,7 @@
 #include "arguments.h"
 #include "rings.h"
 
-/* So many short strings still leave the record's length within a byte. */
+/* Even if every one of these arguments is a short string, the record's length fits a byte. */
 #define MOST_BRIEF_ARGUMENTS 7
 
 /* Returns false for a value that needs the long way. */

@@ -166,7 +166,8 @@ static __always_inline void note_fence(struct buffer *buffer, u64 fence)
 	if (WORD(fence, dma_fence, seqno) != timeline->seqno) {
 		if (timeline->is_shared)
 			return;
-		/* Of an earlier job, only the time of its end is left. */
+		/* Only a context's latest job is remembered. Of an earlier one, the fence still
+		 * has the time of its end. */
 		if (WORD(fence, dma_fence, flags) >> OFFSET(DMA_FENCE_FLAG_TIMESTAMP_BIT) & 1)
 			time = WORD(fence - TIMESTAMP_BEFORE_CONTEXT, dma_fence, context);
 	}
@@ -181,7 +182,8 @@ static __always_inline void list_buffer(void *output, struct buffer *buffer)
 	long (*const write)(void *, const void *, u32) = (void *)BPF_FUNC_seq_write;
 	u64 object = buffer->object;
 
-	/* It is being freed, or the kernel skipped the probe when it was. */
+	/* The object is being freed, or was freed at a moment when the kernel skipped the
+	 * probe. */
 	if ((s32)INT(object, drm_gem_object, refcount) <= 0) {
 		forget_buffer(object);
 		return;

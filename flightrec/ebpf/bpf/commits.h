@@ -11,7 +11,7 @@
 
 #define TEST_ONLY 0x100
 #define ALLOW_MODESET 0x400
-/* Each of these only means "call again". */
+/* These errors only tell the caller to try again, and so are no failure. */
 #define EINTR 4
 #define EAGAIN 11
 #define EDEADLK 35
@@ -146,7 +146,8 @@ static __always_inline void leave_call(void *regs, u64 call)
 	bool is_ioctl = call != CALL_BLOCKING && call != CALL_NONBLOCKING;
 	int error = -(int)RESULT(regs);
 
-	/* Whoever made a blocking commit may keep its state. */
+	/* A blocking commit is over when its call returns. Its caller may keep the state, so the
+	 * clearing of that would come too late. */
 	if (call == CALL_BLOCKING) {
 #pragma nounroll
 		for (int i = 0; i < PENDING_SLOTS; i++)

@@ -46,7 +46,8 @@ static __always_inline void note_scan_out(u64 state, u32 planes, const struct fl
 		u64 object = WORD(WORD(plane, drm_plane_state, fb), drm_framebuffer, obj);
 		struct buffer *buffer = find_buffer(object);
 
-		/* For an alias, the daemon passes this on. */
+		/* If the buffer is another GPU's view of one, the daemon passes this use on to
+		 * the original. */
 		if (buffer)
 			note_use(buffer, &flip->owner, USE_SCAN_OUT, flip->committed);
 	}
@@ -78,7 +79,8 @@ static __always_inline void note_swap(u64 state)
 			continue;
 		planes |= INT(crtc_state, drm_crtc_state, plane_mask);
 
-		/* There is none for a move of the cursor, which waits for no flip. */
+		/* A move of the cursor has no struct drm_crtc_commit, because it waits for no
+		 * flip. */
 		u64 commit = WORD(entry, __drm_crtcs_state, commit);
 
 		if (!commit)

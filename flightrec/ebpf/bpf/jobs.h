@@ -12,7 +12,8 @@ static __always_inline u64 job_slot(u64 fence)
 	return fence ? find_slot(TABLES->job_fences, fence, JOB_SLOTS, JOB_WAYS) : NO_SLOT;
 }
 
-/* Less than any driver's timeout, and more than a frame's jobs take. */
+/* A job that runs for this long is kept apart, with those that ran ahead of it. That is less
+ * than any driver's timeout, and more than a frame's jobs take. */
 #define LONG_JOB_NS 100000000
 #define KEPT_BEFORE_A_LONG_JOB 20
 
@@ -200,7 +201,8 @@ static __always_inline void queue_job(void *regs, u64 hook)
 	} else {
 		job.family = FAMILY_VIRTIO;
 		fence = ARGUMENT(regs, 2);
-		/* It is about to get this number, under the queue's lock. */
+		/* The fence is about to get this sequence number. The caller holds the queue's
+		 * lock, so no other can take it. */
 		job.seqno = 1 + WORD(subject + AT(virtio_gpu_device, fence_drv),
 				     virtio_gpu_fence_driver, current_fence_id);
 		device = WORD(WORD(subject, virtio_gpu_device, ddev), drm_device, dev);

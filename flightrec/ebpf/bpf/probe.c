@@ -86,7 +86,8 @@ int look(void *arguments)
 	return fill_window(REGISTER(arguments, 0), REGISTER(arguments, 1));
 }
 
-/* The new module may lie where an old one was, and has not run yet. */
+/* A new module may lie where an old one was, so the call sites' addresses are forgotten before
+ * it runs. */
 int on_module_load(void *unused)
 {
 	forget_addresses();

@@ -145,7 +145,8 @@ static __always_inline bool step(struct draft *d)
 	u64 key = d->client ^ ((u64)r->objects[(object - 1) % MOST_OBJECTS] << 32 | property);
 	struct value *pair = COMMITS->values[(key * GOLDEN_RATIO >> 40) % VALUE_PAIRS];
 
-	/* The one that is wanted goes first, and the other is the next to be forgotten. */
+	/* Two values share each place in the table. The one that is wanted moves to the front,
+	 * so that the other is the next to be forgotten. */
 	if (pair[0].key != key) {
 		struct value other = pair[1];
 
