@@ -225,6 +225,6 @@ def _nothing_to_probe() -> FlightrecError:
     if module_inode("drm"):
         return FlightrecError(
             "this kernel's DRM has none of the debug functions that flightrec knows",
-            "Please report this to flightrec, with the kernel's version.",
+            "Please open an issue where you got flightrec, with the kernel's version.",
         )
     return DRM_NOT_LOADED

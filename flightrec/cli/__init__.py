@@ -13,19 +13,23 @@ from ..errors import FlightrecError
 from ..text import printable
 from .support import subcommands
 
-_COMMANDS = """status dump list_ history show export rm top inspect intel mark trigger mask
-    checkpoint check notify daemon service initramfs generate"""
+_COMMANDS = {
+    "after a freeze": "dump list_ show export history status",
+    "to look closer": "top inspect intel mask check",
+    "for scripts and compositors": "mark trigger checkpoint rm notify",
+    "to set it up": "service initramfs daemon generate",
+}
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = subcommands.GroupingParser(
         prog="flightrec",
         description="The flight recorder for Linux graphics.",
         epilog="After a freeze, run: flightrec dump > bug.txt",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"flightrec {__version__}")
-    subcommands.add(parser, _COMMANDS)
+    parser.listing = subcommands.add(parser, _COMMANDS)
     return parser
 
 

@@ -6,4 +6,4 @@ from .support import subcommands
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    subcommands.add(parser, "log show disasm units", prefix="intel_")
+    subcommands.add(parser, {"commands": "log show disasm units"}, prefix="intel_")

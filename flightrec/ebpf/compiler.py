@@ -102,7 +102,7 @@ def compile_for(architecture: str) -> Compiled:
             cause = next((line for line in lines if "error" in line), lines[-1])
             raise FlightrecError(
                 f"bcc could not compile the probes: {cause}",
-                "Please report this to flightrec, with your distribution's version of bcc.",
+                "Please open an issue where you got flightrec, with your version of bcc.",
             )
     raise FlightrecError(
         "bcc is not installed",

@@ -10,7 +10,7 @@ from ..linux.gpus import DEBUG_PARAMETER
 from .loader import RejectedError
 
 _OTHERWISE = 'set backend = "kmsg" in /etc/flightrec.toml, which is slow and floods the kernel log'
-_REPORT_IT = f"Please report this to flightrec. Meanwhile, {_OTHERWISE}."
+_REPORT_IT = f"Please open an issue where you got flightrec. Meanwhile, {_OTHERWISE}."
 
 
 def check_kernel() -> None:

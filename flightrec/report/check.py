@@ -31,7 +31,7 @@ _SHOWN_ROWS = {"Kernel", "System", "GPUs", "Compositor", "Firmware", "Mesa", "NV
 _MOST_NAMES = 12
 _ENDING = """
 "unseen" means that nothing has happened to show it. For those, run something on that GPU and
-check again. Please send this to flightrec, whatever it says.
+check again. Whatever it says, please open an issue with it where you got flightrec.
 """
 
 

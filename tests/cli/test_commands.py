@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -14,6 +15,8 @@ from pathlib import Path
 import pytest
 
 from flightrec import client
+from flightrec.cli import build_parser
+from flightrec.cli.support import manual
 from flightrec.daemon.control import server
 from flightrec.report.answers import answer
 from flightrec.report.query import Query
@@ -229,3 +232,12 @@ def test_the_daemon_loads_only_what_it_needs_of_pyroute2(daemon):
 
     # pyroute2's database of interfaces brings SQLite.
     assert "sqlite" not in Path(f"/proc/{daemon.pid}/maps").read_text()
+
+
+def test_help_lists_every_command_once_and_the_everyday_ones_first(flightrec):
+    text = flightrec("--help").stdout
+
+    listed = re.findall(r"^  ([a-z]+) +[A-Z]", text, re.MULTILINE)
+    assert sorted(listed) == sorted(manual.commands_of(build_parser()))
+    assert "after a freeze:\n  dump " in text
+    assert text.index("after a freeze:") < text.index("to set it up:\n  service ")
