@@ -1,4 +1,4 @@
-"""Usage: python -m bench [NAME...]. Exits 1 if a figure misses its target."""
+"""Usage: python -m bench [NAME...]. Exits 1 if a figure is worse than its bar."""
 
 import compileall
 import importlib
@@ -18,5 +18,5 @@ compileall.compile_dir(Path(flightrec.__file__).parent, quiet=1)
 figures = Figures()
 for name in sys.argv[1:] or NAMES.split():
     importlib.import_module(f"bench.{name}").run(figures)
-if figures.missed:
-    sys.exit(f"\nMissed: {'; '.join(figures.missed)}")
+if figures.worse:
+    sys.exit(f"\nWorse than its bar: {'; '.join(figures.worse)}")

@@ -9,8 +9,9 @@ from .timing import megabytes
 
 RING_KIB = 8 * 1024
 IDLE_SECONDS = 40
+BAR_MB = 12
 PID = "$(systemctl show -P MainPID flightrec)"
-LIBRARIES_ALONE = "import trio, pyroute2; print(open('/proc/self/status').read())"
+TRIO_ALONE = "import trio; print(open('/proc/self/status').read())"
 
 
 def wake_ups(guest):
@@ -60,12 +61,13 @@ def run(figures):
         per_second = (wake_ups(guest) - before) / IDLE_SECONDS
         status = guest.run(f"cat /proc/{PID}/status")
         maps = guest.status()["memory"]["maps"]
-        peer = megabytes(guest.run(f'/opt/rig/venv/bin/python -c "{LIBRARIES_ALONE}"'), "VmRSS")
+        peer = megabytes(guest.run(f'/opt/rig/venv/bin/python -c "{TRIO_ALONE}"'), "VmRSS")
 
     resident, peak = (megabytes(status, field, RING_KIB) for field in ("VmRSS", "VmHWM"))
-    figures.show("Python with trio and pyroute2 imported", f"{peer:.1f} MB")
+    figures.show("Python with trio imported", f"{peer:.1f} MB")
     beside = f"{resident:.1f} MB ({resident - peer:.1f} MB more)"
-    figures.show("resident beside the ring", beside, "8 MB more", resident - peer <= 8)
+    bar = f"{BAR_MB} MB more", resident - peer <= BAR_MB
+    figures.show("resident beside the ring", beside, "8 MB more", resident - peer <= 8, bar=bar)
     figures.show("its maps, with the ring", f"{maps / 1e6:.1f} MB")
     figures.show("at its peak", f"{peak:.1f} MB")
     figures.show("wake-ups a second, while Weston draws", f"{per_second:.2f}", "1", per_second <= 1)

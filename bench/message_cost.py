@@ -6,8 +6,8 @@ from contextlib import closing
 from tests.helpers.vm.guest import Guest
 
 STORM = "/opt/rig/storm 400 5"
-# These guard what has been reached. docs/measurements.md says why it is not less.
-LEAST_RATIO, MOST_FOR_A_FRAME = 260, 47_000
+# Each is a target and a bar. docs/measurements.md says what stands in the targets' way.
+RATIOS, FRAME_INSTRUCTIONS = (300, 260), (33_000, 47_000)
 # Weston also makes an atomic ioctl to test each frame, which does not come here.
 FLIP = "drm_atomic_nonblocking_commit"
 TRACEFS = "/sys/kernel/tracing"
@@ -83,18 +83,19 @@ def show_frame(figures, guest, off):
             total, all_calls = total + cost, all_calls + calls / frames
             figures.show(f"a Weston frame in {name}", f"{cost:,.0f}, in {calls / frames:.0f} calls")
     value = f"{total:,.0f} ({all_calls * off / total:.2f} is as many masked calls)"
-    figures.show("in all", value, f"{MOST_FOR_A_FRAME:,}", total <= MOST_FOR_A_FRAME)
+    target, bar = ((f"{most:,}", total <= most) for most in FRAME_INSTRUCTIONS)
+    figures.show("in all", value, *target, bar=bar)
 
 
-def show_instructions(figures, costs, least_ratio=None):
+def show_instructions(figures, costs, ratios=None):
     drm_debug, recorded, off = costs["drm.debug"], costs.pop("recorded"), costs.pop("off")
     for peer, cost in costs.items():
         figures.show(peer, f"{cost:,} ({cost / recorded:.1f} times flightrec's)")
-    met = drm_debug / recorded >= (least_ratio or 0) and recorded < min(costs.values())
-    value = f"{recorded:,} ({drm_debug / recorded:.0f} times fewer)"
-    figures.show(
-        "flightrec", value, f"{least_ratio}, and the least" if least_ratio else "the least", met
-    )
+    ratio, is_least = drm_debug / recorded, recorded < min(costs.values())
+    target = bar = "the least", is_least
+    if ratios:
+        target, bar = ((f"{it}, and the least", ratio >= it and is_least) for it in ratios)
+    figures.show("flightrec", f"{recorded:,} ({ratio:.0f} times fewer)", *target, bar=bar)
     figures.show(
         "flightrec, category off", f"{off:,} (recording takes {recorded / off:.2f} times that)"
     )
@@ -107,5 +108,5 @@ def run(figures):
     with closing(Guest("6.12", count_instructions=True)) as guest:
         guest.install_wheel()
         costs = added_to_an_ioctl(guest)
-        show_instructions(figures, dict(costs), LEAST_RATIO)
+        show_instructions(figures, dict(costs), RATIOS)
         show_frame(figures, guest, costs["off"])
