@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NotRequired, TypedDict
 
@@ -79,7 +80,16 @@ class BootRecord:
 
     def update_system(self, system: System) -> None:
         """Replaces the description from the daemon's start, which precedes most drivers."""
-        if (start := self.start()) and start["system"] != system:
+        if not (start := self.start()):
+            return
+        # A GPU that has gone since may be the very one that failed.
+        earlier, present = start["system"], {gpu.device for gpu in system.gpus}
+        system = replace(
+            system,
+            gpus=system.gpus + [gpu for gpu in earlier.gpus if gpu.device not in present],
+            boards=system.boards + [it for it in earlier.boards if it.device not in present],
+        )
+        if system != earlier:
             codec.write(self._start, start | {"system": system})
 
     def start(self) -> Start | None:

@@ -6,6 +6,7 @@ import pytest
 
 from flightrec.errors import FlightrecError
 from flightrec.model.incident import Kind, Manifest, Piece, Role
+from flightrec.model.system import Gpu, System
 from flightrec.store.incidents import Store
 
 NOW = datetime.now().astimezone()
@@ -77,3 +78,12 @@ def test_boots_are_remembered_once_each(store):
         store.prepare(boot)
 
     assert store.boots() == json.loads((store.root / "boots.json").read_text()) == ["a", "b"]
+
+
+def test_a_boots_system_gains_a_late_gpu_and_keeps_one_that_has_gone(store):
+    record, first, second = store.boot_record("boot"), Gpu("0", "i915"), Gpu("1", "nvidia")
+    record.begin(System(gpus=[first], taint=""), expects_end=False)
+
+    record.update_system(System(gpus=[second], taint="P"))
+
+    assert record.start()["system"] == System(gpus=[second, first], taint="P")
