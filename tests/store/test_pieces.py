@@ -21,7 +21,7 @@ from flightrec.store.incidents import Store
 from flightrec.store.pieces import with_checksum
 
 from ..conftest import SAMPLES
-from ..daemon.capture.test_checkpoints import EARLIER, earlier_boot, next_boot
+from ..daemon.boot.test_checkpoints import EARLIER, earlier_boot, next_boot
 from ..helpers.manifests import amend
 from ..helpers.reports import texts
 

@@ -19,7 +19,7 @@ from flightrec.errors import FlightrecError
 from flightrec.inspect.dumps import i915
 from flightrec.inspect.dumps.contents import Contents
 from flightrec.inspect.dumps.i915_buffers import read_data
-from flightrec.inspect.dumps.model import Request
+from flightrec.inspect.dumps.model import EngineRequest
 
 from ...helpers.intel import logged, synthetic
 from ...helpers.intel.synthetic import CONTAINERS, PAGE, ascii85, encode, error_state
@@ -129,19 +129,19 @@ def test_a_process_may_have_any_name(container, name):
     [
         (
             "seqno 0xffffffff, emitted 77, tail 0x00000010",
-            Request("0xffffffff", "queue", None, None, "at jiffy 77", True),
+            EngineRequest("0xffffffff", "queue", None, None, "at jiffy 77", True),
         ),
         (
             "pid 7, seqno 0x00000003, emitted 77, head 0x00000000, tail 0x00000010",
-            Request("0x00000003", "queue", 7, "Xorg", "at jiffy 77", False),
+            EngineRequest("0x00000003", "queue", 7, "Xorg", "at jiffy 77", False),
         ),
         (
             "pid 8, ban score 0, seqno        2:00000002, emitted 50ms ago, head 00000000",
-            Request("2:00000002", "queue", 8, None, "50 ms before the dump was read", True),
+            EngineRequest("2:00000002", "queue", 8, None, "50 ms before the dump was read", True),
         ),
         (
             "pid 7, seqno       1a:00000009!+, prio -2, emitted -240ms, start 00001000",
-            Request("1a:00000009", "queue", 7, "Xorg", "6240 ms before the dump", True),
+            EngineRequest("1a:00000009", "queue", 7, "Xorg", "6240 ms before the dump", True),
         ),
     ],
 )
