@@ -176,7 +176,9 @@ def test_an_oops_in_drm_that_kills_the_machine_is_found_in_pstore(machine):
         f"echo {ramoops} > /etc/modprobe.d/ramoops.conf; modprobe ramoops\n"
         "mkdir -p /etc/systemd/system/flightrec.service.d; cd $_\n"
         "(echo [Unit]; printf '%s=modprobe@ramoops.service\\n' Wants After) > a.conf\n"
-        "sysctl kernel.panic_on_oops=1; sync"
+        "sysctl kernel.panic_on_oops=1; sync\n"
+        # On another CPU it could read of the oops in time, and begin a capture that never ends.
+        "systemctl kill --signal STOP flightrec"
     )
 
     boot_again(machine, lambda: machine.reboot("echo oops in DRM > /dev/fr_test"))
