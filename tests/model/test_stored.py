@@ -4,8 +4,9 @@ format-1 is a hang on a guest's Linux 6.12, after the test module's `formats` ra
 on. So its kernel log is the oracle for its ring, which is in format ebpf-1. ebpf-2 was made in
 the same way, on request. format-1-freeze has the other pieces: a failed commit, a stalled one,
 a power cut, and the next boot's shutdown.
-usage-1 has requests, a crash, a stopped server, the power button, and the boot's usage. The
-rest are requested incidents with the other formats of ring.
+usage-1 has requests, a crash, a stopped server, the power button, and the boot's usage. owners-1
+has a user's request and crash, with whose each piece is, and the incidents' ages. The rest are
+requested incidents with the other formats of ring.
 """
 
 import io
@@ -14,6 +15,8 @@ import shutil
 import tarfile
 
 import pytest
+
+from flightrec.store.ages import certain_ages
 
 from ..conftest import SAMPLES
 from ..helpers.reports import entries, texts, timeline, without_pointers
@@ -199,3 +202,11 @@ def test_a_newer_version_is_named_and_the_rest_is_shown(flightrec, tmp_path, sam
     assert "stored by a newer flightrec. Upgrade" in report["incident"]["missing"][0]
     assert "damaged" not in str(report["incident"]["missing"])
     assert texts(report, "kernel")
+
+
+def test_the_ages_that_an_earlier_boot_counted_still_count(tmp_path):
+    state = shutil.copytree(SAMPLES / "owners-1", tmp_path / "state")
+
+    ages = certain_ages(state, ["20270102-135030", "20270102-135035"])
+
+    assert ages["20270102-135030"] - ages["20270102-135035"] == 30_821_551_144

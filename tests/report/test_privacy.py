@@ -144,6 +144,23 @@ def test_marks_and_reasons_that_were_stored_without_authors_are_withheld(tmp_pat
     assert words not in everything(store, incident.id, BOB)[0]
 
 
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("20270102-135030", ["file", "journal", "mark", "reason"]),
+        ("20270102-135035", ["file", "journal", "mark"]),
+    ],
+)
+def test_a_stored_sample_keeps_whose_each_piece_is(name, parts):
+    store = Store(SAMPLES / "owners-1")
+
+    for reader in (ALICE, BOB, None):
+        text, _ = everything(store, name, reader)
+        assert [part for part in parts if f"{part}_7" in text] == ([] if reader == BOB else parts)
+        assert "chat_7" not in text
+    assert "chat_7" in everything(store, name, None, redact=False)[0]
+
+
 def test_what_a_dump_says_of_a_program_is_for_its_user(store, sysfs):
     sysfs.devcoredump("devcd1", sysfs.device("gpu0", "xe", card="card0")).write_bytes(DUMPS["xe"])
 

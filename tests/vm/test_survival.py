@@ -146,7 +146,10 @@ def test_a_daemon_that_starts_a_year_ahead_removes_nothing_but_what_is_over_the_
             "; do sleep 0.5; done"
         )
         kept = [incident["id"] for incident in guest.incidents()]
-        guest.run("echo 'max_store = \"1K\"' > /etc/flightrec.toml; systemctl restart flightrec")
+        guest.run(
+            f"for it in {STATE}/incidents/*; do head -c 1M /dev/zero >> $it/kernel-log-1; done\n"
+            "echo 'max_store = \"1M\"' > /etc/flightrec.toml; systemctl restart flightrec"
+        )
         wait_for(lambda: len(guest.incidents()) == 1, "the limit")
     finally:
         guest.run("date -s '-365 days'")
@@ -154,4 +157,4 @@ def test_a_daemon_that_starts_a_year_ahead_removes_nothing_but_what_is_over_the_
     assert kept == names
     journal = guest.run("journalctl -u flightrec -o cat")
     for name in names[:2]:
-        assert f"removed incident {name}, requested, because the store was over 1 KiB" in journal
+        assert f"removed incident {name}, requested, because the store was over 1 MiB" in journal
