@@ -69,11 +69,11 @@ class DumpCopies:
         # The failure that kills the GPU gets its dump, however many repeats came before it.
         most, is_another_held = MOST_DUMPS + (record.verdict.outcome_state == State.DEAD), False
         for dump, identity in await self._context.dumps.waiting(partial(is_wanted, record)):
-            owner = self._context.records.owner_of_dump(identity) or record
+            owner = self._context.records.owner_of_dump(identity, other_than=record)
             is_done = identity in (*record.progress.copied_dumps, *self._given_up)
-            if owner is not record:
-                is_another_held, whose = True, owner.id or "a removed incident"
-                record.note_missing(identity, f"a new {dump.type}: the kernel still held {whose}'s")
+            if owner:
+                is_another_held = True
+                record.note_missing(identity, f"a new {dump.type}: the kernel still held {owner}'s")
             elif identity not in dumps and len(dumps) >= most:
                 record.note_missing("dumps", f"crash dumps after the first {MOST_DUMPS}")
             elif not is_done and not self._chores.has(identity):

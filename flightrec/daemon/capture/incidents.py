@@ -191,13 +191,12 @@ class Incidents:
             self._start(record)
         self._state.save()
         await self._records.flush()
-        self.context.dumps.release_copied(
-            {identity for record in self._records for identity in record.progress.copied_dumps}
-        )
+        copied = {identity for record in self._records for identity in record.progress.copied_dumps}
+        self.context.dumps.release_copied(copied | set(self._records.inherited_dumps))
 
     def accounts_for(self, dump: CrashDump, identity: str) -> bool:
         """Says whether some incident has this crash dump, or will take it."""
-        return any(
+        return identity in self._records.inherited_dumps or any(
             identity in record.progress.dumps
             or (
                 record.is_open

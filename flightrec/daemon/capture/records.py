@@ -7,7 +7,8 @@ import trio
 from trio.to_thread import run_sync as in_thread
 
 from ...detect.grouping import Group
-from ...store.incidents import Incident, Store
+from ...model.incident import Role
+from ...store.incidents import Incident
 from ..rate_limit import RateLimit
 from ..runtime_state import RuntimeState
 from ..tasks import Tasks
@@ -31,6 +32,9 @@ class Records:
         # A flood of glitches changes a count all day long, and must not wear the disk.
         self._saves = RateLimit(burst=10, seconds_each=60)
         self._will_save = False
+        # The whole crash dumps that this boot's manifests listed at the start, each with its
+        # incident's ID. They are known even where the progress is another release's, or damaged.
+        self.inherited_dumps: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Record]:
         return iter(list(self._by_group.values()))
@@ -58,13 +62,13 @@ class Records:
                 return record
         return None
 
-    def owner_of_dump(self, identity: str) -> Record | None:
-        """Finds the incident that has a whole copy of a crash dump, or is trying to get one."""
+    def owner_of_dump(self, identity: str, *, other_than: Record) -> str | None:
+        """Names the incident that has a whole copy of a crash dump, or is trying to get one."""
         for record in self:
             progress = record.progress
             if identity in progress.copied_dumps or (record.is_open and identity in progress.dumps):
-                return record
-        return None
+                return None if record is other_than else record.id or "a removed incident"
+        return self.inherited_dumps.get(identity)
 
     def save_soon(self) -> None:
         """Sees to it that new counts and outcomes reach the disk."""
@@ -103,8 +107,15 @@ class Records:
         self, boot_id: str
     ) -> list[tuple[Progress, Incident | None, Incident | None]]:
         """Gives each incident's newest progress, its copy on disk, and its stand-in in memory."""
-        on_disk = await in_thread(_of_boot, self._storage.store, boot_id)
-        in_memory = await in_thread(_of_boot, self._storage.in_memory, boot_id)
+        incidents = await in_thread(self._storage.store.of_boot, boot_id)
+        self.inherited_dumps = {
+            piece.identity: incident.id
+            for incident in incidents
+            for piece in incident.manifest.pieces_of(Role.CRASH_DUMP)
+            if piece.is_whole and piece.identity
+        }
+        on_disk = _with_progress(incidents)
+        in_memory = _with_progress(await in_thread(self._storage.in_memory.of_boot, boot_id))
         noted = filter(None, map(Progress.from_json, self._state.captures))
         newest = {p.key: p for p in (*(p for p, _ in in_memory + on_disk), *noted)}
         stored, stand_ins = ({p.key: i for p, i in found} for found in (on_disk, in_memory))
@@ -123,6 +134,5 @@ class Records:
         return [record.progress for record in self if is_ahead(record)]
 
 
-def _of_boot(store: Store, boot_id: str) -> list[tuple[Progress, Incident]]:
-    found = store.of_boot(boot_id)
-    return [(p, i) for i in found if (p := Progress.from_json(i.manifest.capture))]
+def _with_progress(incidents: list[Incident]) -> list[tuple[Progress, Incident]]:
+    return [(p, i) for i in incidents if (p := Progress.from_json(i.manifest.capture))]

@@ -21,6 +21,7 @@ from flightrec.model.system import Gpu
 from flightrec.store.retention import Retention
 
 from ...helpers.bare_daemon import captures_end, copies, eventually, run_daemon, signal
+from ...helpers.manifests import amend
 
 DUMP = b"the crash dump"
 GPU = Gpu("gpu0", "i915", "card0", None)
@@ -127,7 +128,15 @@ def test_a_newer_error_state_is_not_freed_in_place_of_the_one_copied(gpu, store,
     assert error.read_bytes() == b"a newer dump"
 
 
-def test_a_waiting_dump_is_collected_once_and_not_blamed_on_the_next_hang(gpu, store):
+def as_of_another_release(store):
+    """Leaves the one incident with no progress that this release can read."""
+    amend(store.incidents()[0].directory, capture=None)
+    (notebook,) = store.root.parent.glob("*-run-*/notebook.json")
+    notebook.unlink()
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_a_waiting_dump_is_collected_once_and_not_blamed_on_the_next_hang(gpu, store, upgraded):
     (gpu / "drm/card0/error").write_bytes(DUMP)
 
     async def restart_then_hang(daemon):
@@ -135,11 +144,24 @@ def test_a_waiting_dump_is_collected_once_and_not_blamed_on_the_next_hang(gpu, s
         await hang(daemon)
 
     run_daemon(store, resume, release_dumps=False)
+    if upgraded:
+        as_of_another_release(store)
     run_daemon(store, restart_then_hang, release_dumps=False)
 
     waiting, later = store.incidents()
     assert (copies(waiting), copies(later)) == ([(DUMP, True)], [])
     assert f"a new i915-error-state: the kernel still held {waiting.id}'s" in later.manifest.missing
+
+
+def test_a_dump_that_an_earlier_release_copied_is_freed(gpu, store):
+    error = gpu / "drm/card0/error"
+    error.write_bytes(DUMP)
+    run_daemon(store, resume, release_dumps=False)
+    as_of_another_release(store)
+
+    run_daemon(store, resume)
+
+    assert (len(store.incidents()), error.read_bytes()[:1]) == (1, b"\0")
 
 
 def test_an_empty_error_state_is_no_dump(gpu, store):
