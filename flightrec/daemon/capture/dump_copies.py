@@ -69,9 +69,9 @@ class DumpCopies:
         # The failure that kills the GPU gets its dump, however many repeats came before it.
         most, is_another_held = MOST_DUMPS + (record.verdict.outcome_state == State.DEAD), False
         for dump, identity in await self._context.dumps.waiting(partial(is_wanted, record)):
-            owner = self._context.records.owner_of_dump(identity, other_than=record)
-            is_done = identity in (*record.progress.copied_dumps, *self._given_up)
-            if owner:
+            owner = self._context.records.owner_of_dump(identity)
+            is_done = identity in (*self._context.records.copied_dumps(), *self._given_up)
+            if owner and owner != record.id:
                 is_another_held = True
                 record.note_missing(identity, f"a new {dump.type}: the kernel still held {owner}'s")
             elif identity not in dumps and len(dumps) >= most:
@@ -88,7 +88,7 @@ class DumpCopies:
             if not await self._copy_when_safe(dump, identity, guard):
                 self._given_up.add(identity)
                 return
-        await self._record.save()
+        await self._record.save_copied_dump(identity)
         self._context.dumps.release_later(dump, identity)
 
     async def _copy_when_safe(self, dump: CrashDump, identity: str, guard: DumpGuard) -> bool:

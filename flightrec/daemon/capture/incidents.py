@@ -58,15 +58,15 @@ class Incidents:
         for group in list(self._grouper.open):
             if not (known := self._records.with_group(group)) or known.is_removed:
                 self._grouper.close(group)
-        record = None
-        for placed in self._grouper.take(signal, None):
-            record = self._follow(placed, uid)
-        if record:
-            record.attach(findings, unit)
-        return record
+        records = [self._follow(placed, uid) for placed in self._grouper.take(signal, None)]
+        if own := records[-1] if records else None:
+            own.attach(findings, unit)
+        for record in filter(None, records):
+            self._capture_if_due(record)
+        return own
 
     def _follow(self, placed: Placed, uid: int | None) -> Record | None:
-        """Gives the group of a signal its record, and stores that if its limit allows."""
+        """Gives the group of a signal its record, and admits that to the store if its limit allows."""
         signal, record = placed.signal, self._records.with_group(placed.group)
         if record:
             self._note(record, signal)
@@ -76,13 +76,9 @@ class Incidents:
         hang = self._recoveries.awaiting(signal) if is_outcome else None
         if hang and not (record and record.key == hang):
             self.conclude(hang, signal)
-        if not record:
-            return None
-        if not record.progress.admitted_as:
-            self._apply_limit(
-                record, signal, is_news=placed.is_news or signal.kind == Kind.REQUESTED
-            )
-        self._capture_if_due(record)
+        if record and not record.progress.admitted_as:
+            is_news = placed.is_news or signal.kind == Kind.REQUESTED
+            self._apply_limit(record, signal, is_news=is_news)
         return record
 
     def _capture_if_due(self, record: Record) -> None:
@@ -191,18 +187,17 @@ class Incidents:
             self._start(record)
         self._state.save()
         await self._records.flush()
-        copied = {identity for record in self._records for identity in record.progress.copied_dumps}
-        self.context.dumps.release_copied(copied | set(self._records.inherited_dumps))
+        self.context.dumps.release_copied(set(self._records.copied_dumps()))
 
     def accounts_for(self, dump: CrashDump, identity: str) -> bool:
         """Says whether some incident has this crash dump, or will take it."""
-        return identity in self._records.inherited_dumps or any(
-            identity in record.progress.dumps
-            or (
-                record.is_open
-                and not record.group.is_quiet(clock.now())
-                and is_wanted(record, dump)
-            )
+
+        def will_look(record: Record) -> bool:
+            is_quiet = record.group.is_quiet(clock.now())
+            return record.is_open and not (is_quiet and record.progress.is_complete)
+
+        return identity in self._records.copied_dumps() or any(
+            identity in record.progress.dumps or (will_look(record) and is_wanted(record, dump))
             for record in self._records
         )
 

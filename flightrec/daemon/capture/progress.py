@@ -1,6 +1,7 @@
 """Defines how far an incident has got, in a form from which the next daemon can carry on.
 
-Only its Record changes it.
+Only its Record changes it. The runtime state can save it at any moment, ahead of the manifest, and
+the next daemon trusts that copy. So it calls evidence saved only once a synced manifest lists it.
 """
 
 import os
@@ -48,8 +49,9 @@ class Progress:
     times_resumed: int = 0
     # The severity that the incident had when it was last announced.
     announced: int = -1
-    # What the source of a signal knew, until it is saved.
+    # What the source of a signal knew, until it is saved, and how many files have such findings.
     findings: Evidence = field(default_factory=Evidence)
+    findings_saved: int = 0
     # Why each piece of evidence is missing, by the step or the dump that may still supply it.
     missing: dict[str, str] = field(default_factory=dict)
     # The identities of the crash dumps that are this incident's, and of those it has copied whole.

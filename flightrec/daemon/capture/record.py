@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -213,8 +214,6 @@ class Record:
             self.progress.repeats = max(self.progress.repeats, manifest.repeats)
             self._version += self.progress.repeats > manifest.repeats
             self._version += self.verdict.signal_count > manifest.signal_count
-            for piece in manifest.pieces:
-                self._list(piece)
 
     def _occupy(self, incident: Incident) -> None:
         self.pieces = {piece.name: piece for piece in incident.manifest.pieces}
@@ -265,25 +264,22 @@ class Record:
         await self.save()
 
     async def save_findings(self) -> None:
-        """Saves what only the sources of the signals knew."""
-        if (findings := self.progress.findings) == Evidence():
+        """Saves what only the sources of the signals knew. More can come while it is written."""
+        progress = self.progress
+        if (findings := deepcopy(progress.findings)) == Evidence():
             return
-        number = sum(name.startswith("findings-") for name in self.pieces)
-        self.progress.findings = Evidence()
-        try:
-            await self.add_json(Piece(f"findings-{number}.json", Role.EVIDENCE), findings)
-        finally:
-            if f"findings-{number}.json" not in self.pieces:
-                self.progress.findings.extend(findings)
+        piece = Piece(f"findings-{progress.findings_saved}.json", Role.EVIDENCE)
+        await self.add_json(piece, findings)
+        if progress.findings == findings:
+            progress.findings, progress.findings_saved = Evidence(), progress.findings_saved + 1
 
     async def list_piece(self, piece: Piece) -> None:
         """Puts a file that is already synced in the next manifest, with its checksum."""
-        self._list(await in_thread(with_checksum, piece, self.directory))
+        self.pieces[piece.name] = await in_thread(with_checksum, piece, self.directory)
 
-    def _list(self, piece: Piece) -> None:
-        self.pieces[piece.name] = piece
-        if piece.is_whole and piece.identity not in self.progress.copied_dumps:
-            self.progress.copied_dumps.append(piece.identity)
+    async def save_copied_dump(self, identity: str) -> None:
+        await self.save()
+        self.progress.copied_dumps.append(identity)
 
     async def give_up_dumps(self, reason: str) -> None:
         dumps = [piece for piece in self.pieces.values() if piece.role == Role.CRASH_DUMP]

@@ -34,7 +34,7 @@ class Records:
         self._will_save = False
         # The whole crash dumps that this boot's manifests listed at the start, each with its
         # incident's ID. They are known even where the progress is another release's, or damaged.
-        self.inherited_dumps: dict[str, str] = {}
+        self._inherited_dumps: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Record]:
         return iter(list(self._by_group.values()))
@@ -62,13 +62,18 @@ class Records:
                 return record
         return None
 
-    def owner_of_dump(self, identity: str, *, other_than: Record) -> str | None:
+    def copied_dumps(self) -> dict[str, str]:
+        """Names the incident of each crash dump that has had a whole copy on disk, by identity."""
+        return self._inherited_dumps | {
+            identity: record.id or "a removed incident"
+            for record in self
+            for identity in record.progress.copied_dumps
+        }
+
+    def owner_of_dump(self, identity: str) -> str | None:
         """Names the incident that has a whole copy of a crash dump, or is trying to get one."""
-        for record in self:
-            progress = record.progress
-            if identity in progress.copied_dumps or (record.is_open and identity in progress.dumps):
-                return None if record is other_than else record.id or "a removed incident"
-        return self.inherited_dumps.get(identity)
+        trying = (it.id for it in self if it.is_open and identity in it.progress.dumps)
+        return self.copied_dumps().get(identity) or next(trying, None)
 
     def save_soon(self) -> None:
         """Sees to it that new counts and outcomes reach the disk."""
@@ -108,7 +113,7 @@ class Records:
     ) -> list[tuple[Progress, Incident | None, Incident | None]]:
         """Gives each incident's newest progress, its copy on disk, and its stand-in in memory."""
         incidents = await in_thread(self._storage.store.of_boot, boot_id)
-        self.inherited_dumps = {
+        self._inherited_dumps = {
             piece.identity: incident.id
             for incident in incidents
             for piece in incident.manifest.pieces_of(Role.CRASH_DUMP)

@@ -2,22 +2,28 @@
 
 import errno
 import io
+import json
 import os
+import shutil
+import threading
 from pathlib import Path
 
 import pytest
 import trio
 
 from flightrec import durable
+from flightrec.collect.table import TASKS
+from flightrec.daemon import runtime_state
 from flightrec.daemon.capture import gatherer, steps
+from flightrec.daemon.capture.collectors import Collectors
 from flightrec.errors import FlightrecError
 from flightrec.linux import clock
+from flightrec.model.evidence import Evidence
 from flightrec.report.answers import answer
 from flightrec.report.query import Query
-from flightrec.store import manifests
 from flightrec.store.incidents import Store
 
-from ...helpers.bare_daemon import copies, eventually, run_daemon, signal
+from ...helpers.bare_daemon import copies, run_daemon, signal
 
 DUMP = b"the crash dump"
 
@@ -42,26 +48,47 @@ def assert_one_whole_hang(store):
     assert {"snapshot-0", "snapshot-1", "system.json"} <= names(incident)
 
 
-@pytest.mark.parametrize("writes", range(8))
-def test_a_capture_that_is_cut_short_at_any_write_is_finished(store, monkeypatch, writes):
-    written, write_manifest = [], manifests.write
+def test_a_capture_that_is_killed_after_any_write_is_finished(store, monkeypatch, tmp_path):
+    """A kill waits for nothing, so each next daemon starts on a copy of the files as they were."""
+    runtime, lock, remains = tmp_path / "state-run-None", threading.Lock(), {}
 
-    def counted(*arguments):
-        write_manifest(*arguments)
-        written.append(arguments)
+    async def find(_self, collector, _subject):
+        return Evidence(sections={collector.title: "found"} if collector == TASKS else {})
 
-    monkeypatch.setattr(manifests, "write", counted)
+    def copying_after(write):
+        def write_and_copy(*arguments):
+            with lock:
+                write(*arguments)
+                paths = [*runtime.glob("notebook.json"), *store.root.glob("incidents/[0-9]*/[!.]*")]
+                files = {path.relative_to(tmp_path): path.read_bytes() for path in paths}
+                remains[tuple(sorted(files.items()))] = None
 
-    async def die(daemon):
-        daemon.incidents.report(signal())
-        if writes:
-            await eventually(lambda: len(written) >= writes)
-        daemon.kill()
+        return write_and_copy
 
-    run_daemon(store, die, release_dumps=False)
-    run_daemon(store, restart, release_dumps=False)
+    async def hang(daemon):
+        daemon.incidents.report(signal(), findings=Evidence(waits_on=["a fence"]))
 
-    assert_one_whole_hang(store)
+    monkeypatch.setattr(Collectors, "run", find)
+    with monkeypatch.context() as watching:
+        watching.setattr(durable.Draft, "publish", copying_after(durable.Draft.publish))
+        watching.setattr(runtime_state, "replace_text", copying_after(durable.replace_text))
+        run_daemon(store, hang, release_dumps=False)
+
+    after_the_signal = [files for files in remains if any(b"it failed" in it for _, it in files)]
+    assert len(after_the_signal) > 15
+    for files in after_the_signal:
+        shutil.rmtree(store.root)
+        for path, content in files:
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / path).write_bytes(content)
+        run_daemon(store, restart, release_dumps=False)
+
+        assert_one_whole_hang(store)
+        out = io.BytesIO()
+        answer(Query("show", json=True), store, None, out)
+        report = json.loads(out.getvalue())
+        assert report["incident"]["waits_on"] == ["a fence"]
+        assert report["boots"][0]["sections"] == [{"title": TASKS.title, "text": "found"}]
 
 
 def test_a_stop_saves_everything_without_waiting_for_the_aftermath(store, monkeypatch):
