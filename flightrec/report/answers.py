@@ -14,16 +14,17 @@ from ..store import leading, usage
 from ..store.incidents import RECENT, Incident, Store
 from ..text import aligned
 from ..units import counted, format_seconds
-from . import archive, history, structured, summary, text
-from .assemble import Present, assemble
+from . import archive, history, sources, structured, summary, text
+from .assemble import assemble
 from .privacy import Reader
 from .query import Query
 from .redaction import redacted, redactor_for
+from .sources import Source
 
 SOON_AFTER_BOOT_SECONDS = 3600
 
 
-def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -> list[str]:
+def answer(query: Query, store: Store, present: Source | None, out: BinaryIO) -> list[str]:
     """Writes the answer to `out`, and returns notices for whoever asked."""
     store = store.read_once()
     if query.command == "list":
@@ -36,16 +37,15 @@ def answer(query: Query, store: Store, present: Present | None, out: BinaryIO) -
         return list(store.damage())
 
     if query.boot:
-        present = Present.at_shutdown(store, _boot_id(query.boot, store))
+        present = sources.at_shutdown(store, _boot_id(query.boot, store))
     is_dump = query.command == "dump" and not query.now
     ending = _recent_ending(store) if is_dump and query.boot is None else None
     incident = None if query.now else _choose(query, store, present, ending)
     others = _candidates(query, store) if is_dump else []
-    presents = [it.with_earlier_rings(store) for it in (ending, present) if it]
     reader = Reader(query.reader, query.redact)
     report = assemble(
         incident,
-        presents,
+        [it for it in (ending, present) if it],
         reader,
         earliest=query.earliest,
         is_complete=query.all or query.json,
@@ -90,12 +90,12 @@ def _plain_redactor(query: Query) -> Redact:
     return Redactor([system.identity()]) if query.redact else unredacted
 
 
-def _recent_ending(store: Store) -> Present | None:
+def _recent_ending(store: Store) -> Source | None:
     """Gives the end of the last boot, if someone has just ended that by a key."""
     if time.clock_gettime(time.CLOCK_BOOTTIME) < SOON_AFTER_BOOT_SECONDS:
         for boot_id in _boots(store)[-2:-1]:
             if store.boot_record(boot_id).has_press():
-                ending = Present.at_shutdown(store, boot_id)
+                ending = sources.at_shutdown(store, boot_id)
                 return ending if ending and ending.press else None
     return None
 
@@ -108,7 +108,7 @@ def _candidates(query: Query, store: Store) -> list[Incident]:
 
 
 def _choose(
-    query: Query, store: Store, present: Present | None, ending: Present | None
+    query: Query, store: Store, present: Source | None, ending: Source | None
 ) -> Incident | None:
     if query.id is not None:
         return store.find(query.id)
@@ -146,15 +146,15 @@ def _remarks(
     query: Query,
     store: Store,
     incident: Incident | None,
-    present: Present | None,
-    ending: Present | None,
+    present: Source | None,
+    ending: Source | None,
 ) -> Iterator[str]:
     yield from store.damage()
     if query.command != "dump" or query.now:
         return
     record = store.boot_record(_boot_id(query.boot or 0, store))
     yield from record.damage(is_over=bool(query.boot))
-    yield from (part.damage for part in (ending, present) if part and part.damage)
+    yield from (text for it in (ending, present) if it for text in it.damage_sentences())
     if not present and not query.boot:
         yield "the present is missing, because the daemon was not asked or is not up"
     if not incident and not ending and not query.boot and _has_saved_ring(store):

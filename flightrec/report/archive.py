@@ -49,10 +49,8 @@ def write(
         def add(name: str, file: BinaryIO) -> None:
             # Made from nothing, so that it names no owner and no path of this machine.
             member = tarfile.TarInfo(f"flightrec-{incident.id}/{name}")
-            member.size, member.mtime = (
-                file.seek(0, os.SEEK_END),
-                int(incident.manifest.time.timestamp()),
-            )
+            member.size = file.seek(0, os.SEEK_END)
+            member.mtime = int(incident.manifest.time.timestamp())
             file.seek(0)
             archive.addfile(member, file)
 

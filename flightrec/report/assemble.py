@@ -1,22 +1,21 @@
 """Gathers what a report says, for the renderers to word."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from ..model import Entry, Row, codec
+from ..model import Entry, Row
 from ..model.evidence import Evidence
-from ..model.servers import DisplayServer, Press
 from ..model.system import System
 from ..store.clocks import Reading
-from ..store.incidents import Incident, Store
+from ..store.incidents import Incident
 from ..store.snapshots import Snapshot
-from . import activity, complaints, salvage
+from . import activity, complaints
 from .complaints import Complaint
 from .json_keys import View
 from .privacy import Reader
-from .stored import LogFiles, Stored, load
+from .sources import Moment, Source
+from .stored import Stored, load
 from .taint import with_later_taint
 from .timeline import Part, Timeline
 
@@ -24,96 +23,14 @@ NOTICE = "Debug strings are not a stable interface. Read them; never parse them.
 
 
 @dataclass(frozen=True)
-class Present:
-    """Holds the running system as the daemon has just captured it, or as it was at a shutdown."""
-
-    part: Part
-    system: System | None
-    is_live: bool = True
-    evidence: Evidence = field(default_factory=Evidence)
-    # How far the wall clock was then behind the clock as it is set now.
-    clock_error: int = 0
-    # What is wrong with the file that it was read from.
-    damage: str | None = None
-    # The key that was pressed shortly before the shutdown.
-    press: Press | None = None
-    earlier_rings: Sequence[Snapshot] = ()
-    # How many lines of its evidence redaction has left out, by what they were of.
-    left_out: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def boot_id(self) -> str:
-        return self.part.snapshot.info.boot_id
-
-    @property
-    def moment(self) -> str:
-        return "now" if self.is_live else "shutdown"
-
-    @property
-    def servers(self) -> list[DisplayServer] | None:
-        """Gives the display servers, from before the shutdown ended them if a key began that."""
-        return (self.press or self.part.snapshot.info).servers
-
-    def as_seen_by(self, reader: Reader) -> "Present":
-        left_out: Counter[str] = Counter()
-        # Where an earlier boot's record has no owners, its last servers prove none.
-        evidence = reader.evidence(self.evidence, [], left_out)
-        return replace(
-            self,
-            part=replace(self.part, snapshot=reader.snapshot(self.part.snapshot, None)),
-            earlier_rings=[reader.snapshot(ring, None) for ring in self.earlier_rings],
-            evidence=evidence,
-            left_out=left_out,
-        )
-
-    def with_earlier_rings(self, store: Store) -> "Present":
-        rings = []
-        for path in store.boot_record(self.boot_id).earlier_rings():
-            # A ring that is damaged is left out here, and named in the report by
-            # BootRecord.damage().
-            with suppress(OSError, ValueError):
-                rings.append(Snapshot.open(path))
-        return replace(self, earlier_rings=rings)
-
-    @classmethod
-    def at_shutdown(cls, store: Store, boot_id: str) -> "Present | None":
-        """Returns what is left of an earlier boot's end, and names the files that are damaged."""
-        record = store.boot_record(boot_id)
-        start = record.start()
-        try:
-            snapshot = salvage.readable(Snapshot.open(record.shutdown))
-            part, damage = Part(snapshot, snapshot.log_records()), snapshot.damage
-        except (OSError, ValueError) as error:
-            # A boot that had no shutdown has left what it had to an incident.
-            has_ending = any(i.manifest.alive_until is not None for i in store.of_boot(boot_id))
-            if not record.shutdown.exists() and (has_ending or not record.has_evidence()):
-                return None
-            snapshot = Snapshot.blank(boot_id, start["time"] if start else 0, record.began())
-            part, damage = Part(snapshot, LogFiles([record.boot_log])), codec.reason(error)
-        reading = snapshot.reading
-        return cls(
-            part,
-            start["system"] if start else None,
-            is_live=False,
-            evidence=record.saved_desktop(),
-            press=record.press_before(snapshot.info.time),
-            damage=damage and f"the boot's {record.shutdown.name}: {damage}",
-            clock_error=store.corrected([reading])[reading] - reading.wall,
-        )
-
-
-@dataclass(frozen=True)
 class Boot:
     """Holds all that a report says of one boot, from its incident, its present, or both."""
 
-    id: str
-    has_incident: bool
+    stored: Stored | None
+    # The running system, or this boot's shutdown.
+    present: Source | None
     # When the incident began, or else the present.
     moment: int
-    # When the signal came that names the incident, and its last. A run of failures can be long.
-    later_moments: list[int]
-    # The running system, or this boot's shutdown.
-    present: Present | None
     system: System | None
     timeline: Timeline
     details: list[Row]
@@ -128,6 +45,10 @@ class Boot:
     complaints: list[Complaint]
     # The lines of other programs that redaction has left out of the users' evidence.
     left_out: Counter[str]
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.present and self.present.is_live)
 
 
 @dataclass(frozen=True)
@@ -148,7 +69,7 @@ class Report:
 
 def assemble(
     incident: Incident | None,
-    presents: Sequence[Present],
+    presents: Sequence[Source],
     reader: Reader,
     *,
     earliest: int | None,
@@ -158,10 +79,13 @@ def assemble(
     remarks: Sequence[str] = (),
 ) -> Report:
     stored = load(incident, reader) if incident else None
-    of_incident = {incident.manifest.boot_id: stored} if incident else {}
-    of_presents = {present.boot_id: present.as_seen_by(reader) for present in presents}
+    for present in presents:
+        # Where an earlier boot's record has no owners, its last servers prove none.
+        reader.withhold(present, None, [])
+    of_incident = {stored.boot_id: stored} if stored else {}
+    of_presents = {present.boot_id: present for present in presents}
     boots = [
-        _boot(boot_id, of_incident.get(boot_id), of_presents.get(boot_id), earliest, is_complete)
+        _boot(of_incident.get(boot_id), of_presents.get(boot_id), earliest, is_complete)
         for boot_id in dict.fromkeys([*of_incident, *of_presents])
     ]
     remarks = [*reader.remarks(), *remarks]
@@ -169,59 +93,55 @@ def assemble(
 
 
 def _boot(
-    boot_id: str,
-    stored: Stored | None,
-    present: Present | None,
-    earliest: int | None,
-    is_complete: bool,
+    stored: Stored | None, present: Source | None, earliest: int | None, is_complete: bool
 ) -> Boot:
-    parts, landmarks, system, evidence, views, moment = [], [], None, Evidence(), [], None
-    earlier: dict[str, str] = {}
-    later_moments: list[int] = []
-    if stored:
-        snapshots = [part.snapshot for part in stored.parts]
-        manifest = stored.incident.manifest
-        views.append(activity.of_incident(snapshots, manifest, stored.evidence.clients))
-        # Of the checkpoints, only one from the press of a key has jobs and frames.
-        at_press = [part.snapshot for part in stored.checkpoints if part.snapshot.info.activity]
-        views += (activity.of_present(snapshot, "press", []) for snapshot in at_press[-1:])
-        parts += stored.loose_log + stored.parts + stored.checkpoints
-        system, moment = stored.system, manifest.monotonic_time
-        later_moments = [manifest.lead_signal_time or moment, manifest.latest_signal_time]
-        evidence.extend(stored.evidence)
-        landmarks.append(Entry(moment, "incident", f">>> {stored.incident.id} begins <<<"))
-    if present:
-        snapshot = present.part.snapshot
+    sources = [source for source in (stored, present) if source]
+    first, moment = sources[0], sources[0].time or sources[-1].time
+    parts: list[Part] = []
+    for source in sources:
         # A ring from a stop can be older than the incident, if the daemon was started again in
         # between. It then adds nothing.
-        if not parts or snapshot.info.time > parts[-1].snapshot.info.time:
-            parts.append(present.part)
-        system, moment = system or present.system, moment or snapshot.info.time
-        views.append(activity.of_present(snapshot, present.moment, present.evidence.clients))
+        end = parts[-1].snapshot.info.time if parts else -1
+        parts += [it for it in source.parts + source.checkpoints if it.snapshot.info.time > end]
+    evidence, earlier = Evidence(), {}
+    evidence.extend(first.evidence)
+    if stored and present:
         earlier = {_later(title, present): text for title, text in evidence.sections.items()}
-        evidence.extend(_beside_incident(present, evidence) if stored else present.evidence)
+        evidence.extend(_beside_incident(present, evidence))
+    events = evidence.entries
+    if stored:
+        events = [Entry(stored.time, "incident", f">>> {stored.incident.id} begins <<<"), *events]
     since = _monotonic(earliest, stored.incident if stored else None, present)
-    rings = [ring for source in (stored, present) if source for ring in source.earlier_rings]
-    events = landmarks + evidence.entries
+    rings = [ring for source in sources for ring in source.earlier_rings]
     timeline = Timeline(_with_rings(parts, rings), since, events, evidence.late_log, is_complete)
     warnings = list(timeline.warnings())
+    system = first.system or sources[-1].system
     return Boot(
-        boot_id,
-        bool(stored),
-        moment or 0,
-        later_moments,
+        stored,
         present,
+        moment,
         system and with_later_taint(system, warnings),
         timeline,
         evidence.details,
         evidence.sections,
         earlier,
         activity.History([part.snapshot for part in parts]),
-        {view["of"]: view for view in views if view},
-        complaints.among(warnings, moment or 0),
+        {view["of"]: view for source in sources for view in _views(source) if view},
+        complaints.among(warnings, moment),
         # The present has most of the incident's lines again.
-        (stored.left_out if stored else Counter()) | (present.left_out if present else Counter()),
+        first.left_out | sources[-1].left_out,
     )
+
+
+def _views(source: Source) -> Iterator[View | None]:
+    clients = source.evidence.clients
+    if isinstance(source, Stored):
+        yield activity.of_incident(source.snapshots, source.incident.manifest, clients)
+    else:
+        yield activity.of_present(source.parts[0].snapshot, source.moment, clients)
+    # Of the checkpoints, only one from the press of a key has jobs and frames.
+    at_press = [part.snapshot for part in source.checkpoints if part.snapshot.info.activity]
+    yield from (activity.of_present(snapshot, Moment.PRESS, []) for snapshot in at_press[-1:])
 
 
 def _with_rings(parts: list[Part], rings: list[Snapshot]) -> list[Part]:
@@ -235,11 +155,11 @@ def _with_rings(parts: list[Part], rings: list[Snapshot]) -> list[Part]:
     return merged
 
 
-def _later(title: str, present: Present) -> str:
+def _later(title: str, present: Source) -> str:
     return f"{title}, {'now' if present.is_live else 'as last saved'}"
 
 
-def _beside_incident(present: Present, then: Evidence) -> Evidence:
+def _beside_incident(present: Source, then: Evidence) -> Evidence:
     """Keeps only the evidence that has changed since the incident."""
     now = present.evidence
     changed = {_later(t, present): s for t, s in now.sections.items() if then.sections.get(t) != s}
@@ -248,13 +168,13 @@ def _beside_incident(present: Present, then: Evidence) -> Evidence:
     )
 
 
-def _monotonic(wall_time: int | None, incident: Incident | None, present: Present | None) -> int:
+def _monotonic(wall_time: int | None, incident: Incident | None, present: Source | None) -> int:
     """Puts a time of today's wall clock on the monotonic clock of their boot."""
     if wall_time is None:
         return 0
     since = 0
     if present:
-        info = present.part.snapshot.info
+        info = present.parts[0].snapshot.info
         since = info.time + wall_time - info.wall_time - present.clock_error
     if incident:
         start, later = incident.manifest.monotonic_time, wall_time - incident.began

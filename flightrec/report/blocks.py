@@ -12,12 +12,13 @@ from ..units import counted
 from . import activity_text
 from .assemble import Boot, Report
 from .redaction import redacted
+from .sources import Moment
 
-_MOMENTS = {
-    "incident": "at the incident",
-    "press": "at the press of the key",
-    "now": "now",
-    "shutdown": "at the shutdown",
+_MOMENTS: dict[str, str] = {
+    Moment.INCIDENT: "at the incident",
+    Moment.PRESS: "at the press of the key",
+    Moment.NOW: "now",
+    Moment.SHUTDOWN: "at the shutdown",
 }
 _CONTEXT_LINES = 2
 

@@ -77,7 +77,10 @@ class Excerpt:
     def __init__(self, boot: Boot, limit: int, is_hidden: Callable[[Entry], bool]) -> None:
         """Holds at most `limit` bytes of each sort. What `is_hidden` picks will take no room."""
         self._moment, self._end, self._limit = boot.moment, boot.timeline.end, limit
-        self._later_moments = [it for it in {*boot.later_moments} if it - boot.moment > SECOND]
+        # A run of failures can be long, so the signal that names it and its last one count too.
+        manifest = boot.stored and boot.stored.incident.manifest
+        later = {manifest.lead_signal_time or 0, manifest.latest_signal_time} if manifest else set()
+        self._later_moments = [it for it in later if it - boot.moment > SECOND]
         self._items: dict[Sort, list[_Item]] = defaultdict(list)
         self._sizes: Counter[Sort] = Counter()
         self._counts: Counter[Sort] = Counter()
@@ -112,11 +115,9 @@ class Excerpt:
             lines = run[-1].indexes.stop - first
             self._add(Sort.ROUTINE, self._messages.times[first], _FOLD_BYTES, lines, run, first)
             return
+        sort = Sort.RARE if run[0].has_rare else Sort.ROUTINE
         for index in run[0].indexes:
-            entry, sort = (
-                self._messages.entry(index),
-                Sort.RARE if run[0].has_rare else Sort.ROUTINE,
-            )
+            entry = self._messages.entry(index)
             self._add(sort, entry.time, _size(entry), 1, entry, index)
 
     def _add(

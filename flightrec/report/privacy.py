@@ -14,6 +14,8 @@ from ..model.servers import DisplayServer
 from ..redact import login_logs
 from ..store.snapshots import Snapshot
 from ..units import counted
+from .sources import Source
+from .timeline import Part
 
 # What `left_out` calls the lines that a login's applications wrote.
 OTHER_PROGRAMS = "other programs"
@@ -58,8 +60,19 @@ class Reader:
         is_theirs = not owners or self.uid in owners
         return is_theirs or self.may_see(min(owners, key=str), "what a crash dump says")
 
-    def snapshot(self, snapshot: Snapshot, manifest: Manifest | None) -> Snapshot:
-        """Gives the snapshot without other users' marks. `manifest` is its incident's."""
+    def withhold(
+        self, source: Source, manifest: Manifest | None, servers: list[DisplayServer]
+    ) -> None:
+        """Takes other users' marks and evidence out of a source.
+
+        Its incident's manifest and display servers tell whose they are where that was not recorded.
+        """
+        for parts in (source.parts, source.checkpoints):
+            parts[:] = (Part(self._snapshot(it.snapshot, manifest), it.log) for it in parts)
+        source.earlier_rings = [self._snapshot(ring, manifest) for ring in source.earlier_rings]
+        source.evidence = self._evidence(source.evidence, servers, source.left_out)
+
+    def _snapshot(self, snapshot: Snapshot, manifest: Manifest | None) -> Snapshot:
         info = snapshot.info
         authors = info.authors if len(info.authors) == len(info.notes) else [None] * len(info.notes)
 
@@ -76,13 +89,10 @@ class Reader:
         notes = [note for note, by in zip(info.notes, authors, strict=True) if may_see(note, by)]
         return replace(snapshot, info=replace(info, notes=notes, authors=[]))
 
-    def evidence(
+    def _evidence(
         self, evidence: Evidence, servers: list[DisplayServer], left_out: Counter[str]
     ) -> Evidence:
-        """Gives the evidence with what this reader gets of the users' among the rest.
-
-        `servers` tell whose it is where that was not recorded.
-        """
+        """Gives the evidence with what this reader gets of the users' among the rest."""
         opened = Evidence()
         for its in (part for it in evidence.of_users for part in _attributed(it, servers)):
             if (its.entries or its.output) and self.may_see(its.uid, "journal lines"):

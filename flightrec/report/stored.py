@@ -1,7 +1,5 @@
 """Opens a stored incident's files for a report, and keeps what can be read of damaged ones."""
 
-from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,71 +11,33 @@ from ..model import codec
 from ..model.evidence import Evidence
 from ..model.incident import Piece, Role
 from ..model.servers import DisplayServer, in_order
-from ..model.snapshot import SnapshotInfo
 from ..model.system import System
 from ..store import pieces
 from ..store.incidents import Incident
 from ..store.snapshots import Snapshot
 from . import dump_summaries, salvage
 from .privacy import Reader
+from .sources import LogFiles, Moment, Source
 from .timeline import Part
 
 
-@dataclass(frozen=True)
-class LogFiles:
-    """Reads the lines of some kernel log files anew each time that they are wanted."""
-
-    paths: list[Path]
-
-    def __iter__(self) -> Iterator[bytes]:
-        for path in self.paths:
-            # The report names a file that cannot be read.
-            with suppress(OSError), path.open("rb") as file:
-                # A power cut can leave a run of NULs in a file. What follows them begins a whole
-                # line.
-                yield from (line.rpartition(b"\0")[2] for line in file)
-
-
-@dataclass
-class Stored:
-    """Holds an incident, with those of its files that open."""
+@dataclass(kw_only=True)
+class Stored(Source):
+    """Adds to a Source what only an incident has: its verdict and its crash dumps."""
 
     incident: Incident
-    parts: list[Part] = field(default_factory=list)
-    system: System | None = None
-    missing: list[str] = field(default_factory=list)
-    evidence: Evidence = field(default_factory=Evidence)
-    # Of a boot that ended without a shutdown: those that are newer than the incident's own parts.
-    checkpoints: list[Part] = field(default_factory=list)
-    earlier_rings: list[Snapshot] = field(default_factory=list)
+    missing: list[str]
     # The crash dumps as they are now, and what each that could be read says, by its name.
     dump_files: list[Piece] = field(default_factory=list)
     dumps: dict[str, Summary] = field(default_factory=dict)
-    # The kernel log, if no snapshot opens.
-    loose_log: list[Part] = field(default_factory=list)
-    # What is wrong with each piece that is lost or damaged, by its name.
-    damage: dict[str, str] = field(default_factory=dict)
-    # How many lines of its evidence redaction has left out, by what they were of.
-    left_out: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def info(self) -> SnapshotInfo | None:
-        """Gives the first snapshot that has the recorder's status."""
-        infos = (part.snapshot.info for part in self.parts + self.checkpoints[-1:])
-        return next((info for info in infos if info.status), None)
-
-    @property
-    def servers(self) -> list[DisplayServer] | None:
-        """Gives the display servers as the incident found them."""
-        manifest = self.incident.manifest
-        seen = manifest.press if manifest.press and not self.parts else self.info
-        return seen.servers and in_order(seen.servers, manifest.pid) if seen else None
 
 
 def load(incident: Incident, reader: Reader) -> Stored:
+    """Opens the incident's files, and takes out what is not for that reader."""
     manifest = reader.manifest(incident.manifest)
     incident = replace(incident, manifest=manifest)
-    stored = Stored(incident, missing=list(manifest.missing))
+    when = Moment.INCIDENT, manifest.boot_id, manifest.monotonic_time
+    stored = Stored(*when, press=manifest.press, incident=incident, missing=list(manifest.missing))
     if not manifest.is_complete:
         stored.missing.append("later evidence: the capture is still running, or was cut short")
     # A log whose snapshot does not open goes with the next one that does.
@@ -99,7 +59,7 @@ def load(incident: Incident, reader: Reader) -> Stored:
                 if not is_vouched_for:
                     snapshot = salvage.readable(snapshot)
                 stored.damage |= {name: snapshot.damage} if snapshot.damage else {}
-                _take_snapshot(stored, piece.role, reader.snapshot(snapshot, manifest), unplaced)
+                _take_snapshot(stored, piece.role, snapshot, unplaced)
             else:
                 _take(stored, piece.role, path)
         except (OSError, ValueError) as error:
@@ -109,14 +69,15 @@ def load(incident: Incident, reader: Reader) -> Stored:
             is_whole = name not in stored.damage and piece.is_whole
             stored.dump_files.append(replace(piece, size=size, is_whole=is_whole))
     _place_last(stored, [*unplaced, *logs.values()])
-    stored.earlier_rings = [reader.snapshot(ring, manifest) for ring in stored.earlier_rings]
+    if seen := manifest.press if manifest.press and not stored.snapshots else stored.info:
+        stored.servers = seen.servers and in_order(seen.servers, manifest.pid)
     servers = _all_servers(stored)
     if stored.dumps and not reader.may_see_dumps(manifest, servers):
         stored.dumps = {}
+    reader.withhold(stored, manifest, servers)
     summaries = {f"Summary of {name}": summary.text for name, summary in stored.dumps.items()}
-    stored.evidence = reader.evidence(stored.evidence, servers, stored.left_out)
     stored.evidence.sections = summaries | stored.evidence.sections
-    stored.missing += (f"{name}: {damage}" for name, damage in stored.damage.items())
+    stored.missing += stored.damage_sentences()
     stored.missing += stored.evidence.missing
     return stored
 
@@ -148,9 +109,7 @@ def _place_last(stored: Stored, logs: list[Path]) -> None:
     if stored.parts and isinstance(last := stored.parts[-1].log, LogFiles):
         last.paths.extend(logs)
     elif logs:
-        manifest = stored.incident.manifest
-        blank = Snapshot.blank(manifest.boot_id, manifest.monotonic_time, 0)
-        stored.loose_log.append(Part(blank, LogFiles(logs)))
+        stored.parts.append(Part(Snapshot.blank(stored.boot_id, stored.time, 0), LogFiles(logs)))
 
 
 def _take(stored: Stored, role: Role, path: Path) -> None:

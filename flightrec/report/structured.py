@@ -8,11 +8,11 @@ from functools import cache
 from ..model import Entry, Json, codec
 from ..model.incident import ProcessRole
 from ..model.requests import Request
-from ..model.servers import DisplayServer, Press
+from ..model.servers import DisplayServer
 from ..model.system import Identifiers
 from ..redact import Redact, redacted_batches
 from ..units import SECOND
-from .assemble import NOTICE, Boot, Report
+from .assemble import NOTICE, Report
 from .json_keys import TimelineEntry
 from .redaction import redacted
 from .stored import Stored
@@ -23,12 +23,11 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
         # Thousands of jobs have the same few names.
         return f'{json.dumps(redacted(fields, cache(redact)))[:-1]}, "{last_key}": ['
 
-    present = report.boots[-1].present
-    live = present if present and present.is_live else None
+    live = next((b.present.info for b in report.boots if b.present and b.is_live), None)
     head = {
         "notice": NOTICE,
         "incident": _incident(report.stored) if report.stored else None,
-        "status": live.part.snapshot.info.status if live else None,
+        "status": live and live.status,
         "others": [other.listing() for other in report.others],
         "notes": report.remarks,
         "seen": report.recurrence,
@@ -37,9 +36,10 @@ def render(report: Report, redact: Redact) -> Iterator[str]:
     for boot in report.boots:
         # What only redaction needs is left out by having its default.
         system = boot.system and replace(boot.system, host_name="", identifiers=Identifiers())
+        sources = filter(None, (boot.present, boot.stored))
         about = {
-            "current": bool(live) and boot.present is live,
-            "ended_by": press.key if (press := _press(boot, report.stored)) else None,
+            "current": boot.is_live,
+            "ended_by": next((it.press.key for it in sources if it.press), None),
             "servers": _servers(boot.present.servers if boot.present else None),
             "gpu_errors": [
                 {"time": c.line.time / SECOND, "text": c.line.text, "count": c.count}
@@ -99,11 +99,6 @@ def _incident(stored: Stored) -> Json:
             for dump in stored.dump_files
         ],
     }
-
-
-def _press(boot: Boot, stored: Stored | None) -> Press | None:
-    of_incident = stored.incident.manifest.press if stored and boot.has_incident else None
-    return (boot.present and boot.present.press) or of_incident
 
 
 def _servers(servers: list[DisplayServer] | None) -> list[Json] | None:

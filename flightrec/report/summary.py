@@ -94,7 +94,7 @@ def _event_rows(report: Report) -> Iterator[Row]:
         yield from verdict.event_rows(report.stored, boot)
     elif boot.present:
         yield "Signal", "none: flightrec noticed no failure"
-        yield from verdict.moment_rows(boot.present, boot, None)
+        yield from verdict.moment_rows(boot.present, boot)
 
 
 def _recurrence_rows(report: Report, tally: Tally) -> Iterator[Row]:

@@ -114,7 +114,7 @@ def _claims(
     """Gives the size and weight of each sort of line and each block, by the boot's number."""
     claims: dict[tuple[int, Sort | str], tuple[int, float]] = {}
     for number, (boot, _, activity, evidence) in enumerate(boots):
-        is_bystander = number and boot.present and boot.present.is_live
+        is_bystander = number and boot.is_live
         scale = _BYSTANDER_WEIGHT if is_bystander else 1
         for sort, size in excerpts[number].sizes.items():
             is_early = sort in (Sort.BOOT, Sort.LOG, Sort.START_UP)
@@ -134,7 +134,7 @@ def _first_screen(report: Report, redact: Redact, contents: Iterable[Row]) -> It
     groups = [
         verdict.incident_rows(stored, report.boots[0], report.recurrence) if stored else (),
         verdict.other_rows(report),
-        *(verdict.present_rows(b.present, b, stored) for b in report.boots if b.present),
+        *(verdict.present_rows(b.present, b) for b in report.boots if b.present),
         (("Note", remark) for remark in report.remarks),
         contents,
     ]
@@ -178,9 +178,9 @@ def _hidden_text(counts: Counter[str]) -> str:
 
 
 def _which(boot: Boot) -> str:
-    if boot.has_incident:
+    if boot.stored:
         return " of the incident's boot"
-    return " of this boot" if boot.present and boot.present.is_live else " of the boot before this"
+    return " of this boot" if boot.is_live else " of the boot before this"
 
 
 def _timeline(entries: Iterable[Entry], redact: Redact, hidden: Counter[str]) -> Iterator[str]:

@@ -18,13 +18,21 @@ from ..text import process_text
 from ..units import SECOND, counted, format_seconds, format_size
 from . import desktop, requests
 from .activity_text import stuck_job_text
-from .assemble import Boot, Present, Report
+from .assemble import Boot, Report
+from .sources import Moment, Source
 from .status import gpu_text, loss_rows, problem_rows, setting_rows
 from .stored import Stored
 
 MOST_OTHERS = 5
 
 _DUMP_STATES = {True: "whole", False: "partial", None: "perhaps partial"}
+
+_ROLES = {
+    ProcessRole.COMMITTER: "made the commit, and may be waiting for another's work",
+    ProcessRole.INFERRED: "inferred from the stuck job, as the kernel named no process",
+    ProcessRole.SERVER: "the display server",
+    ProcessRole.UNIT: "the unit that failed",
+}
 
 
 def report_title(report: Report) -> str:
@@ -61,7 +69,7 @@ def incident_rows(stored: Stored, boot: Boot, recurrence: list[str]) -> Iterator
     yield from (("Seen", sentence) for sentence in recurrence)
     yield from desktop.complaint_rows(boot.complaints)
     if stored.info:
-        yield from _trust_rows(stored.info, boot, with_history=bool(stored.parts))
+        yield from _trust_rows(stored.info, boot, with_history=bool(stored.snapshots))
     if stored.checkpoints:
         last = stored.checkpoints[-1].snapshot.info.time / SECOND
         if manifest.press:
@@ -101,7 +109,7 @@ def event_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
         if manifest.press:
             yield "Ending", desktop.press_text(manifest.press, manifest.alive_until, "that")
         if not manifest.stuck_job:
-            yield from _stuck_job_rows(boot, "press")
+            yield from _stuck_job_rows(boot, Moment.PRESS)
 
 
 def _recent_change_rows(info: SnapshotInfo, moment: int) -> Iterator[Row]:
@@ -153,14 +161,14 @@ def _failure_rows(stored: Stored, boot: Boot) -> Iterator[Row]:
         yield "Count", f"{counted(repeats, 'more time')} since, which got no incident"
     yield from _finding_rows(stored)
     yield "Process", _process(manifest)
-    yield from _stuck_job_rows(boot, "incident")
+    yield from _stuck_job_rows(boot, Moment.INCIDENT)
     if manifest.kind not in (Kind.REQUESTED, Kind.CRASH):
         yield "Outcome", _outcome(manifest)
     if (crash := manifest.crash) and manifest.kind != Kind.CRASH:
         yield "Crash", f"the display server died too: {crash_text(crash)}, pid {crash.pid}"
 
 
-def _stuck_job_rows(boot: Boot, moment: str) -> Iterator[Row]:
+def _stuck_job_rows(boot: Boot, moment: Moment) -> Iterator[Row]:
     if (view := boot.views.get(moment)) and (job := view["stuck_job"]):
         yield "Stuck job", stuck_job_text(job)
 
@@ -184,14 +192,13 @@ def other_rows(report: Report) -> Iterator[Row]:
         yield label, f"{other.id}, {_age(other)} ago: {what}, {manifest.signature}"
 
 
-def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
-    info = present.part.snapshot.info
-    if info.status:
-        yield from moment_rows(present, boot, stored)
-        if boot.has_incident:
+def present_rows(present: Source, boot: Boot) -> Iterator[Row]:
+    if (info := present.info) and info.status:
+        yield from moment_rows(present, boot)
+        if stored := boot.stored:
             # The incident's rows have said the rest.
             yield from problem_rows(info.status)
-            status_then = stored and stored.info and stored.info.status
+            status_then = stored.info and stored.info.status
             then = list(setting_rows(status_then)) if status_then else []
             now = setting_rows(info.status, with_history=False)
             yield from (row for row in now if row not in then)
@@ -200,19 +207,19 @@ def present_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterato
     yield from (("Missing", missing) for missing in present.evidence.missing)
 
 
-def moment_rows(present: Present, boot: Boot, stored: Stored | None) -> Iterator[Row]:
+def moment_rows(present: Source, boot: Boot) -> Iterator[Row]:
     """Says how things stand now, or stood at a shutdown, where the incident's rows do not."""
-    info, label = present.part.snapshot.info, "Now" if present.is_live else "Shutdown"
+    info, label = present.parts[0].snapshot.info, present.moment.title()
     yield label, _when(datetime.fromtimestamp(info.wall_time / SECOND).astimezone(), info.time)
-    if not boot.has_incident:
+    if not boot.stored:
         yield from ((label, text) for _, text in _recent_change_rows(info, info.time))
     if press := present.press:
         yield "Shutdown", desktop.press_text(press, info.time, "it")
         yield from desktop.server_rows(press.servers, press.time, "when it was pressed, ")
-    elif not (boot.has_incident and stored and _states(stored.servers) == _states(info.servers)):
+    elif not boot.stored or _states(boot.stored.servers) != _states(info.servers):
         yield from desktop.server_rows(info.servers, info.time)
     yield from _stuck_job_rows(boot, present.moment)
-    if not boot.has_incident:
+    if not boot.stored:
         yield from _commit_rows(boot)
         yield from desktop.complaint_rows(boot.complaints)
 
@@ -238,15 +245,8 @@ def _process(manifest: Manifest) -> str:
     name = process_text(manifest.process, manifest.pid)
     if not name:
         return "not named by the kernel"
-    how = "asked for this report" if manifest.kind == Kind.REQUESTED else "named by the kernel"
-    if manifest.process_role == ProcessRole.COMMITTER:
-        how = "made the commit, and may be waiting for another's work"
-    elif manifest.process_role == ProcessRole.INFERRED:
-        how = "inferred from the stuck job, as the kernel named no process"
-    elif manifest.process_role == ProcessRole.SERVER:
-        how = "the display server"
-    elif manifest.process_role == ProcessRole.UNIT:
-        how = "the unit that failed"
+    named = "asked for this report" if manifest.kind == Kind.REQUESTED else "named by the kernel"
+    how = _ROLES.get(manifest.process_role, named)
     return f"{name} ({how}{'; has exited' if manifest.has_process_exited else ''})"
 
 

@@ -15,29 +15,23 @@ from ..errors import FlightrecError
 from ..linux import clock
 from ..linux.kernel_log import KernelLog
 from ..model import Json, codec
-from ..model.evidence import Evidence
 from ..store.incidents import Store
 from ..store.snapshots import Snapshot
+from . import sources
 from .answers import answer
-from .assemble import Present
 from .query import Query
-from .timeline import Part
 
 _PIPE_BYTES = 65536
 
 
-def _present(store: Store) -> Present:
+def _present(store: Store) -> sources.Source:
     snapshot = Snapshot.read(sys.stdin.buffer)
     records: list[bytes] = []
     # If the log cannot be read, the snapshot's status says so.
     with suppress(FlightrecError), closing(KernelLog()) as log:
         record = store.boot_record(snapshot.info.boot_id)
         records += record.from_boot(log.records(clock.stamp_now(snapshot.info.log_clock)))
-    return Present(
-        Part(snapshot, records),
-        system.describe(),
-        evidence=snapshot.info.evidence or Evidence(),
-    )
+    return sources.of_present(store, snapshot, records, system.describe())
 
 
 def main(state_dir: str, waiting_dir: str, query_json: str) -> Json:
