@@ -203,5 +203,9 @@ class Manifest(Verdict):
     # The capture's progress, which only the next daemon of that boot reads.
     capture: Json | None = None
 
+    @property
+    def occurrences(self) -> int:
+        return self.count + self.repeats
+
     def pieces_of(self, role: Role) -> list[Piece]:
         return [piece for piece in self.pieces if piece.role == role]

@@ -8,7 +8,7 @@ import functools
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -249,32 +249,28 @@ class Store:
 
     def scan(self) -> tuple[list[Incident], list[FlightrecError]]:
         """Gives the incidents, oldest first, and what is wrong with those that do not open."""
-        incidents, errors = [], []
-        for incident_id in self._ids():
-            try:
-                incidents.append(self.open(incident_id))
-            except FlightrecError as error:
-                errors.append(error)
-        return self._in_order(incidents), errors
+        return self._each(self.open)
 
     def incidents(self) -> list[Incident]:
         return self.scan()[0]
 
     def with_salvaged(self) -> list[Incident]:
         """Gives all the incidents, oldest first, even those whose manifest is lost."""
-        incidents = []
+        return self._each(self._salvage)[0]
+
+    def _each(self, read: Callable[[str], Incident]) -> tuple[list[Incident], list[FlightrecError]]:
+        incidents, errors = [], []
         for incident_id in self._ids():
-            with suppress(FlightrecError):
-                incidents.append(self._salvage(incident_id))
-        return self._in_order(incidents)
+            try:
+                incidents.append(read(incident_id))
+            except FlightrecError as error:
+                errors.append(error)
+        times = self._corrected(incident.reading for incident in incidents)
+        dated = (replace(it, corrected_time=times[it.reading]) for it in incidents)
+        return sorted(dated, key=lambda incident: (incident.began, incident.id)), errors
 
     def _ids(self) -> list[str]:
         return sorted({path.name for place in self._places for path in place.glob("[0-9]*")})
-
-    def _in_order(self, incidents: list[Incident]) -> list[Incident]:
-        times = self._corrected(incident.reading for incident in incidents)
-        dated = (replace(i, corrected_time=times[i.reading]) for i in incidents)
-        return sorted(dated, key=lambda incident: (incident.began, incident.id))
 
     def corrected(self, readings: Iterable[Reading]) -> dict[Reading, int]:
         """Returns the wall times of these by the clock as it is set now."""

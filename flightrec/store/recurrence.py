@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from ..model import codec
 from ..model.incident import UNKNOWN
@@ -29,41 +29,57 @@ class Tally(TypedDict):
     occurrences: int
     first: Occurrence
     latest: Occurrence
-    # Of those that were removed: each boot, the time of its first, and its occurrences.
+    # Each boot, the time of its first, and its occurrences. The key has its name from the file.
     removed: NotRequired[list[tuple[str, int, int]]]
+
+
+class Failure(NamedTuple):
+    """Stands for an incident, or for those of one boot and signature that were removed."""
+
+    signature: str
+    boot_id: str
+    time: int
+    occurrences: int
+    # These two are None for what was removed.
+    incident: str | None = None
+    kernel: str | None = None
+
+
+def failures(store: Store) -> list[Failure]:
+    """Lists all that have come, so that they can be set against the software of their time."""
+    gone = (Failure(s, *it) for s, tally in _removed(store).items() for it in _by_boot(tally))
+    return [*map(_failure, store.incidents()), *gone]
 
 
 def of_signature(store: Store, incident: Incident) -> Tally:
     """Tallies the failures that have this incident's signature."""
     signature = incident.manifest.signature
-    alike = (i for i in store.with_salvaged() if i.manifest.signature == signature)
-    others = [other for other in alike if other.id != incident.id]
-    return _tally(store, removed(store).get(signature), [*others, incident])
+    alike = {it.id: it for it in store.incidents() if it.manifest.signature == signature}
+    return _tally(store, _removed(store).get(signature), (alike | {incident.id: incident}).values())
 
 
 def remember(store: Store, incidents: list[Incident]) -> None:
     """Adds incidents that are about to be removed to the stored tallies."""
-    tallies = removed(store)
+    tallies = _removed(store)
     for signature in dict.fromkeys(incident.manifest.signature for incident in incidents):
-        alike = [i for i in incidents if i.manifest.signature == signature]
-        earlier = tallies.pop(signature, None)
-        # Each boot has one entry, at the time of its first, so that the file stays small.
-        counts = {boot: (time, n) for boot, time, n in _removed_by_boot(earlier)}
-        for it in (incident.manifest for incident in alike):
-            time, count = counts.get(it.boot_id, (it.monotonic_time, 0))
-            counts[it.boot_id] = time, count + it.count + it.repeats
-        tallies[signature] = _tally(store, earlier, alike)
-        tallies[signature]["removed"] = [(b, *it) for b, it in counts.items()][-_MOST_BOOTS:]
+        alike = [it for it in incidents if it.manifest.signature == signature]
+        tallies[signature] = _tally(store, tallies.pop(signature, None), alike)
     # Making room must work on a disk that has none.
     with suppress(OSError):
         codec.write(store.root / _FILE, dict(list(tallies.items())[-_MOST_SIGNATURES:]))
 
 
-def _removed_by_boot(tally: Tally | None) -> list[tuple[str, int, int]]:
+def _failure(incident: Incident) -> Failure:
+    it = incident.manifest
+    when = it.boot_id, it.monotonic_time
+    return Failure(it.signature, *when, it.occurrences, incident.id, it.kernel)
+
+
+def _by_boot(tally: Tally | None) -> list[tuple[str, int, int]]:
     return tally.get("removed", []) if tally else []
 
 
-def removed(store: Store) -> dict[str, Tally]:
+def _removed(store: Store) -> dict[str, Tally]:
     """Gives the tallies of the incidents that the store's limits have removed, by signature."""
     tallies = {}
     with suppress(OSError, ValueError):
@@ -76,13 +92,18 @@ def removed(store: Store) -> dict[str, Tally]:
 def _tally(store: Store, earlier: Tally | None, incidents: Iterable[Incident]) -> Tally:
     found = [earlier["first"], earlier["latest"]] if earlier else []
     count, occurrences = (earlier["incidents"], earlier["occurrences"]) if earlier else (0, 0)
+    # Each boot has one entry, at the time of its first, so that the file stays small.
+    boots = {entry[0]: entry for entry in _by_boot(earlier)}
     for m in (incident.manifest for incident in incidents):
-        count, occurrences = count + 1, occurrences + m.count + m.repeats
+        count, occurrences = count + 1, occurrences + m.occurrences
+        _, time, in_boot = boots.get(m.boot_id, (m.boot_id, m.monotonic_time, 0))
+        boots[m.boot_id] = m.boot_id, time, in_boot + m.occurrences
         found.append(Occurrence(time=m.time, kernel=m.kernel, mesa=m.mesa, slept=m.slept))
         found[-1].update({"boot_id": m.boot_id, "monotonic_time": m.monotonic_time})
     times = store.corrected(map(_reading, found))
     found.sort(key=lambda occurrence: times[_reading(occurrence)])
-    return Tally(incidents=count, occurrences=occurrences, first=found[0], latest=found[-1])
+    tally = Tally(incidents=count, occurrences=occurrences, first=found[0], latest=found[-1])
+    return tally | {"removed": list(boots.values())[-_MOST_BOOTS:]}
 
 
 def _reading(it: Occurrence) -> Reading:

@@ -125,14 +125,15 @@ class Retention:
             if min(certain[it.id] / SECOND, it.age.total_seconds()) > self.max_seconds
             and it.id not in busy
         ]
-        order = _in_order_of_going(_without(incidents, old))
+        order = _in_order_of_going([it for it in incidents if it.id not in _ids(old)])
         surplus = []
         for severity, most in MOST.items():
             whole = (it for it in order if not it.is_only_dumps)
             peers = [it for it in whole if it.incident.manifest.severity == severity]
             surplus += _because(f"only {most} of its kind are kept", peers[:-most])
 
-        order = _in_order_of_going(_without(incidents, old + surplus))
+        gone = _ids(surplus)
+        order = [it for it in order if it.incident.id not in gone]
         limit = min(self.max_bytes, self._disk_share())
         bulk = _freeing(sum(it.size for it in order) - limit, order)
 
@@ -160,9 +161,8 @@ def _because(reason: str, removals: Iterable[Removal]) -> list[Removal]:
     return [removal._replace(reason=reason) for removal in removals]
 
 
-def _without(incidents: list[Incident], removals: list[Removal]) -> list[Incident]:
-    gone = {removal.incident.id for removal in removals}
-    return [incident for incident in incidents if incident.id not in gone]
+def _ids(removals: list[Removal]) -> set[str]:
+    return {removal.incident.id for removal in removals}
 
 
 def _freeing(size: int, order: list[Removal]) -> list[Removal]:

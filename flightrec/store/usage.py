@@ -1,11 +1,11 @@
-"""Keeps a small record of each boot's software and hours, and counts failures against it."""
+"""Keeps a small record of each boot's software and hours, and sets the failures against it."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, TypedDict
 
 from .. import drivers
 from ..model import codec
@@ -77,16 +77,6 @@ class Period:
     incidents: set[str] = field(default_factory=set)
 
 
-class _Failure(NamedTuple):
-    boot_id: str
-    time: int
-    signature: str
-    times: int
-    # These two are None if the incident has been removed.
-    incident: str | None = None
-    kernel: str | None = None
-
-
 def periods(store: Store) -> list[Period]:
     """Gives the periods, the one that was last in use first."""
     spells = {boot: spells_of(store.boot_record(boot)) for boot in reversed(store.boots())}
@@ -94,7 +84,7 @@ def periods(store: Store) -> list[Period]:
     of_boots = {boot: [_add(found, spell) for spell in its[::-1]] for boot, its in spells.items()}
     for period in found[:1]:
         period.is_latest = True
-    for failure in _failures(store):
+    for failure in recurrence.failures(store):
         if own := spells.get(failure.boot_id):
             later = sum(spell.since > failure.time for spell in own[1:])
             period = of_boots[failure.boot_id][later]
@@ -102,7 +92,7 @@ def periods(store: Store) -> list[Period]:
             period = _add(found, Spell(Software(failure.kernel), seconds=None))
         else:
             continue
-        period.failures[failure.signature] += failure.times
+        period.failures[failure.signature] += failure.occurrences
         period.incidents.update(filter(None, [failure.incident]))
     return [period for period in found if not _is_login_screen(period, found)]
 
@@ -120,15 +110,6 @@ def _add(found: list[Period], spell: Spell) -> Period:
     period.has_uncounted |= spell.seconds is None
     period.monitors.update(spell.monitors)
     return period
-
-
-def _failures(store: Store) -> Iterator[_Failure]:
-    for incident in store.incidents():
-        it = incident.manifest
-        times = it.count + it.repeats
-        yield _Failure(it.boot_id, it.monotonic_time, it.signature, times, incident.id, it.kernel)
-    for signature, tally in recurrence.removed(store).items():
-        yield from (_Failure(b, time, signature, n) for b, time, n in tally.get("removed", ()))
 
 
 def _is_login_screen(period: Period, others: Iterable[Period]) -> bool:
