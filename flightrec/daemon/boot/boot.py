@@ -31,11 +31,8 @@ class Boot:
     def __init__(self, context: Context, *, has_checkpoints: bool) -> None:
         """Without `has_checkpoints`, nothing is saved unasked before the daemon stops."""
         self._context, self._has_checkpoints = context, has_checkpoints
-        self._recorder, self._storage, self._tasks = (
-            context.recorder,
-            context.storage,
-            context.tasks,
-        )
+        self._recorder, self._storage = context.recorder, context.storage
+        self._tasks = context.tasks
         self._record = self._storage.store.boot_record(self._recorder.boot_id)
         self._checkpoints = Checkpoints(self._recorder, self._storage, self._record)
         self._desktop, self._usage = Desktop(context, self._record), Usage(context, self._record)

@@ -61,10 +61,8 @@ class Checkpoints:
                 return None
             if self._budget() <= 0:
                 return FlightrecError("checkpoints have used up their budget", "Try again later.")
-            self._next_at, refusals = (
-                trio.current_time() + CHECKPOINT_SECONDS,
-                self._storage.refusals,
-            )
+            self._next_at = trio.current_time() + CHECKPOINT_SECONDS
+            refusals = self._storage.refusals
             with self._storage.writing():
                 await in_thread(self._storage.retention.require_room, _LARGEST_CHECKPOINT)
                 await self._write_checkpoint()

@@ -1,7 +1,7 @@
 """Saves an incident's evidence beyond the ring, and asks again for what was too slow to come."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -40,24 +40,20 @@ class Gatherer:
         self._aftermath = len(self._record.pieces)
 
     async def save_system(self) -> None:
-        async def describe(patience: int = 1) -> bool:
+        async def describe(patience: int) -> None:
             seconds = SYSTEM_SECONDS * patience * slowdown()
             with trio.move_on_after(seconds) as deadline:
                 description = await in_abandonable_thread(system.describe)
             if deadline.cancelled_caught:
                 raise FlightrecError(f"no answer within {seconds} s", "")
             await self._record.add_json(Piece(SYSTEM, Role.SYSTEM), description)
-            return True
 
-        async def try_again() -> None:
-            for patience, pause in enumerate(USUAL_PAUSES, 2):
-                await trio.sleep(pause)
-                if await self._chores.do("system details", partial(describe, patience)):
-                    return
+        async def attempt(patience: int) -> bool:
+            return await self._chores.do("system details", partial(describe, patience))
 
         is_due = SYSTEM not in self._record.pieces and not self._chores.has(SYSTEM)
-        if is_due and not await self._chores.do("system details", describe):
-            self._chores.start(SYSTEM, try_again)
+        if is_due and not await attempt(1):
+            self._retry(SYSTEM, USUAL_PAUSES, attempt)
 
     def start(self, collectors: Sequence[Collector]) -> None:
         """Runs those of the collectors that are due beside the steps."""
@@ -71,8 +67,8 @@ class Gatherer:
             async with self._turns[file]:
                 if occasion := self._occasion_if_due(collector):
                     self._tried.add(file)
-                    if not await self._try(collector, occasion, 1) and not self._chores.has(file):
-                        self._chores.start(file, partial(self._retry, collector))
+                    if not await self._try(collector, occasion, 1):
+                        self._retry(file, collector.pauses, partial(self._try_again, collector))
                 elif collector.waits_for and file not in self._record.progress.collected:
                     await self._chores.do(collector.title, partial(self._note_wait, collector))
 
@@ -92,14 +88,24 @@ class Gatherer:
         was_cut_short = not is_done and collector.pauses and collector.file not in self._tried
         return repr(occasion) if repr(occasion) != last or was_cut_short else None
 
-    async def _retry(self, collector: Collector) -> None:
-        # Each later try also has longer deadlines.
-        for patience, pause in enumerate(collector.pauses, 2):
-            await trio.sleep(pause)
-            async with self._turns[collector.file]:
-                occasion, is_done = self._record.progress.collected[collector.file]
-                if is_done or await self._try(collector, occasion, patience):
+    def _retry(
+        self, file: str, pauses: Sequence[int], attempt: Callable[[int], Awaitable[bool]]
+    ) -> None:
+        """Tries again after each pause, with more patience each time, until an attempt works."""
+
+        async def retry() -> None:
+            for patience, pause in enumerate(pauses, 2):
+                await trio.sleep(pause)
+                if await attempt(patience):
                     return
+
+        if not self._chores.has(file):
+            self._chores.start(file, retry)
+
+    async def _try_again(self, collector: Collector, patience: int) -> bool:
+        async with self._turns[collector.file]:
+            occasion, is_done = self._record.progress.collected[collector.file]
+            return is_done or await self._try(collector, occasion, patience)
 
     async def _try(self, collector: Collector, occasion: str, patience: int) -> bool:
         """Says whether the collector has answered in time, and its answer is saved."""

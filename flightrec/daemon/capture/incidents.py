@@ -66,7 +66,7 @@ class Incidents:
         return own
 
     def _follow(self, placed: Placed, uid: int | None) -> Record | None:
-        """Gives the group of a signal its record, and admits that to the store if its limit allows."""
+        """Gives the group of a signal its record, and admits that if its limit allows."""
         signal, record = placed.signal, self._records.with_group(placed.group)
         if record:
             self._note(record, signal)
