@@ -18,6 +18,7 @@ from .common.driver import (
     Needs,
     freedesktop,
 )
+from .common.drm import failed_resume, refused_suspend
 from .common.rule import (
     CAUSE,
     FIRST_PROCESS,
@@ -29,7 +30,6 @@ from .common.rule import (
     display,
     fault,
     glitch_until_repeated,
-    refused_suspend,
 )
 
 # Ring numbers vary from one hang to the next, so only the kind of ring is in the signature.
@@ -89,20 +89,8 @@ _RULES = (
     Rule("GPU reset begin!", REACTION, "gpu-reset", resetting()),
     # A reset suspends and resumes the GPU too, so these must not displace what caused it.
     refused_suspend("suspend " + _BLOCK, failure="{block}-suspend-failed", unprefixed=True),
-    Rule(
-        "resume " + _BLOCK,
-        REACTION,
-        "{block}-resume-failed",
-        dead("did not resume"),
-        unprefixed=True,
-    ),
-    Rule(
-        r"amdgpu_(device_ip_)?resume failed \(",
-        REACTION,
-        "resume-failed",
-        dead("did not resume"),
-        unprefixed=True,
-    ),
+    failed_resume("resume " + _BLOCK, failure="{block}-resume-failed", unprefixed=True),
+    failed_resume(r"amdgpu_(device_ip_)?resume failed \(", unprefixed=True),
     # The kernel turns off a ring that fails its test. It can do without a video, compute or second
     # graphics ring, and some machines lose one at every boot.
     Rule(

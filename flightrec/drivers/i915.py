@@ -7,7 +7,8 @@ gt/uc/.
 from ..model.outcomes import dead, resetting
 from .common import intel
 from .common.driver import ANY_KERNEL, DebugFile, Driver, Fdinfo, Needs, freedesktop
-from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, refused_suspend
+from .common.drm import failed_resume, refused_suspend
+from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule
 
 # The generation and the engine classes. The code that follows depends on the workload.
 _HANG = r"GPU HANG: ecode ((?P<code>\d+:-?[0-9a-f]+):|-?\d+:)(0x)?[0-9a-f]+"
@@ -93,7 +94,7 @@ _RULES = (
         outcome=dead("wedged"),
     ),
     Rule(r"Failed to re-initialize GPU", REACTION, "resume-failed", dead("wedged")),
-    Rule("Runtime resume failed, ", REACTION, "resume-failed", dead("did not resume")),
+    failed_resume("Runtime resume failed, "),
     refused_suspend("(Runtime suspend|Suspend complete|GEM idle) failed"),
 )
 # The sound driver has functions that begin with i915_, and much else has intel_.

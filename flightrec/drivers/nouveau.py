@@ -6,6 +6,7 @@ units.
 
 from ..model.outcomes import Outcome, State, dead
 from .common.driver import Driver, Fdinfo, freedesktop
+from .common.drm import failed_resume
 from .common.rule import CAUSE, FIRST_PROCESS, PID, PROCESS, REACTION, Rule, display, fault
 from .nvidia import DISPLAY_XIDS, FAULT_XIDS, HANG_XIDS
 
@@ -54,7 +55,7 @@ _RULES = (
         "idle-timeout",
         repeats=True,
     ),
-    Rule(_UNIT + "(Client )?resume failed with", REACTION, "resume-failed", dead("did not resume")),
+    failed_resume(_UNIT + "(Client )?resume failed with"),
     fault(
         rf"{_UNIT}(fault [0-9a-f]{{2}} \[\w*\]|(read|write) fault|trapped (read|write)) at "
         rf"(0x)?[0-9a-f]{{8}}{_OWNER}",

@@ -9,7 +9,8 @@ from ..model.outcomes import dead, recovered, resetting
 from ..model.signals import Certainty, Weight
 from .common import intel
 from .common.driver import DebugFile, Driver, Needs, freedesktop
-from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, fault, refused_suspend
+from .common.drm import failed_resume, refused_suspend
+from .common.rule import CAUSE, FOLLOW_UP, PID, PROCESS, REACTION, Rule, fault
 
 _TIMED_OUT = rf"Timedout job: seqno=(.*?flags=\w+( in {PROCESS} \[{PID}\])?)?"
 _ENGINE_RESET = r"Engine reset: (engine_class=(?P<engine>\w+)|guc_id=)"
@@ -62,7 +63,7 @@ _RULES = (
     Rule("reset started$", REACTION, "gt-reset", resetting("GT reset begun")),
     Rule(r"CRITICAL: Xe has declared device \S+ as wedged", REACTION, "wedged", dead("wedged")),
     refused_suspend(r"(runtime )?suspend failed \("),
-    Rule(r"(runtime )?resume failed \(", REACTION, "resume-failed", dead("did not resume")),
+    failed_resume(r"(runtime )?resume failed \("),
     Rule("reset done$", FOLLOW_UP, outcome=recovered("recovered by GT reset")),
     Rule(r"reset failed \(", FOLLOW_UP, outcome=dead("GT reset failed")),
     fault("Fault response: Unsuccessful", CAUSE, "page-fault"),

@@ -1,13 +1,26 @@
 """Holds the rules for lines of the DRM core and the power management core, for any driver."""
 
 import re
+from functools import partial
 
-from ...model.outcomes import dead, recovered
-from .rule import CAUSE, OBJECTS, REACTION, Rule, display, refused_suspend
+from ...model.incident import SUSPEND_FAILED
+from ...model.outcomes import Outcome, State, dead, recovered
+from .rule import CAUSE, OBJECTS, REACTION, Rule, display, glitch
 
 # How a stack shows DRM's own code: by its module, or where it is built in by a function's name.
 MODULES = re.compile(r"drm(_\w+)?|ttm|gpu_sched")
 FUNCTIONS = re.compile(r"_*(drmm?|ttm)_")
+
+# The machine stays awake, and its screen comes back.
+refused_suspend = partial(
+    glitch,
+    weight=REACTION,
+    failure=SUSPEND_FAILED,
+    outcome=Outcome(State.UNKNOWN, "did not suspend"),
+)
+failed_resume = partial(
+    Rule, weight=REACTION, failure="resume-failed", outcome=dead("did not resume")
+)
 
 _CRTC = r"\[CRTC:\d+(:[^\]]*)?\] "
 
@@ -36,16 +49,6 @@ SLEEP_RULES = (
     refused_suspend(r"PM: failed to (suspend|freeze|quiesce|hibernate|poweroff)[\w ]*: error"),
     refused_suspend(r"PM: (device )?not prepared for power transition"),
     refused_suspend(r"PM: dpm_run_callback\(\): \w+_(suspend|freeze|poweroff)"),
-    Rule(
-        r"PM: failed to (resume|thaw|restore|recover)[\w ]*: error",
-        REACTION,
-        "resume-failed",
-        dead("did not resume"),
-    ),
-    Rule(
-        r"PM: dpm_run_callback\(\): \w+_(resume|thaw|restore)",
-        REACTION,
-        "resume-failed",
-        dead("did not resume"),
-    ),
+    failed_resume(r"PM: failed to (resume|thaw|restore|recover)[\w ]*: error"),
+    failed_resume(r"PM: dpm_run_callback\(\): \w+_(resume|thaw|restore)"),
 )

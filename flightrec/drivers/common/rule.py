@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ...model.incident import SUSPEND_FAILED, Kind
-from ...model.outcomes import Outcome, State
+from ...model.incident import Kind
+from ...model.outcomes import Outcome
 from ...model.signals import Certainty, Weight
 
 # A task's name is at most 15 bytes of anything; an undecodable one shows as four characters.
@@ -58,12 +58,5 @@ display = partial(Rule, kind=Kind.DISPLAY)
 glitch = partial(Rule, weight=Weight.CAUSE, kind=Kind.DISPLAY, is_glitch=True)
 # Working machines log it once or twice, and one whose screen is stuck goes on.
 glitch_until_repeated = partial(glitch, tolerated=2)
-# The machine stays awake, and its screen comes back.
-refused_suspend = partial(
-    glitch,
-    weight=Weight.REACTION,
-    failure=SUSPEND_FAILED,
-    outcome=Outcome(State.UNKNOWN, "did not suspend"),
-)
 
 CAUSE, REACTION, FOLLOW_UP = Weight.CAUSE, Weight.REACTION, Weight.FOLLOW_UP
