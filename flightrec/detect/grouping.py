@@ -164,19 +164,15 @@ class Group:
 
     def _blame(self, signal: Signal) -> None:
         """Keeps the first process named, as whoever times out after a fault may be its victim."""
-        verdict = self.verdict
+        verdict, lead = self.verdict, self.lead
         is_named = signal.process_role == ProcessRole.NAMED and bool(signal.process or signal.pid)
         is_display = verdict.kind == Kind.DISPLAY
-        if (
-            verdict.kind in (Kind.CRASH, Kind.REQUESTED)
-            or self.lead.process_role == ProcessRole.SERVER
-        ):
-            lead = self.lead
+        if verdict.kind in (Kind.CRASH, Kind.REQUESTED) or lead.process_role == ProcessRole.SERVER:
             verdict.process, verdict.pid = lead.process, lead.pid
             verdict.process_role = lead.process_role
             return
         is_outdated = verdict.process_role == ProcessRole.COMMITTER and not is_display
-        is_outdated |= verdict.process_role == ProcessRole.INFERRED and signal is self.lead
+        is_outdated |= verdict.process_role == ProcessRole.INFERRED and signal is lead
         # A GPU's failure has taken the lead from the display server's, which may be its victim.
         is_outdated |= verdict.process_role == ProcessRole.SERVER
         if is_outdated or (is_named and verdict.process_role != ProcessRole.NAMED):

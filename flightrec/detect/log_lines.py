@@ -74,7 +74,8 @@ def signal_in(text: str, time: int) -> Signal | None:
     if prefixes.may_signal:
         for owner, pattern, rule in rules_for(prefixes.driver):
             if match := pattern.match(text, prefixes.end):
-                return _signal(rule, match, time, prefixes.driver or owner, prefixes.device)
+                words, driver = match.groupdict(""), prefixes.driver or owner
+                return signal_of(rule, words, text[prefixes.end :], time, driver, prefixes.device)
     return None
 
 
@@ -106,12 +107,6 @@ def _rules_for(driver: str | None) -> list[tuple[str | None, re.Pattern[str], Ru
         rules = [(name, r) for name, d in drivers.known().items() for r in d.rules if r.unprefixed]
     rules += [(None, rule) for rule in drm.DRM_RULES]
     return [(owner, re.compile(rule.pattern), rule) for owner, rule in rules]
-
-
-def _signal(
-    rule: Rule, match: re.Match[str], time: int, driver: str | None, device: str | None
-) -> Signal:
-    return signal_of(rule, match.groupdict(""), match.string[match.pos :], time, driver, device)
 
 
 def signal_of(

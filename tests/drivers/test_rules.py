@@ -60,7 +60,7 @@ def test_lines_that_are_no_signal(line):
 
 def test_every_rule_has_a_line_here(monkeypatch):
     used = set()
-    monkeypatch.setattr(log_lines, "_signal", lambda rule, *_: used.add(rule.pattern))
+    monkeypatch.setattr(log_lines, "signal_of", lambda rule, *_: used.add(rule.pattern))
 
     for line in LINES:
         log_lines.signal_in(line, 0)
