@@ -56,8 +56,7 @@ class Finding:
             yield "Doubt", DOUBT
         yield "Process", process_text(verdict.process, verdict.pid) or "not named by the kernel"
         if verdict.crash and verdict.kind != Kind.CRASH:
-            pid = f", pid {verdict.crash.pid}" if verdict.crash.pid else ""
-            yield "With it", crash_text(verdict.crash) + pid
+            yield "With it", process_text(crash_text(verdict.crash), verdict.crash.pid)
         if verdict.outcome or (verdict.kind == Kind.HANG and not self.dump):
             yield "Outcome", verdict.outcome or "unknown: the log has none"
         yield "Signature", verdict.signature or "none"

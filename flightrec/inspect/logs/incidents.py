@@ -10,37 +10,30 @@ from itertools import groupby, islice, pairwise
 
 from ...detect.grouper import Grouper, Placed
 from ...detect.grouping import Group
-from ...detect.traces import Part, Traces
+from ...detect.traces import Part, TraceLine, Traces
 from ...errors import FlightrecError
 from ...model.incident import UNKNOWN
 from ...model.signals import Signal, Weight
 from ..findings import Finding
 from .programs import Complaint
-from .reader import Sighting, TraceSighting
+from .reader import Sighting
 
 # Signals that are out of order by more than this many are not put right.
 _SORTED_AT_A_TIME = 10_000
 # How a stack begins, forwards and backwards.
 _DIRECTIONS = {(Part.STACK, Part.FRAME): 1, (Part.FRAME, Part.STACK): -1}
 
-_Any = Sighting | TraceSighting
 
-
-def incidents_in(sightings: Iterable[_Any]) -> Iterator[Finding]:
+def incidents_in(sightings: Iterable[Sighting]) -> Iterator[Finding]:
     """Yields the incidents, oldest first, once all the input has been read."""
     try:
         # A database with no name stays in memory while it is small, and then spills to a file.
         with closing(sqlite3.connect("")) as spool:
             spool.execute("CREATE TABLE incident (start REAL, line INTEGER, finding BLOB)")
-            rows = (
-                (
-                    float(group.start),
-                    first.line,
-                    pickle.dumps(Finding(group.verdict, first.line, first.stamp)),
-                )
-                for group, first in _groups(_in_order(iter(sightings)))
-            )
-            spool.executemany("INSERT INTO incident VALUES (?, ?, ?)", rows)
+            for group, first in _groups(_in_order(iter(sightings))):
+                finding = pickle.dumps(Finding(group.verdict, first.line, first.stamp))
+                row = float(group.start), first.line, finding
+                spool.execute("INSERT INTO incident VALUES (?, ?, ?)", row)
             for (finding,) in spool.execute("SELECT finding FROM incident ORDER BY start, line"):
                 yield pickle.loads(finding)
     except sqlite3.OperationalError as error:
@@ -50,42 +43,43 @@ def incidents_in(sightings: Iterable[_Any]) -> Iterator[Finding]:
         ) from None
 
 
-def _in_order(sightings: Iterator[_Any]) -> Iterator[_Any]:
+def _in_order(sightings: Iterator[Sighting]) -> Iterator[Sighting]:
     while batch := list(islice(sightings, _SORTED_AT_A_TIME)):
-        steps = [_step(*pair) for pair in pairwise(batch)]
+        steps = [_step(earlier.signal, later.signal) for earlier, later in pairwise(batch)]
         # With `journalctl -r`, lines of the same second are the wrong way round too.
         if sum(step < 0 for step in steps) > sum(step > 0 for step in steps):
             batch.reverse()
         yield from sorted(batch, key=lambda sighting: sighting.signal.time)
 
 
-def _step(earlier: _Any, later: _Any) -> int:
-    step = later.signal.time - earlier.signal.time
-    if not step and isinstance(earlier, TraceSighting) and isinstance(later, TraceSighting):
-        return _DIRECTIONS.get((earlier.signal.part, later.signal.part), 0)
+def _step(earlier: Signal | TraceLine, later: Signal | TraceLine) -> int:
+    step = later.time - earlier.time
+    if not step and isinstance(earlier, TraceLine) and isinstance(later, TraceLine):
+        return _DIRECTIONS.get((earlier.part, later.part), 0)
     return step
 
 
-def _with_traces_read(sightings: Iterable[_Any]) -> Iterator[Sighting]:
+def _with_traces_read(sightings: Iterable[Sighting]) -> Iterator[tuple[Signal, Sighting]]:
+    """Yields each signal with its line, which for a stack trace is the heading."""
     traces = Traces()
-    heading: TraceSighting | None = None
+    heading: Sighting | None = None
     for sighting in sightings:
-        if isinstance(sighting, Sighting):
-            yield sighting
+        if isinstance(sighting.signal, Signal):
+            yield sighting.signal, sighting
             continue
         signal = traces.signal_in(sighting.signal)
         if traces.heading is sighting.signal:
             heading = sighting
         if signal and heading:
-            yield Sighting(signal, heading.boot, heading.line, heading.stamp)
+            yield signal, heading
 
 
-def _groups(sightings: Iterable[_Any]) -> Iterator[tuple[Group, Sighting]]:
+def _groups(sightings: Iterable[Sighting]) -> Iterator[tuple[Group, Sighting]]:
     """Yields each group once it is closed, with the line that opened it."""
     for _, of_boot in groupby(sightings, lambda sighting: sighting.boot):
         grouper = _LogGrouper()
-        for sighting in _with_traces_read(of_boot):
-            deque(grouper.take(sighting.signal, sighting), maxlen=0)
+        for signal, sighting in _with_traces_read(of_boot):
+            deque(grouper.take(signal, sighting), maxlen=0)
             while grouper.closed:
                 yield grouper.closed.pop()
         yield from grouper.open.items()

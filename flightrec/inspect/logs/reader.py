@@ -31,19 +31,11 @@ _MOST_REMEMBERED = 10_000
 
 
 class Sighting(NamedTuple):
-    signal: Signal
+    # A line of a stack trace means something only once the lines are in order.
+    signal: Signal | TraceLine
     boot: int
     line: int
     # The time as the log gives it.
-    stamp: str | None
-
-
-class TraceSighting(NamedTuple):
-    """Holds a line of a stack trace, which means something only once the lines are in order."""
-
-    signal: TraceLine
-    boot: int
-    line: int
     stamp: str | None
 
 
@@ -84,7 +76,7 @@ class LogReader:
         self._is_log, self._is_empty = False, True
         self.line_count = 0
 
-    def sightings(self) -> Iterator[Sighting | TraceSighting]:
+    def sightings(self) -> Iterator[Sighting]:
         for chunk in chunks_of(self._records.taken_from(decoded(self._blocks, self._name))):
             for sighting in self._in_lines(chunk) if chunk.strip() else ():
                 self._is_log = True
@@ -97,7 +89,7 @@ class LogReader:
         if not self._is_log and not self._records.is_log:
             raise recognition.no_log(self._name, self._is_empty and not self._records.has_json)
 
-    def _in_lines(self, chunk: str) -> Iterator[Sighting | TraceSighting]:
+    def _in_lines(self, chunk: str) -> Iterator[Sighting]:
         self._is_log = self._is_log or recognition.is_log(chunk, self._name)
         sample = chunk[:_SAMPLE_CHARACTERS]
         if self._is_empty:
@@ -109,7 +101,7 @@ class LogReader:
             if number > self._joined and (header := self._header(passage)):
                 yield from self._sightings(header, number, passage)
 
-    def _in_records(self) -> Iterator[Sighting | TraceSighting]:
+    def _in_records(self) -> Iterator[Sighting]:
         for record in self._records.found:
             if record.boot != self._records_boot:
                 self._records_boot = record.boot
@@ -144,9 +136,7 @@ class LogReader:
             return header._replace(may_signal=False)
         return header
 
-    def _sightings(
-        self, header: Header, number: int, passage: Passage
-    ) -> Iterator[Sighting | TraceSighting]:
+    def _sightings(self, header: Header, number: int, passage: Passage) -> Iterator[Sighting]:
         if header.may_signal and header.text.startswith("Linux version ") and self._seen is None:
             self._reboot()
         self._clock.advance(header.stamps)
@@ -155,7 +145,7 @@ class LogReader:
         if header.may_signal:
             for text in dict.fromkeys((joined, header.text)):
                 if line := traces.line_in(damaged.without_marker(text), now):
-                    yield TraceSighting(line, *place)
+                    yield Sighting(line, *place)
                     return
             if signal := self._kernels_signal(header.text, number, passage):
                 self._named = signal if signal.driver else self._named
