@@ -91,24 +91,24 @@ class DumpFile:
         if self._damage:
             raise self._damaged(self._damage)
         try:
-            with tarfile.open(fileobj=_Resumed(self._head, self._file), mode="r|") as archive:
-                for number, member in enumerate(archive):
-                    if (
-                        number >= _MOST_MEMBERS
-                        or member.offset_data + member.size > LARGEST_ARCHIVE
-                    ):
-                        raise self._too_large(
-                            f"{format_size(LARGEST_ARCHIVE)} or {_MOST_MEMBERS} files"
-                        )
-                    name = member.name.rpartition("/")[2]
-                    file = archive.extractfile(member) if member.isfile() else None
-                    if file and name == "report.json":
-                        self.reported = _reported(file)
-                    elif file and name != "report.txt":
-                        parts = recognition.parts_of(self._text(b"", file), self.name)
-                        yield from self._parsed(parts, name, contents)
+            for name, file in self._members():
+                if name == "report.json":
+                    self.reported = _reported(file)
+                elif name != "report.txt":
+                    parts = recognition.parts_of(self._text(b"", file), self.name)
+                    yield from self._parsed(parts, name, contents)
         except tarfile.TarError as error:
             raise self._damaged(str(error)) from None
+
+    def _members(self) -> Iterator[tuple[str, IO[bytes]]]:
+        """Yields the archive's files, each with the last part of its name."""
+        with tarfile.open(fileobj=_Resumed(self._head, self._file), mode="r|") as archive:
+            for number, member in enumerate(archive):
+                if number >= _MOST_MEMBERS or member.offset_data + member.size > LARGEST_ARCHIVE:
+                    limit = f"{format_size(LARGEST_ARCHIVE)} or {_MOST_MEMBERS} files"
+                    raise self._too_large(limit)
+                if member.isfile() and (file := archive.extractfile(member)):
+                    yield member.name.rpartition("/")[2], file
 
     def _block(self) -> bytes:
         return self._file.read(BLOCK_BYTES) + self._file.readline(_OVERLAP_BYTES)

@@ -10,13 +10,12 @@ from ...intel.memory import ADDRESS_MASK, Memory, Region
 from ...intel.model import Command, State, Structure
 from ...intel.state import DISPATCHES, DRAWS, Context
 from ...intel.walk import Raw, Walk
-from .model import Buffer, Engine
+from .model import RING_OFFSET, Buffer, Engine
 
 BEFORE, AFTER = 10, 3
 # Pointers are followed for this many draws, and for the one that hung.
 MOST_DRAWS = 1000
 
-_RING_OFFSET = 0x1FFFFC
 _RING_LEAD_UP_BYTES = 256
 # How far the streamer's address can be ahead of the command that it is executing.
 _LOOK_BACK = 4
@@ -45,9 +44,7 @@ def locate(engine: Engine, buffers: list[Buffer], definitions: Definitions, mesa
     """Finds where an engine stopped. `mesa` is the name that the Mesa driver gives itself."""
     own = [buffer for buffer in buffers if buffer.engine in (engine.name, None)]
     hang = Hang(engine)
-    reader = _BatchReader(hang, definitions, _memory(own, "batch", "user"))
-    if mesa.startswith("Iris"):
-        reader.assume_iris()
+    reader = _BatchReader(hang, definitions, _memory(own, "batch", "user"), mesa)
     starts = engine.batches or [buffer.address for buffer in own if buffer.name == "batch"]
     reader.read(starts)
 
@@ -87,16 +84,13 @@ def _executing(engine: Engine, latest: list[Raw]) -> Raw:
 
 
 class _BatchReader:
-    def __init__(self, hang: Hang, definitions: Definitions, memory: Memory) -> None:
+    def __init__(self, hang: Hang, definitions: Definitions, memory: Memory, mesa: str) -> None:
         self._hang, self._engine, self._memory = hang, hang.engine, memory
         self._definitions = definitions
         self._context = Context(definitions, _engine_class(self._engine))
-        self._assumed: dict[str, int] = {}
-
-    def assume_iris(self) -> None:
-        self._assumed = dict(_IRIS_BASES)
-        if self._definitions.generation < 110:
-            del self._assumed["Surface State"]
+        self._assumed = dict(_IRIS_BASES) if mesa.startswith("Iris") else {}
+        if definitions.generation < 110:
+            self._assumed.pop("Surface State", None)
         self._context.assume(self._assumed)
 
     def read(self, starts: list[int]) -> None:
@@ -115,9 +109,8 @@ class _BatchReader:
 
     def _commands(self, starts: list[int], notices: list[str] | None = None) -> Iterator[Raw]:
         for start in starts:
-            for item in Walk(self._definitions, _engine_class(self._engine), self._memory).commands(
-                start
-            ):
+            walk = Walk(self._definitions, _engine_class(self._engine), self._memory)
+            for item in walk.commands(start):
                 if isinstance(item, Raw):
                     yield item
                 elif notices is not None and len(notices) < AFTER:
@@ -194,12 +187,12 @@ def _is_in_ring(engine: Engine, acthd: int, ring: Buffer | None) -> bool:
     if ring and 0 <= acthd - ring.address < ring.size:
         return True
     head = engine.registers.get("HEAD", 1)
-    return acthd >> 32 == 0 and acthd & _RING_OFFSET == head & _RING_OFFSET
+    return acthd >> 32 == 0 and acthd & RING_OFFSET == head & RING_OFFSET
 
 
 def _read_ring(hang: Hang, definitions: Definitions, ring: Buffer) -> None:
     registers = hang.engine.registers
-    offset = registers.get("HEAD", registers["ACTHD"] - ring.address) & _RING_OFFSET
+    offset = registers.get("HEAD", registers["ACTHD"] - ring.address) & RING_OFFSET
     head = ring.address + offset
     walk = Walk(definitions, _engine_class(hang.engine), _memory([ring], "ring"))
     # Nothing marks where commands begin, so this takes the start that makes the most sense.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...detect.log_lines import signal_in
 from .contents import Contents
-from .devcoredump import rows, versions
+from .devcoredump import release, rows, versions
 from .i915_lines import Lines
 from .i915_names import KINDS, engine_name, modern_name
 from .model import Dump, Engine
@@ -82,10 +82,10 @@ def _gaps(lines: Lines) -> Iterator[str]:
         yield f"Other damaged buffers: {more}."
     if lines.fields.get("Coverage") == "partial-capture":
         yield "GuC captured only some of the registers."
-    release = re.match(r"(\d+)\.(\d+)", lines.fields.get("Kernel", ""))
-    is_old = not release or (int(release[1]), int(release[2])) < _FIRST_WITH_PARAMETERS
+    kernel = release(lines.fields.get("Kernel"))
+    is_old = not kernel or kernel < _FIRST_WITH_PARAMETERS
     if not lines.has_parameters and not (is_old and lines.has_display):
-        closing = "display's registers" if release and is_old else "module's parameters"
+        closing = "display's registers" if kernel and is_old else "module's parameters"
         yield f"It ends before the {closing}, which close a whole dump."
         return
     # Someone may have cut out the middle, or the kernel could not collect it.

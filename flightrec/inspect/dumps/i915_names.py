@@ -5,14 +5,14 @@ import re
 # In the order of the bits in an ecode's mask of classes.
 KINDS = ("render", "blitter", "video", "video enhancement", "compute", "other")
 
-KIND_OF_ENGINE = dict(zip(("rcs", "bcs", "vcs", "vecs", "ccs"), KINDS, strict=False))
+_KIND_OF_ENGINE = dict(zip(("rcs", "bcs", "vcs", "vecs", "ccs"), KINDS, strict=False))
 _MODERN_NAMES = {
     "render": "rcs0",
     "blt": "bcs0",
     "bsd": "vcs0",
     "bsd2": "vcs1",
     "vebox": "vecs0",
-    **{name: f"{name}0" for name in KIND_OF_ENGINE},
+    **{name: f"{name}0" for name in _KIND_OF_ENGINE},
 }
 _ENGINES = {"blitter": "blt", "gen6 bsd": "bsd", "video (bsd)": "bsd", "video enhancement": "vebox"}
 _BUFFERS = {
@@ -45,7 +45,7 @@ def modern_name(name: str) -> str:
 
 
 def engine_kind(name: str) -> str:
-    return KIND_OF_ENGINE.get(modern_name(name).rstrip("0123456789'"), "other")
+    return _KIND_OF_ENGINE.get(modern_name(name).rstrip("0123456789'"), "other")
 
 
 def buffer_name(written: str) -> str:

@@ -57,7 +57,7 @@ class Inspection:
 
 def _complete(verdict: Verdict, reported: Verdict) -> None:
     """Adds what the recorder knew and the dump does not say: the device, and the outcome."""
-    verdict.device = verdict.device or reported.device
+    verdict.device = reported.device
     verdict.outcome, verdict.outcome_state = reported.outcome, reported.outcome_state
     if not verdict.process and not verdict.pid:
         verdict.process, verdict.pid = reported.process, reported.pid

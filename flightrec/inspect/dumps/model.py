@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+# The bits of an engine's HEAD and TAIL registers that are an offset into its ring.
+RING_OFFSET = 0x1FFFFC
+
 
 @dataclass
 class Buffer:
@@ -57,7 +60,6 @@ class Dump:
     kind: str
     failure: str
     signal: str
-    device: str | None = None
     pci_id: int | None = None
     kernel: str | None = None
     process: str | None = None

@@ -18,7 +18,6 @@ def finding(analysis: Analysis, line: int | None = None) -> Finding:
         signature="/".join(filter(None, (dump.driver, dump.kind, dump.failure))),
         signal=dump.signal,
         driver=dump.driver,
-        device=dump.device,
         process=dump.process,
         pid=dump.pid,
     )

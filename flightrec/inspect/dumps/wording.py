@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator
 from ...intel import wording
 from ...intel.devices import generation_name
 from ...intel.model import Command, Field
+from ...model import Row
 from ...text import printable, process_text
 from ...units import counted, format_size
 from .analysis import Analysis
 from .hang import Hang
 from .model import Engine, EngineRequest
-
-Row = tuple[str, str]
 
 _MOST_BUFFERS, _MOST_REQUESTS = 60, 40
 _WIDTH = 88

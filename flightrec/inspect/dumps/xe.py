@@ -1,14 +1,13 @@
 """Parses xe's devcoredump, as xe_devcoredump.c and the snapshots that it prints write it."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 
 from ...model.signals import culprit
 from . import devcoredump as read
 from .contents import MOST_BUFFERS, Contents
-from .i915_names import KIND_OF_ENGINE
-from .model import Buffer, Dump, Engine, EngineRequest
+from .i915_names import engine_kind
+from .model import RING_OFFSET, Buffer, Dump, Engine, EngineRequest
 
 _FAILURES = {"Timedout job": "job-timeout", "Schedule disable failed": "guc-unresponsive"}
 _BLOB_NAMES = {
@@ -26,7 +25,6 @@ _REGISTER_NAMES = {
     "DMA_FADDR": "FADDR",
     "INSTDONE_GEOM_SVGUNIT": "GEOM_SVGUNIT_INSTDONE",
 }
-_RING_OFFSET = 0x1FFFFC
 _NOTHING_DUMPABLE = "-19"
 
 _BLOB_LINE = rb"\n[ \t]*\[(\w{1,16})\]\.(length|data|error|properties): ?"
@@ -142,10 +140,6 @@ def _missing(text: bytes, kernel: str | None, blobs: list[_Blob]) -> list[str]:
     return missing
 
 
-def _engine(name: str, registers: dict[str, int]) -> Engine:
-    return Engine(name, KIND_OF_ENGINE.get(name.rstrip("0123456789"), "other"), registers=registers)
-
-
 def _registers(block: bytes) -> dict[str, int]:
     registers = {}
     for match in read.matches(_REGISTER, block, "registers of one engine"):
@@ -156,15 +150,17 @@ def _registers(block: bytes) -> dict[str, int]:
 
 
 def _is_busy(engine: Engine) -> bool:
-    return bool((engine.registers.get("HEAD", 0) ^ engine.registers.get("TAIL", 0)) & _RING_OFFSET)
+    return bool((engine.registers.get("HEAD", 0) ^ engine.registers.get("TAIL", 0)) & RING_OFFSET)
 
 
 def _add_engines(dump: Dump, text: bytes, reason: str | None) -> None:
     # Excerpts that were pasted together can name an engine twice.
-    registers: dict[str, dict[str, int]] = defaultdict(dict)
+    engines: dict[str, Engine] = {}
     for match, block in read.blocks(rb"\n([a-z]{1,8}\d{1,2}) \(physical\)", text, "engines", 64):
-        registers[match[1].decode()] |= _registers(block.partition(b"\n****")[0])
-    dump.engines = [_engine(name, values) for name, values in registers.items()]
+        name = match[1].decode()
+        engine = engines.setdefault(name, Engine(name, engine_kind(name)))
+        engine.registers |= _registers(block.partition(b"\n****")[0])
+    dump.engines = list(engines.values())
     addresses = read.matches(rb"\nbatch_addr\[\d{1,4}\]: " + read.HEX + b"(?=\n)", text, "batches")
     batches = [int(match[1], 16) for match in addresses]
     requests = [
@@ -179,7 +175,8 @@ def _add_engines(dump: Dump, text: bytes, reason: str | None) -> None:
     # With no capture of registers there is only the queue's name, whose number is not an engine's.
     queue = re.match("[a-z]{1,8}", read.value(text, "Name") or "")
     if not dump.engines and (queue or batches):
-        dump.engines.append(_engine(queue[0] if queue else "unknown", {}))
+        name = queue[0] if queue else "unknown"
+        dump.engines.append(Engine(name, engine_kind(name)))
     # The dump has every engine that the queue may run on, idle ones too.
     hung = [engine for engine in dump.engines if _is_busy(engine)] or dump.engines
     for engine in hung:
