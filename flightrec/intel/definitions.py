@@ -36,8 +36,8 @@ class Instruction:
 
 
 class Definitions:
-    def __init__(self, generation: int, source: str, elements: _Elements) -> None:
-        self.generation, self.source, self._elements = generation, source, elements
+    def __init__(self, generation: int, elements: _Elements) -> None:
+        self.generation, self._elements = generation, elements
         self.register_names = {
             _number(element, "num"): name
             for (tag, name), element in elements.items()
@@ -57,7 +57,7 @@ class Definitions:
 
     @classmethod
     def none(cls, generation: int) -> "Definitions":
-        return cls(generation, "none", {})
+        return cls(generation, {})
 
     def structure(self, name: str) -> Layout | None:
         return self._layouts.get(("struct", name))
@@ -175,7 +175,7 @@ def load(generation: int, directory: Path | None = None) -> Definitions:
         if generation in source.documents:
             try:
                 elements = ring_commands.as_genxml() | _merged(source.documents, generation)
-                return Definitions(generation, source.name, elements)
+                return Definitions(generation, elements)
             except (ParseError, ValueError, KeyError, RecursionError) as error:
                 reason = f"{error} is missing" if isinstance(error, KeyError) else error
                 cause = f"cannot understand the genxml of gen {name} in {source.name}: {reason}"

@@ -150,7 +150,7 @@ class IndirectState:
             return
         entries = [layout.fields(data[at : at + 4])[0] for at in range(0, len(data), 4)]
         fields = tuple(e._replace(name=f"{e.name}[{n}]") for n, e in enumerate(entries))
-        self._structures.append(Structure(role, layout.name, address, len(data), fields))
+        self._structures.append(Structure(role, layout.name, address, fields))
         for number, entry in enumerate(entries):
             if isinstance(entry.value, int) and entry.value:
                 role = f"{short} surface {number}"
@@ -185,7 +185,7 @@ class IndirectState:
             return None
         if not (data := self._read(role, address, layout.length * 4 + more)):
             return None
-        self._structures.append(Structure(role, name, address, len(data), layout.fields(data)))
+        self._structures.append(Structure(role, name, address, layout.fields(data)))
         return self._structures[-1]
 
     def _read(self, role: str, address: int, size: int) -> bytes:

@@ -48,7 +48,6 @@ class Structure(NamedTuple):
     # Its type in genxml.
     name: str
     address: int
-    size: int
     fields: tuple[Field, ...]
 
 

@@ -87,7 +87,7 @@ def state_json(state: State, disassemble: Callable[[bytes], list[str]]) -> Json:
         "pipeline": [setting_json(setting) for setting in state.pipeline],
         "indirect": [
             {"role": role, "name": name, "address": address, **fields_json(fields)}
-            for role, name, address, _, fields in state.indirect
+            for role, name, address, fields in state.indirect
         ],
         "shaders": [shader_json(shader, disassemble) for shader in state.shaders],
         "missing": list(state.missing),

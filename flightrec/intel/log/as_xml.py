@@ -55,7 +55,7 @@ def _command(tag: str, command: Command, state: str = "", batch: int | None = No
 
 def _state(state: State, unchanged: int, part: BatchPart) -> str:
     pieces = [_setting(setting) for setting in state.pipeline]
-    for role, name, address, _, fields in state.indirect:
+    for role, name, address, fields in state.indirect:
         heading = {"role": role, "name": name, "address": address}
         pieces.append(_element("structure", heading, _fields(fields)))
     for shader in state.shaders:

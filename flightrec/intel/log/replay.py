@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..memory import ADDRESS_MASK, Memory, Region
+from ..memory import Memory, Region
 from ..model import State
 from ..state import Context
 from .blocks import BadBlockError
@@ -163,7 +163,7 @@ class Replay:
                     buffer.data[place] = value.to_bytes(width, "little")
             # Of objects at one address, as a refused batch can have them, the last is found.
             order = sorted(recorded, key=lambda index: index == submission.batch_index)
-            yield Memory(Region(objects[n][2] & ADDRESS_MASK, *recorded[n]) for n in order)
+            yield Memory(Region(objects[n][2], *recorded[n]) for n in order)
         finally:
             for data, place, original in reversed(originals):
                 data[place] = original
