@@ -76,3 +76,5 @@ class Step(NamedTuple):
     command: Command
     # At 3DPRIMITIVE and at each compute walker.
     state: State | None = None
+    # How many pieces of state are left out, for being as they were last shown.
+    unchanged: int = 0

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Iterator
 
 from ..identity_cache import by_identity
-from ..model import Field, Notice, Setting, Structure
+from ..model import Field, Notice, Setting, Step, Structure
 from ..structured import dwords_of, fields_json, setting_json, shader_json
 from .attributes import describe, describe_end
 from .blocks import FORMAT
-from .items import BatchPart, CallEnd, CallStart, End, Entry, Item
+from .items import BatchPart, CallEnd, CallStart, End, Item
 
 _dump = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
 
@@ -43,7 +43,7 @@ def _commands(part: BatchPart) -> Iterator[str]:
     yield f'],"notices":{_dump(notices)}}}'
 
 
-def _command(entry: Entry, part: BatchPart) -> str:
+def _command(entry: Step, part: BatchPart) -> str:
     """Writes what command_json() and state_json() would give, but from pieces that are cached."""
     command, state, unchanged = entry
     text = (

@@ -14,7 +14,7 @@ from ..state import Context
 from .blocks import BadBlockError, Block, BlockReader, text_of
 from .calls import MAX_DEPTH, Calls, Key
 from .decoders import Decoder, Decoders
-from .items import Batch, BatchPart, Call, End, Entry, FrameEnd, Item, LogNotice, ProcessStart
+from .items import Batch, BatchPart, Call, End, FrameEnd, Item, LogNotice, ProcessStart
 from .nesting import MAX_WAITING, Nesting
 from .replay import Engine, MemoryLimit, Replay, Submission
 from .selection import EVERYTHING, Selection, changes
@@ -280,14 +280,12 @@ class Attribution:
         frame = call.last_frame if call and call.last_frame else self._frame
         return call if self._selection.takes(call, frame) else _HIDDEN
 
-    def _entry(self, step: Step | Notice, engine: Engine) -> Entry | Notice:
-        if isinstance(step, Notice):
+    def _entry(self, step: Step | Notice, engine: Engine) -> Step | Notice:
+        if isinstance(step, Notice) or step.state is None:
             return step
-        if step.state is None:
-            return Entry(step.command, None, 0)
         before = engine.last_shown if self._selection.state == "changed" else None
         engine.last_shown = step.state
-        return Entry(step.command, *changes(before, step.state))
+        return Step(step.command, *changes(before, step.state))
 
 
 def _owned(

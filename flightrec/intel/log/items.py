@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..model import Command, Notice, State
+from ..model import Notice, Step
 
 
 @dataclass(eq=False, slots=True)
@@ -53,19 +53,12 @@ class Batch(NamedTuple):
     error: str | None
 
 
-class Entry(NamedTuple):
-    command: Command
-    state: State | None
-    # How many pieces of state are left out, for being as they were last shown.
-    unchanged: int
-
-
 class BatchPart(NamedTuple):
     """Holds all or a run of a batch's commands. Use up `entries` before taking the next item."""
 
     batch: Batch
     is_continued: bool
-    entries: Iterator[Entry | Notice]
+    entries: Iterator[Step | Notice]
     disassemble: Callable[[bytes], list[str]]
 
 
