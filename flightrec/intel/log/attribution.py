@@ -133,8 +133,8 @@ class Attribution:
 
     def _decoder(self, block: Block, pci_id: int | None) -> Decoder:
         decoder = self._decoders.of(pci_id)
-        while self._decoders.notices:
-            self._notice(block.offset, None, self._decoders.notices.pop())
+        if decoder.notice:
+            self._notice_once(block.offset, None, decoder.notice)
         return decoder
 
     def _if_shown(self, call: Call | None) -> Call | None:
@@ -254,7 +254,7 @@ class Attribution:
 
         objects = submission.objects
         buffers = {address & ADDRESS_MASK: buffer for buffer, known, address, _ in objects if known}
-        with process.replay.memory_of(submission, decoder.generation) as memory:
+        with process.replay.memory_of(submission, decoder.definitions.generation) as memory:
             steps: Iterable[Step | Notice] = [Notice(0, "The batch's contents were not recorded.")]
             if submission.batch_index < len(objects) and objects[submission.batch_index][1]:
                 address = (objects[submission.batch_index][2] + submission.start) & ADDRESS_MASK
