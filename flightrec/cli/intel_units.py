@@ -4,7 +4,7 @@ import argparse
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from ..errors import FlightrecError, explaining
@@ -110,16 +110,13 @@ def _sample(
         print(text, flush=True)
 
     print(*notes, sep="\n", file=sys.stderr)
-    # These end it as Ctrl-C does, with its trace whole. nohup is respected.
-    ending = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
-    try:
-        for number in ending:
-            signal.signal(number, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
-            sampler.run(gpu, plan, schedule, report)
-    finally:
-        for number in ending:
-            signal.signal(number, signal.SIG_DFL)
+    with ExitStack() as restore, suppress(KeyboardInterrupt):
+        # These end it as Ctrl-C does, with its trace whole. nohup is respected.
+        for number in signal.SIGTERM, signal.SIGHUP:
+            if signal.getsignal(number) == signal.SIG_DFL:
+                restore.callback(signal.signal, number, signal.SIG_DFL)
+                signal.signal(number, signal.default_int_handler)
+        sampler.run(gpu, plan, schedule, report)
 
 
 def _sample_to_trace(

@@ -1,10 +1,10 @@
 """Maps the GPU's registers read-only, and holds forcewake. No other module touches the GPU."""
 
 import mmap
-import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import BinaryIO
 
 from ...errors import FlightrecError, explaining
 from .device import Device
@@ -28,18 +28,16 @@ def mapped(device: Device, last_offset: int) -> Iterator[memoryview]:
         yield dwords
 
 
-@contextmanager
-def awake(device: Device) -> Iterator[None]:
-    """Holds forcewake. Use it only under the watchdog: a stopped process keeps the GPU awake."""
+def awake(device: Device) -> BinaryIO:
+    """Holds forcewake until the file is closed.
+
+    Use it only under the watchdog: a stopped process keeps the GPU awake.
+    """
     with explaining(
         f"cannot wake {device.path.name} through {device.forcewake}",
         "If the GPU has failed, run `flightrec dump` for a report.",
     ):
-        forcewake = os.open(device.forcewake, os.O_RDONLY)
-    try:
-        yield
-    finally:
-        os.close(forcewake)
+        return open(device.forcewake, "rb", buffering=0)
 
 
 @contextmanager
