@@ -7,6 +7,7 @@ from pathlib import Path
 from .. import native
 from ..errors import FlightrecError, explaining
 from ..linux.syscalls import process_abi
+from .cache import cache_directory
 
 _SOURCES = Path(__file__).parent / "preload"
 _PREBUILT = native.PREBUILT / "intel-log.so"
@@ -30,7 +31,7 @@ def preload_library() -> Path:
     key = hashlib.sha256(repr((native.compiler(), _FLAGS, _LINKING)).encode())
     for path in (*sources, _HEADER):
         key.update(path.read_bytes())
-    library = _cache_directory() / f"intel-log-{key.hexdigest()[:16]}.so"
+    library = cache_directory() / f"intel-log-{key.hexdigest()[:16]}.so"
     with explaining(
         f"cannot build the logger in {library.parent}",
         "Set XDG_CACHE_HOME to a directory that you can write to.",
@@ -39,11 +40,6 @@ def preload_library() -> Path:
             library.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             _build(library)
     return library
-
-
-def _cache_directory() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache")) / "flightrec"
 
 
 def prebuild(directory: Path) -> None:

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from ..durable import copy_into
 from ..errors import FlightrecError
 from ..units import KIB, MIB
+from .cache import cache_directory
 
 _LIBRARY_DIRECTORIES = (
     *("/usr/local/lib/*-linux-gnu", "/usr/local/lib64", "/usr/local/lib"),
@@ -94,13 +95,12 @@ def _documents(text: bytes) -> dict[int, bytes]:
 def _cached(driver: Path) -> bytes:
     status = driver.stat()
     key = repr((os.path.realpath(driver), status.st_size, status.st_mtime_ns)).encode()
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    cache = Path(home, "flightrec", f"genxml-{hashlib.sha256(key).hexdigest()[:16]}.z")
+    cache = cache_directory() / f"genxml-{hashlib.sha256(key).hexdigest()[:16]}.z"
     with suppress(OSError, zlib.error):
         return zlib.decompress(cache.read_bytes())
     text = _extracted(driver)
     with suppress(OSError):
-        cache.parent.mkdir(parents=True, exist_ok=True)
+        cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         copy_into(cache, io.BytesIO(zlib.compress(text, 1)))
     return text
 

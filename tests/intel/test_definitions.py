@@ -100,3 +100,16 @@ def test_a_driver_is_searched_once_until_it_changes(tmp_path, monkeypatch):
     driver.write_bytes(b"another release")
     with pytest.raises(FlightrecError, match="no whole genxml"):
         genxml.named(driver)
+
+
+def test_a_relative_cache_home_is_ignored(tmp_path, monkeypatch):
+    driver = other_mesas.driver_of("trixie")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", "relative")
+
+    genxml.named(driver)
+
+    (cached,) = tmp_path.rglob("genxml-*")
+    assert cached.parent == tmp_path / "home/.cache/flightrec"
+    assert cached.parent.stat().st_mode & 0o777 == 0o700
