@@ -43,4 +43,5 @@ def format_size(size: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "es" if noun.endswith("ss") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else ending}"

@@ -3,7 +3,7 @@
 import pytest
 
 from flightrec.errors import FlightrecError
-from flightrec.units import parse_seconds
+from flightrec.units import counted, parse_seconds
 
 
 def test_durations():
@@ -11,3 +11,8 @@ def test_durations():
     for text in ("", "0", "-5s", "soon", "nan", "1e9"):
         with pytest.raises(FlightrecError, match="is not a duration"):
             parse_seconds(text)
+
+
+def test_plurals():
+    assert [counted(n, "line") for n in (0, 1, 1000)] == ["0 lines", "1 line", "1,000 lines"]
+    assert [counted(n, "process") for n in (1, 2)] == ["1 process", "2 processes"]

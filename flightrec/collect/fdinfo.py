@@ -15,7 +15,7 @@ from ..linux import autosuspend, drm_files, gpus, processes, timed_reads
 from ..linux.drm_files import DrmFile
 from ..model.evidence import Client, EngineUse, Evidence, Subject
 from ..model.system import Gpu
-from ..units import KIB, MIB
+from ..units import KIB, MIB, counted
 
 # They open a device for a compositor, or keep or carry its descriptor.
 _BROKERS = frozenset(
@@ -71,8 +71,7 @@ def scan(*, resetting: Collection[str] = ()) -> tuple[list[Client], list[str]]:
             if drivers.named(gpu.driver).fdinfo != Fdinfo.EMPTY:
                 missing += dict.fromkeys(reading.missing)
     if survey.refused:
-        whose = f"{survey.refused:,} process{'' if survey.refused == 1 else 'es'}"
-        missing.append(f"fdinfo of {whose}: permission denied")
+        missing.append(f"fdinfo of {counted(survey.refused, 'process')}: permission denied")
     _latest = found
     return [client for of_device in found.values() for client in of_device], missing
 

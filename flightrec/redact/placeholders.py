@@ -42,9 +42,7 @@ class Placeholders:
 
     def tally(self) -> list[str]:
         phrases = [
-            counted(len(numbers), _NOUNS[kind]).replace("addresss", "addresses")
-            for kind, numbers in self._numbers.items()
-            if numbers
+            counted(len(found), _NOUNS[kind]) for kind, found in self._numbers.items() if found
         ]
         if self.payloads:
             phrases.append(f"serial numbers or GUIDs in {counted(len(self.payloads), 'hex line')}")
