@@ -7,7 +7,7 @@ import re
 
 from ..detect.subsystems import LINE_START
 from .placeholders import Placeholders
-from .rule import HEX, Match, Rule, before
+from .rule import HEX, Match, Rule, as_kind, before
 
 # x86-64's direct map, vmalloc area and code. Mesa and the drivers put nothing of a GPU's there.
 _KERNEL_ONLY_RANGE = re.compile(r"ffff(?:8[89a-f]|[9a-e]|ffff[89a-e])")
@@ -54,11 +54,7 @@ RULES = (
         rf"(?<!\w)(?P<it>(?:0x)?{_TOP})(?!\w)",
         _address_64,
     ),
-    Rule(
-        "offset:",
-        rf"Kernel Offset: (?P<it>0x{HEX}+)",
-        lambda match, placeholders: placeholders("address", match["it"]),
-    ),
+    Rule("offset:", rf"Kernel Offset: (?P<it>0x{HEX}+)", as_kind("address")),
     Rule(
         r"\[< \be(?:[a-d]x|[sd]i|[bsi]p): cr2: "
         r"\br\d\d?(?![^\s:]) \bsp\b \bip\b \bfp\b stack virtual",

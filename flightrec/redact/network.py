@@ -101,10 +101,10 @@ def _ssid(match: Match, placeholders: Placeholders) -> str | None:
     return placeholders("ssid", match["it"])
 
 
-def _six_bytes(separator: str, clue: str) -> Rule:
+def _six_bytes(separator: str) -> Rule:
     """Makes a rule for a MAC address of exactly six bytes. A longer run is a payload."""
     return Rule(
-        f"{clue}{_BYTE}{clue}{_BYTE}{clue}{_BYTE}{clue}",
+        f"{separator}{_BYTE}" * 3 + separator,
         rf"{WORD_START}(?<!\b{_BYTE}{separator})"
         rf"(?P<it>{_BYTE}(?:{separator}{_BYTE}){{5}})(?![a-z0-9]|{separator}{_BYTE}\b)",
         _mac,
@@ -118,8 +118,8 @@ RULES = (
         rf"{WORD_START}(?P<it>(?:[23f]{HEX}{{3}}|0{{0,2}}64)(?::{HEX}{{0,4}}){{2,8}})(?![a-z0-9])",
         _ipv6,
     ),
-    _six_bytes(":", ":"),
-    _six_bytes("-", "-"),
+    _six_bytes(":"),
+    _six_bytes("-"),
     # PXE puts the type of the link first.
     Rule("bootif=", rf"bootif=01-(?P<it>{_BYTE}(?:-{_BYTE}){{5}})", _mac),
     # BlueZ's object paths, the sound servers' nodes, and unit names.

@@ -1,6 +1,7 @@
 """Hides single bytes in lines of hex. What a byte means depends on the lines before it."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from . import displayport, edid
@@ -53,7 +54,6 @@ class Payloads:
         # By port: the address after its latest long transfer, and the stream that took it.
         self._runs: dict[str, tuple[int, EdidStream]] = {}
         self._sidebands: dict[str, Sideband] = {}
-        self._sources: dict[str, str] = {}
         self._harmless_requests: dict[str, bool] = {}
 
     def note_gap(self) -> None:
@@ -71,7 +71,7 @@ class Payloads:
                 return text
             start, data = aux.start(3), bytes.fromhex(aux[3])
             address = int(aux[1], 16)
-            port = self._source(line[: aux.start()])
+            port = _source(line[: aux.start()])
             is_guid = address == GUID.start and len(data) == len(GUID)
             if is_guid and not self._continues_edid(port, address):
                 return self._without_guid(text, start, data)
@@ -166,21 +166,20 @@ class Payloads:
             return set(range(len(data)))
         if write := _REMOTE_WRITE.search(lead):
             return displayport.private_registers(int(write[1], 16), len(data))
-        source = "" if _EDID_DUMP.search(lead) else self._source(lead)
+        source = "" if _EDID_DUMP.search(lead) else _source(lead)
         fallback = Fallback.TEXT if not source or "edid" in source.lower() else Fallback.DESCRIPTOR
         return self._stream((source, None), fallback).private(data)
-
-    def _source(self, lead: str) -> str:
-        if lead not in self._sources:
-            _evict_oldest(self._sources)
-            self._sources[lead] = _VARYING.sub("", lead[-_LONGEST_NAME:])
-        return self._sources[lead]
 
     def _stream(self, key: tuple[str, int | None], fallback: Fallback) -> EdidStream:
         if key not in self._streams:
             _evict_oldest(self._streams)
             self._streams[key] = EdidStream(fallback, self.serials)
         return self._streams[key]
+
+
+@lru_cache(_MOST_SOURCES)
+def _source(lead: str) -> str:
+    return _VARYING.sub("", lead[-_LONGEST_NAME:])
 
 
 def _evict_oldest(table: dict[Any, Any]) -> None:
