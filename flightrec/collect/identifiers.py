@@ -41,12 +41,11 @@ def known() -> Identifiers:
     uuids = (ROOT / "etc/machine-id", gpus.SYSFS / "class/dmi/id/product_uuid")
     mounts = list(_network_mounts())
     servers = (match[1] for source, _ in mounts if (match := _SERVER.match(source)))
-    device_names = [*(attribute(path / "name") for path in _plugged_inputs()), *_bluetooth_names()]
     return Identifiers(
         hosts=_distinct([*_lines(ROOT / "etc/hostname"), pretty_name, *servers]),
         domains=_distinct(_search_domains()),
         shares=_distinct(folder for _, folder in mounts if folder not in ("/", "/home", "/usr")),
-        devices=_distinct(device_names)[:_MOST_NAMES],
+        devices=_distinct([*_plugged_input_names(), *_bluetooth_names()])[:_MOST_NAMES],
         ssids=_distinct(_wifi_names())[:_MOST_NAMES],
         users=_distinct(name for login, full, _ in accounts for name in (login, full)),
         homes=_distinct(home for _, _, home in accounts),
@@ -86,11 +85,11 @@ def _search_domains() -> Iterator[str]:
                 yield from (domain.strip(".") for domain in domains)
 
 
-def _plugged_inputs() -> Iterator[Path]:
+def _plugged_input_names() -> Iterator[str | None]:
     for path in matching(gpus.SYSFS, "class/input/input*"):
         # HDMI's remote control is an input device too, with the name of its connector.
         if attribute(path / "id/bustype") in _PLUGGED_BUSES:
-            yield path
+            yield attribute(path / "name")
 
 
 def _bluetooth_names() -> Iterator[str]:

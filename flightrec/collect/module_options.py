@@ -1,7 +1,7 @@
 """Finds how the graphics modules were configured."""
 
-import textwrap
 from pathlib import Path
+from textwrap import TextWrapper
 
 from .. import drivers
 from ..linux import gpus
@@ -13,6 +13,7 @@ MODPROBE_DIRECTORIES = [
 ]
 
 _SHARED = ("drm", "drm_kms_helper", "drm_display_helper", "gpu_sched", "ttm")
+_WRAPPER = TextWrapper(98, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
 
 
 def _names() -> list[str]:
@@ -47,14 +48,5 @@ def parameters() -> dict[str, str]:
             f"{path.name}={value}" for path in paths if (value := attribute(path)) is not None
         ]
         if values:
-            text = f"{name}: {' '.join(values)}"
-            blocks.append(
-                textwrap.fill(
-                    text,
-                    98,
-                    subsequent_indent="    ",
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-            )
+            blocks.append(_WRAPPER.fill(f"{name}: {' '.join(values)}"))
     return {"Module parameters": "\n".join(blocks)} if blocks else {}

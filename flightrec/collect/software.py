@@ -57,11 +57,8 @@ def _session(server: DisplayServer) -> str:
         logind = ctypes.CDLL("libsystemd.so.0")
         session = _ask(logind.sd_pid_get_session, server.pid)
         if session := session or _ask(logind.sd_uid_get_display, ctypes.c_uint32(server.uid)):
-            answers = (
-                _ask(f, session)
-                for f in (logind.sd_session_get_type, logind.sd_session_get_desktop)
-            )
-            kind, desktop = (answer.decode(errors="backslashreplace") for answer in answers)
+            kind = _ask(logind.sd_session_get_type, session).decode(errors="backslashreplace")
+            desktop = _ask(logind.sd_session_get_desktop, session).decode(errors="backslashreplace")
             return f"session type {kind or 'unknown'}" + (f", desktop {desktop}" if desktop else "")
     return "in no login session"
 
