@@ -5,12 +5,12 @@ import shlex
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from . import mask as masks
-from .errors import FlightrecError
+from .errors import FlightrecError, explaining
 from .units import KIB, MIB, format_size, parse_seconds, parse_size
 
 DEFAULT_PATH = Path("/etc/flightrec.toml")
@@ -125,7 +125,7 @@ def load(path: Path | None = None, flags: Mapping[str, object] | None = None) ->
     if path or DEFAULT_PATH.exists():
         settings = _from_file(path or DEFAULT_PATH)
     settings |= {key: _PARSERS[key](value) for key, value in (flags or {}).items()}
-    return replace(Config(), **settings)
+    return Config(**settings)
 
 
 def _from_file(path: Path) -> dict[str, Any]:
@@ -151,8 +151,9 @@ def _from_file(path: Path) -> dict[str, Any]:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    unreadable = explaining(f"cannot read {path}", "Check the path and its permissions.")
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with unreadable, path.open(encoding="utf-8-sig") as file:
             text = file.read(_LARGEST_FILE + 1)
         if len(text) > _LARGEST_FILE:
             raise FlightrecError(
@@ -161,10 +162,6 @@ def _read_toml(path: Path) -> dict[str, Any]:
             )
         # Text copied from a web page has no-break spaces.
         return tomllib.loads(text.replace("\xa0", " "))
-    except OSError as error:
-        raise FlightrecError(
-            f"cannot read {path}: {error.strerror}", "Check the path and its permissions."
-        ) from None
     except UnicodeDecodeError:
         raise FlightrecError(f"{path} is not UTF-8 text", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
