@@ -37,8 +37,9 @@ def test_a_wheel_carries_the_c_sources_the_units_and_the_headers(tmp_path):
         assert metadata.replace("METADATA", "licenses/LICENSE") in archive.namelist()
 
 
-def test_the_unit_starts_the_python_that_installed_it():
-    unit = installation.packaged_file("flightrec.service", '/opt/my "100%"/python')
+def test_the_unit_starts_the_python_that_installed_it(monkeypatch):
+    monkeypatch.setattr(sys, "executable", '/opt/my "100%"/python')
+    unit = installation.packaged_file("flightrec.service")
 
     assert 'ExecStart="/opt/my \\"100%%\\"/python" -P -m flightrec daemon\n' in unit
 

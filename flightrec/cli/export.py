@@ -40,12 +40,9 @@ def run(arguments: argparse.Namespace) -> None:
         export(arguments, sys.stdout.buffer)
         return
     with explaining(f"cannot write {path}", "Give -o a file that you can create."):
-        if os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "wb") as device:
-                export(arguments, device)
-        else:
-            with replacing(path) as file:
-                export(arguments, file)
+        is_special = os.path.exists(path) and not os.path.isfile(path)
+        with open(path, "wb") if is_special else replacing(path) as file:
+            export(arguments, file)
 
 
 def _check_now(arguments: argparse.Namespace) -> None:

@@ -28,9 +28,9 @@ _FROM_MAKE = """bin/flightrec include/flightrec.h include/flightrec_intel.h
 _SESSION_SECONDS = 30
 
 
-def packaged_file(name: str, python: str = sys.executable) -> str:
-    """Gives the file's text, with the service started by `python`."""
-    quoted = python.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+def packaged_file(name: str) -> str:
+    """Gives the file's text, with the service started by this Python."""
+    quoted = sys.executable.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
     text = (_PACKAGED / name).read_text()
     if abi := process_abi():
         # "native" is systemd's own, which need not be this Python's.
@@ -45,7 +45,9 @@ def install() -> None:
     if replaced:
         _remove_units()
     elif not native.is_packaged():
-        _require_systemd()
+        if not _has_systemd():
+            remedy = "Have your init system run `flightrec daemon` as root."
+            raise FlightrecError("systemd is not running here", remedy)
         for name, destination in _destinations().items():
             destination.parent.mkdir(parents=True, exist_ok=True)
             destination.write_text(packaged_file(name))
@@ -136,13 +138,6 @@ def _units_to_enable(manager: str) -> list[str]:
 
 def _has_systemd() -> bool:
     return Path("/run/systemd/system").is_dir()
-
-
-def _require_systemd() -> None:
-    if not _has_systemd():
-        raise FlightrecError(
-            "systemd is not running here", "Have your init system run `flightrec daemon` as root."
-        )
 
 
 def _run(*command: str) -> None:

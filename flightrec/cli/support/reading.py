@@ -4,6 +4,8 @@ import argparse
 import io
 import json
 import sys
+from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, BinaryIO
 
 from ... import client
@@ -52,8 +54,10 @@ def ask(command: str, arguments: argparse.Namespace, out: BinaryIO, **options: b
 def _answer(request: Json, state_dir: str | None, progress: Progress) -> list[str]:
     if state_dir is not None:
         return _answer_here(request, _named_store(state_dir), progress.as_file)
+    # This is decided once, and only if the daemon turns out to be starting.
+    seconds = cache(lambda: _seconds_to_wait(request, progress))
     try:
-        reply = client.call(request, progress.as_file, should_wait=_Waiting(request, progress))
+        reply = client.call(request, progress.as_file, should_wait=lambda past: past < seconds())
     except NoDaemonError:
         if not (store := _store_with_answer(request)):
             raise
@@ -61,22 +65,15 @@ def _answer(request: Json, state_dir: str | None, progress: Progress) -> list[st
     return list(reply.get("notices", []))
 
 
-class _Waiting:
+def _seconds_to_wait(request: Json, progress: Progress) -> float:
     """Decides for how long a request waits for a daemon that is starting, and says that it does."""
-
-    def __init__(self, request: Json, progress: Progress) -> None:
-        self._request, self._progress = request, progress
-        self._seconds: float | None = None
-
-    def __call__(self, waited: float) -> bool:
-        if self._seconds is None:
-            self._seconds = client.START_SECONDS
-            if _store_with_answer(self._request):
-                self._seconds = _PRESENT_SECONDS if _wants_present(self._request) else 0
-            if self._seconds:
-                self._progress.end()
-                print("Waiting for the daemon, which is starting.", file=sys.stderr)
-        return waited < self._seconds
+    seconds = client.START_SECONDS
+    if _store_with_answer(request):
+        seconds = _PRESENT_SECONDS if _wants_present(request) else 0
+    if seconds:
+        progress.end()
+        print("Waiting for the daemon, which is starting.", file=sys.stderr)
+    return seconds
 
 
 def _wants_present(request: Json) -> bool:
@@ -126,8 +123,6 @@ def _named_store(directory: str) -> "Store":
 
 
 def _default_store() -> "Store":
-    from contextlib import suppress
-
     from ... import config
     from ...store.incidents import Store
 
