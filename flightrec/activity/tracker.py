@@ -76,12 +76,12 @@ class Tracker:
     def _end_jobs_of_lost_cards(self, probes: Probes) -> None:
         """Ends the jobs of a driver that was unbound, whose fences may never signal."""
         known, slots = gpus.card_inodes(), probes.header.card_inodes
-        if set(slots) - {0, *known}:
-            old = (card for card in gpus.cards() if _inode(card) in slots)
+        if set(slots) - {0, *known.values()}:
+            old = (card for card, inode in known.items() if inode in slots)
             remaining = {gpu.device for card in old if (gpu := gpus.gpu_at(card))}
             with LiveTables(self._fds[TABLES], writable=True) as live:
                 live.abandon_jobs(time.monotonic_ns(), unless_on=remaining)
-        slots[:] = [*known, *[0] * len(slots)][: len(slots)]
+        slots[:] = [*known.values(), *[0] * len(slots)][: len(slots)]
 
     def status(self) -> ActivityStatus:
         if not self._probes:
@@ -106,13 +106,6 @@ class Tracker:
     def close(self) -> None:
         if self._probes:
             self._fds.close()
-
-
-def _inode(card: Path) -> int | None:
-    try:
-        return card.stat().st_ino
-    except OSError:
-        return None
 
 
 def _cards_without_jobs(watching: list[str]) -> Iterator[str]:

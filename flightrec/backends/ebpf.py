@@ -135,7 +135,7 @@ class EbpfBackend:
                     self._probes.attach_messages(loading)
                     state = self._state
                     state.recording_since = state.recording_since or time.monotonic_ns()
-                    state.newest_card_inode = max(gpus.card_inodes(), default=0)
+                    state.newest_card_inode = max(gpus.card_inodes().values(), default=0)
                 self._probes.attach_commits(loading)
         except (OSError, loader.RejectedError) as error:
             self._probes.detach()
@@ -145,15 +145,15 @@ class EbpfBackend:
         state = self._state
         health = Health(unrecorded=state.unrecorded)
         # sysfs numbers its inodes in order of creation.
-        health.missed_start_up = any(i <= state.newest_card_inode for i in gpus.card_inodes())
+        inodes = gpus.card_inodes().values()
+        health.missed_start_up = any(inode <= state.newest_card_inode for inode in inodes)
         if state.recording_since:
-            until = {
-                name: r.overwritten_until(state.secret) or 0 for name, r in self._rings.items()
-            }
-            health.rare_since = max(state.recording_since, until["rare"])
-            health.complete_since = max(health.rare_since, until["routine"])
+            rare_until = self._rings["rare"].overwritten_until(state.secret) or 0
+            routine_until = self._rings["routine"].overwritten_until(state.secret) or 0
+            health.rare_since = max(state.recording_since, rare_until)
+            health.complete_since = max(health.rare_since, routine_until)
             # From then on, only the copy in the boot's record has it.
-            health.missed_start_up |= self.is_from_initramfs and bool(until["rare"])
+            health.missed_start_up |= self.is_from_initramfs and bool(rare_until)
         if not self._changing.acquire(blocking=False):
             health.problems.append(FlightrecError("the probes are attaching", "Wait a moment."))
             return health

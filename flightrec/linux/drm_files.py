@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import gpus, processes, syscalls
+from .files import link_target
 
 _DRM_MAJOR = 226
 # The link to an unplugged GPU's node ends in "(deleted)", and its number may be another's by now.
@@ -27,7 +28,7 @@ class DrmFile(NamedTuple):
         return f"{processes.PROC}/{self.pid}/fdinfo/{self.fd}"
 
     def is_open(self) -> bool:
-        return bool(_NODE.search(_target(f"{processes.PROC}/{self.pid}/fd/{self.fd}")))
+        return bool(_NODE.search(link_target(f"{processes.PROC}/{self.pid}/fd/{self.fd}")))
 
 
 @dataclass
@@ -81,7 +82,7 @@ def _look_into(directory: str, pid: int, found: Survey) -> bool:
     is_of_interest = False
     for fd in os.listdir(directory):
         link = f"{directory}/{fd}"
-        target = _target(link)
+        target = link_target(link)
         if "/dri/" in target and _NODE.search(target) and (device := _device(link)):
             found.files.setdefault(device, []).append(DrmFile(pid, int(fd)))
             is_of_interest = True
@@ -90,13 +91,6 @@ def _look_into(directory: str, pid: int, found: Survey) -> bool:
                 found.stuck.add(target)
             is_of_interest = True
     return is_of_interest
-
-
-def _target(link: str) -> str:
-    try:
-        return os.readlink(link)
-    except OSError:
-        return ""
 
 
 def _device(link: str) -> Path | None:

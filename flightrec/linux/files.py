@@ -1,6 +1,7 @@
 """Reads the small files of /sys and /proc, which can vanish at any moment."""
 
 import glob
+import os
 from pathlib import Path
 
 
@@ -9,6 +10,14 @@ def attribute(path: Path) -> str | None:
         return path.read_text(errors="backslashreplace").strip()
     except OSError:
         return None
+
+
+def link_target(link: Path | str) -> str:
+    """Gives where a symbolic link points, or nothing if it cannot be read."""
+    try:
+        return os.readlink(link)
+    except OSError:
+        return ""
 
 
 def matching(directory: Path, pattern: str) -> list[Path]:

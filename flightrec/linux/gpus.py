@@ -19,11 +19,11 @@ def cards() -> list[Path]:
     return [p for p in matching(SYSFS, "class/drm/card*") if re.fullmatch(r"card\d+", p.name)]
 
 
-def card_inodes() -> list[int]:
-    inodes = []
+def card_inodes() -> dict[Path, int]:
+    inodes = {}
     for card in cards():
         with suppress(OSError):
-            inodes.append(card.stat().st_ino)
+            inodes[card] = card.stat().st_ino
     return inodes
 
 

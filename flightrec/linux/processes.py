@@ -6,14 +6,13 @@ GPU. Only name(), status() and cpu_time() take no such lock, so the daemon's loo
 those, and leaves the others to a thread that it can abandon.
 """
 
-import os
 import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .files import attribute, matching
+from .files import attribute, link_target, matching
 
 PROC = Path("/proc")
 
@@ -67,7 +66,7 @@ def cpu_time(pid: int) -> int | None:
 
 
 def program(pid: int) -> str | None:
-    return _target(PROC / f"{pid}/exe")
+    return link_target(PROC / f"{pid}/exe") or None
 
 
 def log_files(pid: int) -> list[str]:
@@ -82,14 +81,7 @@ def reads_input(pid: int) -> bool:
 
 
 def _open_files(pid: int) -> Iterator[tuple[str, str]]:
-    return ((link.name, _target(link) or "") for link in matching(PROC, f"{pid}/fd/*"))
-
-
-def _target(link: Path) -> str | None:
-    try:
-        return os.readlink(link)
-    except OSError:
-        return None
+    return ((link.name, link_target(link)) for link in matching(PROC, f"{pid}/fd/*"))
 
 
 def is_running(pid: int, born: int) -> bool:
