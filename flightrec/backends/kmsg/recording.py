@@ -2,15 +2,14 @@
 
 import heapq
 import re
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ...linux import kernel_log
 from ...linux.clock import to_monotonic
 from ...model import Entry
 from ...model.snapshot import KmsgIndex, RingIndex
 
-_RECORD = re.compile(rb"^\d+,(\d+),.*", re.MULTILINE)
+_RECORD = re.compile(rb"^\d+,(\d{1,20}),.*", re.MULTILINE)
 
 
 def first_sequence_after(indexes: Sequence[RingIndex]) -> int:
@@ -23,32 +22,24 @@ class KmsgRecording:
     torn = 0
 
     def __init__(self, data: memoryview, index: KmsgIndex, after: Sequence[RingIndex]) -> None:
-        self._clock = index["clock"]
-        since = first_sequence_after(after)
+        self._since = first_sequence_after(after)
         self.log_spans = [range(first, end) for first, end in index["spans"]]
-        self._texts, self._starts = {}, {}
+        self._texts: dict[str, memoryview] = {}
         self.gaps: list[tuple[int, str]] = []
         for name, ring in index["rings"].items():
-            self._texts[name] = text = data[ring["at"] :][: ring["bytes"]]
-            found = (record.start() for record in _RECORD.finditer(text) if int(record[1]) >= since)
-            self._starts[name] = starts = array("Q", found)
-            if ring["lost_until"] >= since and starts:
+            self._texts[name] = data[ring["at"] :][: ring["bytes"]]
+            if ring["lost_until"] >= self._since and (oldest := next(self._lines(name), None)):
                 what = "debug and info" if name == "routine" else "other"
                 gap = f"the kernel log's {what} lines before this point were overwritten"
-                self.gaps.append((self._time(name, 0), gap))
+                self.gaps.append((to_monotonic(oldest.stamp, index["clock"]), gap))
 
-    def _time(self, name: str, index: int) -> int:
-        (line,) = self._lines(name, [self._starts[name][index]])
-        return to_monotonic(line.stamp, self._clock)
-
-    def _lines(self, name: str, starts: Iterable[int]) -> Iterator[kernel_log.LogLine]:
-        records = (_RECORD.match(self._texts[name], start) for start in starts)
-        return kernel_log.parse(record[0] for record in records if record)
+    def _lines(self, name: str) -> Iterator[kernel_log.LogLine]:
+        records = _RECORD.finditer(self._texts[name])
+        return kernel_log.parse(record[0] for record in records if int(record[1]) >= self._since)
 
     def entries(self) -> Iterator[Entry]:
         return iter(())
 
     def log_lines(self) -> Iterator[kernel_log.LogLine]:
-        rare = self._lines("rare", self._starts["rare"])
-        routine = self._lines("routine", self._starts["routine"])
+        rare, routine = self._lines("rare"), self._lines("routine")
         return heapq.merge(rare, routine, key=lambda line: line.sequence)

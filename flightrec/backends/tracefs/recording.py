@@ -34,13 +34,12 @@ class TracefsRecording:
         earlier = (other for other in after if other["format"] == "tracefs-1")
         since = next((other["until"] for other in earlier if other["id"] == index["id"]), -1)
         self._starts, self._ends = array("Q"), array("Q")
-        end = len(self._text)
         for event in EVENT.finditer(self._text):
             if len(self._ends) < len(self._starts):
                 self._ends.append(event.start())
             if since < nanoseconds(event[2].decode()) <= index["until"]:
                 self._starts.append(event.start())
-        self._ends.append(end)
+        self._ends.append(len(self._text))
 
         self.torn = len(_LOSS.findall(self._text))
         self.gaps: list[tuple[int, str]] = []
@@ -52,10 +51,10 @@ class TracefsRecording:
             self.gaps.append((to_monotonic(index["until"], self._clock), text))
 
     def entries(self) -> Iterator[Entry]:
-        return map(self._entry, range(len(self._starts)))
+        return map(self._entry, self._starts, self._ends)
 
-    def _entry(self, index: int) -> Entry:
-        block = bytes(self._text[self._starts[index] : self._ends[index]])
+    def _entry(self, start: int, end: int) -> Entry:
+        block = bytes(self._text[start:end])
         event = EVENT.match(block)
         assert event
         text = _REMARK.sub(b"", block[event.end() :]).decode(errors="backslashreplace")
