@@ -10,7 +10,7 @@ from ...model.snapshot import FailedCommit, Span
 from ...units import counted
 from .. import layout
 from ..layout import LEAD_UP_BYTES, MAX_RECORD_BYTES, Call
-from .ring import laps
+from .ring import laps, write_span
 
 IOCTLS: dict[int, Ioctl] = {Call.SET_CRTC: Ioctl.SET_CRTC, Call.PAGE_FLIP: Ioctl.PAGE_FLIP}
 
@@ -30,12 +30,9 @@ def copy(
         data = memoryview(bytes(failure.lead_up) + bytes(MAX_RECORD_BYTES))
         tail = max(failure.head - LEAD_UP_BYTES, 0)
         for start, end in laps(tail, failure.head, ring_bytes):
-            part, data = (
-                data[: end - start + MAX_RECORD_BYTES],
-                data[end - start + MAX_RECORD_BYTES :],
-            )
-            spans.append({"start": start, "end": end, "at": out.tell(), "bytes": len(part)})
-            out.write(part)
+            size = end - start + MAX_RECORD_BYTES
+            spans.append(write_span(out, start, end, data[:size]))
+            data = data[size:]
         indexes.append(
             {
                 "time": time,

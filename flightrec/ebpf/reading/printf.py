@@ -48,10 +48,8 @@ class Format:
 
 
 def _converter(match: re.Match[str], context: Context) -> _Converter:
-    if match["type"] == "%":
-        return _percent_sign(stars=match[0].count("*"))
-    render = _renderer(match["type"], BITS.get(match["length"], 64), context)
-    width, precision = match["width"], match["precision"]
+    conversion, width, precision = match.group("type", "width", "precision")
+    render = _renderer(conversion, BITS.get(match["length"], 64), context)
     written = Spec(match["flags"], _field(width), _field(precision))
     if "*" not in (width, precision):
         return lambda arguments: render(written, next(arguments))
@@ -63,18 +61,8 @@ def _converter(match: re.Match[str], context: Context) -> _Converter:
             spec = spec._replace(flags=spec.flags + "-" * (given < 0), width=abs(given))
         if precision == "*":
             spec = spec._replace(precision=max(_star(next(arguments)), 0))
-        return render(spec, next(arguments))
-
-    return convert
-
-
-def _percent_sign(stars: int) -> _Converter:
-    """Renders a "%*%", for which the kernel consumes an argument per star and uses none."""
-
-    def convert(arguments: Iterator[Argument]) -> str:
-        for _ in range(stars):
-            next(arguments)
-        return "%"
+        # Of a "%*%", the kernel consumes only the stars' arguments.
+        return "%" if conversion == "%" else render(spec, next(arguments))
 
     return convert
 

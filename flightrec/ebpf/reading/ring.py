@@ -35,6 +35,13 @@ def laps(start: int, end: int, size: int) -> Iterator[tuple[int, int]]:
         start = stop
 
 
+def write_span(out: BinaryIO, start: int, end: int, memory: memoryview) -> Span:
+    """Copies the memory that holds positions [start, end), and says where in `out` it went."""
+    at = out.tell()
+    out.write(memory)
+    return {"start": start, "end": end, "at": at, "bytes": len(memory)}
+
+
 @dataclass(frozen=True)
 class LiveRing:
     # The ring and the slack behind it.
@@ -53,10 +60,7 @@ class LiveRing:
 
     def copy(self, out: BinaryIO, since: int) -> RingCopy:
         head = self.head()
-        spans: list[Span] = []
-        for start, end, memory in self._laps(max(since, head - self.size), head):
-            spans.append({"start": start, "end": end, "at": out.tell(), "bytes": len(memory)})
-            out.write(memory)
+        spans = [write_span(out, *lap) for lap in self._laps(max(since, head - self.size), head)]
         # What writers reached during the copy is overwritten, not torn.
         return {"head": head, "tail": max(self.head() - self.size, 0), "spans": spans}
 
