@@ -109,24 +109,18 @@ class LiveTables:
                 yield record
 
 
-class Live:
+class Live(LiveTables):
     """Reads the tables again and again, giving what is new each time."""
 
     def __init__(self, *descriptors: int) -> None:
-        self._tables = LiveTables(*descriptors)
+        super().__init__(*descriptors)
         self._index: ActivityIndex | None = None
         self._given: set[tuple[object, ...]] = set()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self._tables.__exit__(*details)
 
     def read(self) -> Activity:
         """Gives the unfinished jobs and live buffers, and the new frames and finished jobs."""
         copy = io.BytesIO()
-        self._index = self._tables.copy(copy, self._index, with_kept=False)
+        self._index = self.copy(copy, self._index, with_kept=False)
         activity = stored.read([(copy.getbuffer(), self._index)])
         # A job that has completed stays among the open ones until it is retired.
         earlier, self._given = self._given, {job.key for job in activity.jobs if job.ended}

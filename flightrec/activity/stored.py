@@ -35,9 +35,8 @@ def read(copies: Sequence[Copy]) -> Activity:
     all_frames: set[Frame] = set()
     for copy in copies:
         # One that was open, and is in no later copy, ended too long before that to be held.
-        unfinished = {key for key, job in all_jobs.items() if not job.ended}
-        found = {job.key: job for job in jobs(copy)}
-        all_jobs = {k: job for k, job in all_jobs.items() if k not in unfinished} | found
+        ended = {key: job for key, job in all_jobs.items() if job.ended}
+        all_jobs = ended | {job.key: job for job in jobs(copy)}
         all_frames.update(frames(copy))
     index = copies[-1][1]
     return Activity(

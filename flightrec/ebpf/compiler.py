@@ -94,7 +94,12 @@ def compile_for(architecture: str) -> Compiled:
     ]
     arguments = [bcc_child.__file__, str(SOURCES / "probe.c"), ",".join(PROGRAMS), *cflags]
     for python in filter(os.path.exists, PYTHONS):
-        child = _run([python, "-I", *arguments])
+        child = children.run([python, "-I", *arguments], DEADLINE_SECONDS)
+        if child.status is None:
+            raise FlightrecError(
+                f"bcc did not finish compiling the probes in {DEADLINE_SECONDS} s",
+                "When the machine is less busy, run: sudo systemctl restart flightrec",
+            )
         if child.status == 0:
             return codec.parse(Compiled, child.text)
         if child.status != bcc_child.EXIT_NO_BCC:
@@ -109,12 +114,3 @@ def compile_for(architecture: str) -> Compiled:
         "Install python3-bpfcc (Debian, Ubuntu), python3-bcc (Fedora) or python-bcc (Arch), "
         "not the bcc on PyPI. Then run: sudo systemctl restart flightrec",
     )
-
-
-def _run(command: list[str]) -> children.Child:
-    if (child := children.run(command, DEADLINE_SECONDS)).status is None:
-        raise FlightrecError(
-            f"bcc did not finish compiling the probes in {DEADLINE_SECONDS} s",
-            "When the machine is less busy, run: sudo systemctl restart flightrec",
-        )
-    return child

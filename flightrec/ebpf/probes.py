@@ -165,15 +165,9 @@ class Probes:
         return loader.create_map(which, self._shapes[which])
 
     def detach(self) -> None:
-        for name in (
-            *ENTRY_POINTS,
-            *_COMMIT_LINKS,
-            *_SERVER_LINKS,
-            memory.LOOK,
-            _REQUESTS,
-            ON_MESSAGE,
-            Map.STAGES.key,
-        ):
+        links = *ENTRY_POINTS, *_COMMIT_LINKS, *_SERVER_LINKS
+        programs = memory.LOOK, _REQUESTS, ON_MESSAGE
+        for name in (*links, *programs, Map.STAGES.key):
             self._fds.discard(name)
 
     def missed_calls(self) -> int | None:

@@ -53,24 +53,23 @@ class ChangedSettings:
                 "Make room there, or set state_dir.",
             ) from None
 
-    def restore(self, *paths: Path) -> None:
-        for path in paths:
-            if str(path) not in self._undo:
-                continue
-            try:
+    def restore(self, path: Path) -> None:
+        if str(path) not in self._undo:
+            return
+        try:
+            # A module that was unloaded took the change along.
+            with suppress(FileNotFoundError):
                 _undo(path, self._undo[str(path)])
-            except FileNotFoundError:
-                # Its module was unloaded, and took the change along.
-                pass
-            except OSError as error:
-                log.warning("cannot restore %s: %s", path, error.strerror)
-                continue
-            del self._undo[str(path)]
-            with suppress(OSError):
-                self._save()
+        except OSError as error:
+            log.warning("cannot restore %s: %s", path, error.strerror)
+            return
+        del self._undo[str(path)]
+        with suppress(OSError):
+            self._save()
 
     def restore_all(self) -> None:
-        self.restore(*map(Path, reversed(list(self._undo))))
+        for path in reversed(list(self._undo)):
+            self.restore(Path(path))
 
     def _save(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

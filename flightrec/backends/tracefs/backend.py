@@ -34,12 +34,7 @@ class TracefsBackend:
     ) -> None:
         """Starts with drm_trace, or with stock tracepoints if `otherwise` says why they must do."""
         with _explained():
-            mount = instance.mount()
-            form = forms.drm_trace(mount, config, settings)
-            if not form and otherwise:
-                form = forms.StockEvents(mount, config, settings, otherwise)
-            if not form:
-                raise FlightrecError("this kernel has no drm_trace", "Only ChromeOS kernels do.")
+            form = forms.set_up(instance.mount(), config, settings, otherwise)
             self._form, self._instance = form, form.instance
             self._since = time.monotonic_ns()
             self._first_sample = self._instance.clock_sample()

@@ -29,12 +29,17 @@ class Form(Protocol):
     def describe(self, health: Health) -> None: ...
 
 
-def drm_trace(mount: Path, config: Config, settings: ChangedSettings) -> Form | None:
+def set_up(
+    mount: Path, config: Config, settings: ChangedSettings, otherwise: FlightrecError | None
+) -> Form:
+    """Sets up drm_trace, or stock tracepoints if `otherwise` says why they must do."""
     if _TRACE_PARAMETER.exists() and (mount / "instances/drm").is_dir():
         return ChromeOs(mount, config, settings)
     if _classed_events(mount):
         return EventClasses(mount, config, settings)
-    return None
+    if otherwise:
+        return StockEvents(mount, config, settings, otherwise)
+    raise FlightrecError("this kernel has no drm_trace", "Only ChromeOS kernels do.")
 
 
 def _private_instance(mount: Path, size: int, settings: ChangedSettings) -> Instance:
