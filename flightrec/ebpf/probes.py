@@ -97,13 +97,14 @@ class Probes:
         *others, last = recipe.LASTING_MAPS
         for which in others:
             self._fds.add(which.key, self._create(which))
-        state = self._create(last)
-        with ExitStack() as stack, suppress(FileNotFoundError):
-            code, maps = programs[ON_MODULE_LOAD], {Map.STATE: state}
-            program = loader.load(loader.RAW_TRACEPOINT, ON_MODULE_LOAD, code, maps)
-            link = loader.attach_tracepoint(_closed_by(stack, program), MODULE_LOAD)
-            self._fds.add(MODULE_LOAD, link)
-        self._fds.add(last.key, state)
+        with ExitStack() as stack:
+            state = _closed_by(stack, self._create(last))
+            with suppress(FileNotFoundError):
+                code, maps = programs[ON_MODULE_LOAD], {Map.STATE: state}
+                program = loader.load(loader.RAW_TRACEPOINT, ON_MODULE_LOAD, code, maps)
+                link = loader.attach_tracepoint(_closed_by(stack, program), MODULE_LOAD)
+                self._fds.add(MODULE_LOAD, link)
+            self._fds.add(last.key, os.dup(state))
 
     @contextmanager
     def loading(self, programs: Mapping[str, bytes], found: btf.Found) -> Iterator[_Loading]:
