@@ -1,12 +1,10 @@
 """Finds the versions of the compositor, Mesa and the GPUs' firmware, and the session's type."""
 
-import ctypes
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 
 from .. import drivers
-from ..linux import gpus, processes
+from ..linux import gpus, logins, processes
 from ..linux.files import attribute, matching
 from ..model.evidence import Evidence, Subject
 from ..model.servers import DisplayServer, ServerState
@@ -52,18 +50,7 @@ def _loaded_firmware() -> Iterator[str]:
 
 
 def _session(server: DisplayServer) -> str:
-    """Asks logind. A compositor that runs as a user's service is in no session of its own."""
-    with suppress(OSError):
-        logind = ctypes.CDLL("libsystemd.so.0")
-        session = _ask(logind.sd_pid_get_session, server.pid)
-        if session := session or _ask(logind.sd_uid_get_display, ctypes.c_uint32(server.uid)):
-            kind = _ask(logind.sd_session_get_type, session).decode(errors="backslashreplace")
-            desktop = _ask(logind.sd_session_get_desktop, session).decode(errors="backslashreplace")
-            return f"session type {kind or 'unknown'}" + (f", desktop {desktop}" if desktop else "")
-    return "in no login session"
-
-
-def _ask(function: Callable[..., int], argument: object) -> bytes:
-    answer = ctypes.c_char_p()
-    function(argument, ctypes.byref(answer))
-    return answer.value or b""
+    if not (session := logins.session_of(server.pid, server.uid)):
+        return "in no login session"
+    kind, desktop = session
+    return f"session type {kind or 'unknown'}" + (f", desktop {desktop}" if desktop else "")

@@ -35,21 +35,35 @@ def is_greeter_account(uid: int) -> bool:
     return uid in _GREETER_UIDS
 
 
+def session_of(pid: int, uid: int) -> tuple[str, str] | None:
+    """Gives the type and the desktop of a process's session, or else of its user's graphical one.
+
+    A compositor that runs as a user's service is in no session of its own.
+    """
+    session = _ask("sd_pid_get_session", pid) or _ask("sd_uid_get_display", ctypes.c_uint32(uid))
+    return (_of_session("type", session), _of_session("desktop", session)) if session else None
+
+
 def _sessions(uid: int, which: int) -> list[tuple[str, str]]:
     """Gives the seat and the class of each of the user's sessions."""
     if not (logind := _logind()):
         return []
     names = ctypes.POINTER(ctypes.c_void_p)()
     count = logind.sd_uid_get_sessions(ctypes.c_uint32(uid), which, ctypes.byref(names))
-    sessions = [_take(names[index]).encode() for index in range(count)]
+    sessions = [_take(names[index]) for index in range(count)]
     logind.free(names)
+    return [(_of_session("seat", it), _of_session("class", it)) for it in sessions]
 
-    def ask(function: str, session: bytes) -> str:
-        answer = ctypes.c_void_p()
-        logind[function](session, ctypes.byref(answer))
-        return _take(answer.value)
 
-    return [(ask("sd_session_get_seat", it), ask("sd_session_get_class", it)) for it in sessions]
+def _of_session(what: str, session: str) -> str:
+    return _ask(f"sd_session_get_{what}", session.encode())
+
+
+def _ask(function: str, argument: object) -> str:
+    answer = ctypes.c_void_p()
+    if logind := _logind():
+        logind[function](argument, ctypes.byref(answer))
+    return _take(answer.value)
 
 
 def _take(address: int | None) -> str:

@@ -1,6 +1,6 @@
 """Samples for `flightrec top` as the daemon's child, until standard output closes.
 
-Its argument is JSON: "tables" (a descriptor or null), "interval", "redact" and "notes".
+Its argument is JSON: "tables" (a list of descriptors), "interval", "redact" and "notes".
 """
 
 import json
