@@ -95,7 +95,9 @@ def test_a_package_replaces_the_units_of_a_copy_and_removes_only_one_from_make(
     environment = prefix / "lib/flightrec" if is_from_make else root / "opt/flightrec"
     installation.install()
     unit = root / "etc/systemd/system/flightrec.service"
-    unit.write_text(installation.packaged_file(unit.name, f"{environment}/bin/python"))
+    with monkeypatch.context() as as_the_copy:
+        as_the_copy.setattr(sys, "executable", f"{environment}/bin/python")
+        unit.write_text(installation.packaged_file(unit.name))
     (environment / "bin").mkdir(parents=True)
     make("install-extras", prefix)
     (prefix / "bin").mkdir()
