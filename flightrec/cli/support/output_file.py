@@ -17,12 +17,14 @@ def replacing(path: str) -> Iterator[BinaryIO]:
             yield file
             # The person behind sudo has to attach it.
             if os.geteuid() == 0 and "SUDO_UID" in os.environ:
-                # Some file systems have no owners.
-                with suppress(OSError):
-                    os.fchown(
-                        fd, int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", "-1"))
-                    )
+                _give_to_invoker(fd)
         os.replace(draft, path)
     except BaseException:
         os.unlink(draft)
         raise
+
+
+def _give_to_invoker(fd: int) -> None:
+    # Some file systems have no owners.
+    with suppress(OSError):
+        os.fchown(fd, int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", "-1")))
