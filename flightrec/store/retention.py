@@ -125,7 +125,8 @@ class Retention:
             if min(certain[it.id] / SECOND, it.age.total_seconds()) > self.max_seconds
             and it.id not in busy
         ]
-        order = _in_order_of_going([it for it in incidents if it.id not in _ids(old)])
+        too_old = _ids(old)
+        order = _in_order_of_going([it for it in incidents if it.id not in too_old])
         surplus = []
         for severity, most in MOST.items():
             whole = (it for it in order if not it.is_only_dumps)
