@@ -70,7 +70,7 @@ def _take(address: int | None) -> str:
     """Reads a string that logind's library has allocated, and frees it."""
     if not address or not (logind := _logind()):
         return ""
-    text = ctypes.string_at(address).decode(errors="replace")
+    text = ctypes.string_at(address).decode(errors="backslashreplace")
     logind.free(ctypes.c_void_p(address))
     return text
 
