@@ -5,6 +5,7 @@ collector's module and function, and its Subject. The answer is a line with the 
 then the Evidence as JSON, or else "!" and why it failed.
 """
 
+import gc
 import json
 import os
 import signal
@@ -37,9 +38,12 @@ def serve(requests: socket.socket) -> None:
         request, (fd,), *_ = message
         module, function, subject = json.loads(request)
         os.set_inheritable(fd, False)
-        # Later children then have it too. This one reports a failure.
+        # Later children then have the module and the decoders too. This one reports a failure.
         with suppress(Exception):
             import_module(module)
+            codec.parse(Subject, subject)
+        # A child's garbage collector would otherwise copy every page that it shares.
+        gc.freeze()
         try:
             is_child = not os.fork()
         except OSError:
