@@ -38,6 +38,13 @@ def is_whole_line(line: bytes) -> bool:
     return bool(_WHOLE_LINE.fullmatch(line))
 
 
+def outside(records: Iterable[bytes], spans: list[range]) -> Iterator[bytes]:
+    """Yields the records whose sequence numbers are in none of the spans."""
+    for record in records:
+        if (match := _RECORD.match(record)) and not any(int(match[2]) in span for span in spans):
+            yield record
+
+
 def parse(records: Iterable[bytes]) -> Iterator[LogLine]:
     for record in records:
         if match := _RECORD.match(record):

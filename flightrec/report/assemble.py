@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..model import Entry, Row
 from ..model.evidence import Evidence
 from ..model.faults import Fault
-from ..model.incident import Kind
+from ..model.incident import Kind, Manifest
 from ..model.limits import Limits
 from ..model.pressure import OtherCause
 from ..model.programs import Program
@@ -36,8 +36,8 @@ class Boot:
     present: Source | None
     # When the incident began, or else a key was pressed, or else the present.
     moment: int
-    # The line that marks that moment in the timeline, unless it is the present.
-    landmark: Entry | None
+    # A line marks that moment in the timeline, unless it is the present.
+    has_landmark: bool
     system: System | None
     timeline: Timeline
     details: list[Row]
@@ -66,6 +66,10 @@ class Boot:
         return source
 
     @property
+    def manifest(self) -> Manifest | None:
+        return self.stored.incident.manifest if self.stored else None
+
+    @property
     def name(self) -> str:
         """Names any boot of a report but the first, which can be older than these two."""
         return "this boot" if self.is_live else "the previous boot"
@@ -77,8 +81,7 @@ class Boot:
 
     @property
     def blamed(self) -> Program | None:
-        stored = self.stored
-        return programs.blamed(self.programs, stored.incident.manifest) if stored else None
+        return programs.blamed(self.programs, self.manifest) if self.manifest else None
 
     @property
     def is_live(self) -> bool:
@@ -104,8 +107,7 @@ class Report:
     def other_cause(self) -> OtherCause | None:
         """Names what stopped the screen, where the signs point away from graphics."""
         boot = self.boots[0]
-        manifest = boot.stored.incident.manifest if boot.stored else None
-        return pressure.other_cause(manifest, boot.source.servers, boot.source.pressure)
+        return pressure.other_cause(boot.manifest, boot.source.servers, boot.source.pressure)
 
 
 def assemble(
@@ -160,7 +162,7 @@ def _boot(
         stored,
         present,
         moment,
-        landmark,
+        landmark is not None,
         system and with_later_taint(system, warnings),
         timeline,
         evidence.details,

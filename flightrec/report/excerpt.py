@@ -74,7 +74,7 @@ class Excerpt:
         timeline = boot.timeline
         self._moment, self._end, self._limit = boot.moment, timeline.end, limit
         # A run of failures can be long, so the signal that names it and its last one count too.
-        manifest = boot.stored and boot.stored.incident.manifest
+        manifest = boot.manifest
         later = {manifest.lead_signal_time or 0, manifest.latest_signal_time} if manifest else set()
         self._later_moments = [it for it in later if it - boot.moment > SECOND]
         self._messages = timeline.messages()

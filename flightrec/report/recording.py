@@ -56,8 +56,7 @@ def _checkpoints_end(stored: Stored) -> str | None:
 
 def caveats(boot: Boot) -> Iterator[str]:
     """Says why something may be absent from what the report has of this boot's trouble."""
-    stored, info = boot.stored, boot.source.info
-    manifest = stored.incident.manifest if stored else None
+    stored, manifest, info = boot.stored, boot.manifest, boot.source.info
     if stored and not stored.snapshots and not stored.press:
         if until := _checkpoints_end(stored):
             yield f"only the rare debug messages were saved, until {until}"

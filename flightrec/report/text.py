@@ -166,7 +166,7 @@ def _recording(rows: Iterable[Row], redact: Redact) -> str:
 
 
 def _contents(report: Report, boots: list[_BootBlocks]) -> Iterator[Row]:
-    if (lead := report.boots[0]).landmark:
+    if (lead := report.boots[0]).has_landmark:
         what = "the incident" if lead.moment == lead.source.time else "the press of the key"
         yield "Find", f'{what} in the timeline: search for ">>>"'
     titles = [block.title for block in boots[0].evidence if not block.is_repeat]

@@ -5,7 +5,6 @@ adds only what is new, so nothing is shown twice.
 """
 
 import heapq
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -31,7 +30,6 @@ from .services import ServiceLine
 
 # A record of /dev/kmsg begins with its level, so warnings and worse are found without parsing.
 _WARNINGS = tuple(b"%d," % level for level in range(LEVELS.index("warn") + 1))
-_SEQUENCE = re.compile(rb"\d{1,20},(\d{1,20}),")
 # The facility of what people and test suites write to /dev/kmsg. Services name their own.
 _USER = 1
 _LONGEST_CHECK_NS = SECOND
@@ -217,12 +215,7 @@ class Timeline:
 def _log_lines(part: Part, ring: KmsgRecording | None, *, with_ring: bool) -> Iterator[LogLine]:
     if not ring:
         return kernel_log.parse(part.log)
-    spans = ring.log_spans
-    others = (
-        record
-        for record in part.log
-        if (head := _SEQUENCE.match(record)) and not any(int(head[1]) in span for span in spans)
-    )
+    others = kernel_log.outside(part.log, ring.log_spans)
     own = ring.log_lines() if with_ring else ring.other_lines()
     return heapq.merge(kernel_log.parse(others), own, key=attrgetter("sequence"))
 

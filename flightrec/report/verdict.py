@@ -185,8 +185,7 @@ def _recent_change_rows(info: SnapshotInfo, moment: int) -> Iterator[Row]:
 
 
 def _commit_rows(boot: Boot) -> Iterator[Row]:
-    it = boot.timeline
-    manifest = boot.stored.incident.manifest if boot.stored else None
+    it, manifest = boot.timeline, boot.manifest
     scope = requests.Scope(boot.moment, boot.source.servers, manifest)
     yield from requests.rows(it.failed_commits(), it.failure_totals(), it.requests(), scope)
     if manifest and manifest.failure.startswith((MODE_SET_REFUSED, COMMITS_FAILING)):
