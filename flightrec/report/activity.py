@@ -65,11 +65,15 @@ def of_incident(
 def of_present(
     snapshot: Snapshot, name: keys.Moment, clients: list[Client], time: int | None = None
 ) -> keys.View | None:
-    """Shows things as they stood at the snapshot, or at that time shortly before it."""
+    """Shows things as they stood at the snapshot, or at that time before it."""
     copies = _copies([snapshot])
     activity = stored.read(copies) if copies else Activity(snapshot.info.time)
-    time = time or activity.time
-    return _View(activity, time, [snapshot]).json(name, stuck_job(activity.jobs, time), clients)
+    moment = time or activity.time
+    view = _View(activity, moment, [snapshot]).json(name, stuck_job(activity.jobs, moment), clients)
+    if view and time:
+        # Jobs and frames have a history, but a buffer is forgotten once it is freed.
+        view["owners"] = None
+    return view
 
 
 class _View:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from ..model.evidence import Client, EngineUse
 from ..text import aligned, printable
 from ..units import counted, format_seconds, format_size
-from .json_keys import Buffer, Job, Moment, Process, TimedJob, View
+from .json_keys import Buffer, Job, Moment, Owner, Process, TimedJob, View
 from .status import dropped_text
 
 # JSON has them all, and so has --all.
@@ -38,11 +38,9 @@ def _notes(view: View) -> list[str]:
 
 def _parts(view: View, everything: bool) -> dict[str, tuple[object, Iterable[str]]]:
     """Gives each part's lines, after what tells it from another apart from the passing of time."""
-    clients = [(c["pid"], c["client_id"], c["memory"]) for c in view["clients"]]
     parts: dict[str, tuple[object, Iterable[str]]] = {}
     if view["since"]:
         unfinished = [_fence(job) for queue in view["queues"] for job in queue["jobs"]]
-        owners = [(owner["pid"], owner["bytes"]) for owner in view["owners"]]
         ended = {"Last completed jobs": view["completed"]}
         if any(job not in view["completed"] for job in view["before_stuck_job"]):
             ended["Before the stuck job, on its ring"] = view["before_stuck_job"]
@@ -50,14 +48,19 @@ def _parts(view: View, everything: bool) -> dict[str, tuple[object, Iterable[str
             "Unfinished jobs": (unfinished, _queues(view, everything)),
             **{title: (list(map(_fence, jobs)), _completed(jobs)) for title, jobs in ended.items()},
             "Frames": ([crtc["last_flip"] for crtc in view["crtcs"]], _crtcs(view)),
-            "Buffers, by creator": (owners, _owners(view, everything)),
         }
-    if view["of"] == Moment.LAST_SEEN and parts:
-        # A checkpoint has no more than this and each CRTC's last frame, which the verdict gives.
-        return {"Unfinished jobs": parts["Unfinished jobs"]}
-    return parts | {
-        "Clients, as their drivers count (fdinfo)": (clients, _clients(view["clients"]))
-    }
+        if view["of"] == Moment.LAST_SEEN:
+            # A checkpoint has only this and each CRTC's last frame, which the verdict gives.
+            return {"Unfinished jobs": parts["Unfinished jobs"]}
+        if (owners := view["owners"]) is not None:
+            sizes = [(owner["pid"], owner["bytes"]) for owner in owners]
+            parts["Buffers, by creator"] = sizes, _owners(owners, view["time"], everything)
+    # Clients are read only for an incident and on request.
+    if view["of"] in (Moment.INCIDENT, Moment.NOW):
+        clients = view["clients"]
+        memory = [(c["pid"], c["client_id"], c["memory"]) for c in clients]
+        parts["Clients, as their drivers count (fdinfo)"] = memory, _clients(clients)
+    return parts
 
 
 def stuck_job_text(job: TimedJob) -> str:
@@ -141,13 +144,13 @@ def _crtcs(view: View) -> Iterator[str]:
         yield from (f"  {line}" for line in aligned([*rows, ("missed vblanks", missed)]))
 
 
-def _owners(view: View, everything: bool) -> Iterator[str]:
-    for owner in view["owners"]:
+def _owners(owners: list[Owner], time: float, everything: bool) -> Iterator[str]:
+    for owner in owners:
         buffers = owner["buffers"]
         shown = buffers if everything else buffers[:_MOST_BUFFERS_OF_AN_OWNER]
         total = f"{format_size(owner['bytes'])} in {counted(len(buffers), 'buffer')}"
         yield f"{printable(_who(owner))}: {total}"
-        rows = [(format_size(b["bytes"]), b["card"] or "-", _uses(b, view["time"])) for b in shown]
+        rows = [(format_size(b["bytes"]), b["card"] or "-", _uses(b, time)) for b in shown]
         yield from (f"  {line}" for line in aligned(rows, range(1)))
         if more := len(buffers) - len(shown):
             yield f"  and {more:,} more, none larger, which --all shows"

@@ -114,7 +114,8 @@ class View(TypedDict):
     # The last that ended on the stuck job's ring before it.
     before_stuck_job: list[TimedJob]
     crtcs: list[Crtc]
-    owners: list[Owner]
+    # This is None where only a later moment's buffers were saved.
+    owners: list[Owner] | None
     clients: list[Client]
 
 

@@ -16,6 +16,9 @@ from flightrec.activity.model import Frame, Job, Owner
 from flightrec.activity.stuck import IN_A_HANG_NS, stuck_job
 from flightrec.detect.grouping import Group
 from flightrec.ebpf import tables
+from flightrec.report import activity, activity_text
+from flightrec.report.json_keys import Moment
+from flightrec.store.snapshots import Snapshot
 
 from ..conftest import SAMPLES
 from ..helpers.bare_daemon import signal
@@ -168,6 +171,19 @@ def test_a_stored_incident_names_the_owners(flightrec, sample):
         r" +copy +busy for 123.46 ms",
     ):
         assert re.search(f"^{line}$", report, re.MULTILINE), line
+
+
+def test_a_moment_before_a_snapshot_is_not_given_the_snapshots_buffers(sample):
+    snapshot = Snapshot.open(min(sample.glob("snapshot-*")))
+
+    def titles(moment, time=None):
+        view = activity.of_present(snapshot, moment, [], time)
+        lines = activity_text.lines(view, everything=True)
+        return {line.split()[0] for line in lines if line.startswith(("Frames", "Buff", "Clie"))}
+
+    assert titles(Moment.NOW) == {"Frames", "Buffers,", "Clients,"}
+    assert titles(Moment.SHUTDOWN) == {"Frames", "Buffers,"}
+    assert titles(Moment.PRESS, snapshot.info.time - 1000 * MS) == {"Frames"}
 
 
 def test_a_name_stays_text_and_is_redacted(flightrec, sample):
