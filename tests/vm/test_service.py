@@ -79,7 +79,10 @@ class TestAfterAHang:
 
         assert result.stdout.startswith("flightrec report: GPU hang")
         assert "said before the hang" in result.stdout
-        assert "testbox" not in result.stdout
+        # systemd's line with the host's name is among those that a plain report leaves out.
+        everything = as_user(machine, user, "flightrec dump --all").stdout
+        assert "Hostname set to <<host-1>>" in everything
+        assert "testbox" not in result.stdout + everything
         assert "hang" in as_user(machine, user, "flightrec list").stdout
 
     def test_only_the_group_gets_raw_dumps_and_may_change_things(self, machine):
@@ -96,7 +99,7 @@ class TestAfterAHang:
         incident = machine.incidents()[0]
         for command in ("dump --no-redact", "mask all", f"rm {incident['id']}"):
             assert_refused(as_user(machine, "seated", f"flightrec {command}"))
-        assert "testbox" in as_user(machine, "member", "flightrec show --no-redact").stdout
+        assert "testbox" in as_user(machine, "member", "flightrec show --all --no-redact").stdout
         assert as_user(machine, "member", "flightrec mask default").status == 0
 
     def test_another_user_may_only_add_to_the_record(self, machine):
