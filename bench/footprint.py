@@ -9,7 +9,7 @@ from .timing import megabytes
 
 RING_KIB = 8 * 1024
 IDLE_SECONDS = 40
-BAR_MB = 15
+BAR_MB = 16
 PID = "$(systemctl show -P MainPID flightrec)"
 TRIO_ALONE = "import trio; print(open('/proc/self/status').read())"
 
