@@ -1,6 +1,6 @@
 """Runs the `flightrec` command. Each module adds one subcommand: it parses, calls and prints.
 
---help imports every module, so each imports what is heavy only when it runs.
+Every module is imported on every run, so each imports what is heavy only when it runs.
 """
 
 import argparse
@@ -24,8 +24,7 @@ _COMMANDS = {
 }
 
 
-def build_parser(only: str | None = None) -> argparse.ArgumentParser:
-    """Gives the parser of every command, or just of `only` if that names one."""
+def build_parser() -> argparse.ArgumentParser:
     parser = subcommands.GroupingParser(
         prog="flightrec",
         description="The flight recorder for Linux graphics.",
@@ -33,20 +32,12 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"flightrec {__version__}")
-    named = {
-        heading: word
-        for heading, words in _COMMANDS.items()
-        for word in words.split()
-        if word.rstrip("_") == only
-    }
-    parser.listing = subcommands.add(parser, named or _COMMANDS)
+    parser.listing = subcommands.add(parser, _COMMANDS)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    # The other commands' modules would only slow the start, and stay in the daemon's memory.
-    arguments = build_parser(*words[:1]).parse_args(words)
+    arguments = build_parser().parse_args(argv)
     if arguments.run is not daemon.run:
         # Commands make many objects and hardly any cycles, so frequent collections only cost time.
         gc.set_threshold(100_000)

@@ -13,7 +13,7 @@ from ..linux.rights import rights_of
 from ..model.evidence import EVERYONE, Evidence, Subject
 from ..model.servers import DisplayServer
 from ..units import KIB, SECOND
-from .servers import servers_of
+from . import compositor
 
 _MOST_FILES, _MOST_LINES, _MOST_BYTES = 6, 300, 64 * KIB
 # Where a server's lines go without its holding the file, and where it leaves a crash report.
@@ -48,7 +48,7 @@ def paths_of(pid: int) -> list[str]:
 def of_servers(subject: Subject) -> Evidence:
     evidence, is_of_this_boot = Evidence(), not subject.boot_began
     # A server that has left for another is an earlier login's, unless its unit has just failed.
-    for server in servers_of(subject, with_gone=bool(subject.unit)):
+    for server in compositor.servers_of(subject, with_gone=bool(subject.unit)):
         began = _began(server, subject)
         try:
             with _rights_of(server.uid) as home:

@@ -9,8 +9,7 @@ from ..linux.files import attribute, matching
 from ..model.evidence import Evidence, Subject
 from ..model.servers import DisplayServer, ServerState
 from ..model.usage import Software
-from . import packages
-from .servers import servers_of
+from . import compositor, packages
 
 # Distributions that do not split their firmware call it this.
 _ALL_FIRMWARE = "linux-firmware"
@@ -18,7 +17,7 @@ _ALL_FIRMWARE = "linux-firmware"
 
 def describe(subject: Subject) -> Evidence:
     evidence, version = Evidence(), None
-    for server in servers_of(subject):
+    for server in compositor.servers_of(subject):
         program = server.program or processes.program(server.pid)
         package = program and packages.of_file(program.removesuffix(" (deleted)"), subject.patience)
         # One that has simply left may only have tried a mode.

@@ -6,10 +6,9 @@ from typing import NamedTuple
 from ..model.evidence import COMPOSITOR_FILE, DEVICES_FILE, Evidence, Subject
 from ..model.incident import Kind, Severity
 from ..model.servers import DisplayServer
-from . import debugfs, hardware, limits
+from . import compositor, debugfs, hardware, limits
 from .reads import Read
 from .running.glimpses import Wanted
-from .servers import servers_of
 from .stacks import UNWINDING_SECONDS
 
 USUAL_PAUSES = (5, 20, 60)
@@ -119,7 +118,7 @@ def _held_up(subject: Subject) -> list[DisplayServer]:
 
 
 def _on_screen(subject: Subject) -> list[DisplayServer]:
-    return [it for it in servers_of(subject) if it.state.has_the_screen]
+    return [it for it in compositor.servers_of(subject) if it.state.has_the_screen]
 
 
 def _has_core_dump(subject: Subject) -> bool:
@@ -133,7 +132,7 @@ def _named_process(subject: Subject) -> list[Wanted]:
 
 
 def _server_processes(subject: Subject) -> list[Wanted]:
-    return [Wanted(it.pid, it.name, it.since, it.uid) for it in servers_of(subject)]
+    return [Wanted(it.pid, it.name, it.since, it.uid) for it in compositor.servers_of(subject)]
 
 
 def _earlier_programs(desktop: Evidence, subject: Subject) -> Evidence:

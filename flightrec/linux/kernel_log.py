@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..errors import explaining
@@ -38,11 +38,16 @@ def is_whole_line(line: bytes) -> bool:
     return bool(_WHOLE_LINE.fullmatch(line))
 
 
-def parse(records: Iterable[bytes], skipped: Sequence[range] = ()) -> Iterator[LogLine]:
-    """Yields the records' lines, but for those whose sequence numbers are to be skipped."""
+def outside(records: Iterable[bytes], spans: list[range]) -> Iterator[bytes]:
+    """Yields the records whose sequence numbers are in none of the spans."""
     for record in records:
-        match = _RECORD.match(record)
-        if match and not (skipped and any(int(match[2]) in span for span in skipped)):
+        if (match := _RECORD.match(record)) and not any(int(match[2]) in span for span in spans):
+            yield record
+
+
+def parse(records: Iterable[bytes]) -> Iterator[LogLine]:
+    for record in records:
+        if match := _RECORD.match(record):
             facility, level = divmod(int(match[1]), 8)
             text = _ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), match[4])
             decoded = text.decode(errors="backslashreplace")

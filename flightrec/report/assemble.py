@@ -104,10 +104,6 @@ class Report:
     is_complete: bool
 
     @property
-    def manifest(self) -> Manifest | None:
-        return self.boots[0].manifest
-
-    @property
     def other_cause(self) -> OtherCause | None:
         """Names what stopped the screen, where the signs point away from graphics."""
         boot = self.boots[0]

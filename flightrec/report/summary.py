@@ -75,7 +75,7 @@ def _boot_flag(query: Query) -> str:
 def _places(report: Report, redact: Redact) -> list[tuple[Tracker, str | None]]:
     """Gives each tracker, the likeliest first, with a link that searches it."""
     boot = report.boots[0]
-    failure = report.manifest or Verdict()
+    failure = report.stored.incident.manifest if report.stored else Verdict()
     words = redact(trackers.words_of(failure))
     game = trackers.words_of_game(redact(_game(report) or ""))
     return [
@@ -122,9 +122,9 @@ def _body(report: Report, tally: Tally | None, redact: Redact) -> str:
         # Nothing in an indented block is Markdown, and no value can end it.
         return textwrap.indent(labelled((label, redact(text)) for label, text in rows), "    ")
 
-    boot = report.boots[0]
+    stored, boot = report.stored, report.boots[0]
     machine = boot.system and system_rows(boot.system, boot.system_details, in_full=False)
-    kernel = report.manifest.kernel if report.manifest else UNKNOWN
+    kernel = stored.incident.manifest.kernel if stored else UNKNOWN
     parts = {
         "What I was doing": "(Say what you did, and whether you can make it happen again.)\n",
         "What happened": block(_event_rows(report)),

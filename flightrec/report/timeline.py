@@ -215,9 +215,9 @@ class Timeline:
 def _log_lines(part: Part, ring: KmsgRecording | None, *, with_ring: bool) -> Iterator[LogLine]:
     if not ring:
         return kernel_log.parse(part.log)
-    others = kernel_log.parse(part.log, ring.log_spans)
+    others = kernel_log.outside(part.log, ring.log_spans)
     own = ring.log_lines() if with_ring else ring.other_lines()
-    return heapq.merge(others, own, key=attrgetter("sequence"))
+    return heapq.merge(kernel_log.parse(others), own, key=attrgetter("sequence"))
 
 
 def _count_outside(numbers: range, spans: list[range]) -> int:

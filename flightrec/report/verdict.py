@@ -59,7 +59,7 @@ def report_title(report: Report) -> str:
 
 def shortage_text(report: Report) -> str:
     """Gives the end of the title, if a lack of memory or a slow disk explains the freeze."""
-    is_said = report.manifest and report.manifest.kind == Kind.CRASH
+    is_said = report.stored and report.stored.incident.manifest.kind == Kind.CRASH
     shortage = report.other_cause and pressure.SHORTAGES.get(report.other_cause)
     return f", while {shortage}" if shortage and not is_said else ""
 
@@ -251,7 +251,7 @@ def _ending(manifest: Manifest, alive_until: int) -> str:
 
 def other_rows(report: Report) -> Iterator[Row]:
     """Gives a line to each of the other recent incidents, or to the few that matter most."""
-    lead = report.manifest
+    lead = report.stored and report.stored.incident.manifest
     shown = nsmallest(
         MOST_OTHERS, report.others, key=lambda other: not leading.is_real_failure(other.manifest)
     )

@@ -67,15 +67,6 @@ def test_client_commands_import_nothing_heavy():
     assert not {"trio", "pyroute2", "ctypes", "dataclasses", "tomllib"} & set(imported)
 
 
-def test_a_command_loads_no_other_commands_module():
-    code = "import atexit, sys, flightrec.cli\n"
-    code += "atexit.register(lambda: print(*sys.modules)); flightrec.cli.main(['list', '--help'])"
-    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-
-    assert "flightrec.cli.list_" in imported
-    assert "flightrec.cli.dump" not in imported
-
-
 def test_status_exits_by_state_and_dump_repeats_its_problems(daemon, flightrec):
     result, status = flightrec("status"), flightrec.json("status")
     report = flightrec("dump").stdout

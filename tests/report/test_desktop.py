@@ -4,8 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from flightrec.collect import packages, software
-from flightrec.collect.servers import servers_of
+from flightrec.collect import compositor, packages, software
 from flightrec.model.evidence import Subject
 from flightrec.model.servers import DisplayServer, ServerState
 from flightrec.report.desktop import server_rows
@@ -35,13 +34,13 @@ def test_the_server_in_use_or_that_failed_leads(servers):
     for stored in map(list, permutations(servers)):
         (_, first), _ = server_rows(stored, 30 * SECOND)
         assert first.startswith("sway, ")
-        assert servers_of(Subject("boot", servers=stored))[0].name == "sway"
+        assert compositor.servers_of(Subject("boot", servers=stored))[0].name == "sway"
 
 
 def test_a_crash_leads_its_own_incident_after_a_restart():
     crashed = server("kwin", "crashed", 1, 9, 10)
 
-    assert servers_of(Subject("boot", crashed.pid, servers=[SWAY, crashed])) == [
+    assert compositor.servers_of(Subject("boot", crashed.pid, servers=[SWAY, crashed])) == [
         crashed,
         SWAY,
     ]
@@ -56,7 +55,7 @@ def test_one_that_left_is_not_the_compositor_but_its_logs_are_wanted(monkeypatch
     rows = [text for label, text in evidence.details if label == "Compositor"]
     assert [text.split()[0] for text in rows] == ["sway"]
     assert evidence.software.compositor == "sway 1.0"
-    assert servers_of(subject, with_gone=True) == [SWAY, GREETER]
+    assert compositor.servers_of(subject, with_gone=True) == [SWAY, GREETER]
 
 
 @pytest.mark.parametrize(("seconds", "words"), [(1.7, ": idle;"), (12, "event unread;")])
