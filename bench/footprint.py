@@ -10,13 +10,28 @@ from .timing import megabytes
 RING_KIB = 8 * 1024
 IDLE_SECONDS = 40
 BAR_MB = 16
+BAR_WAKE_UPS = 2
 PID = "$(systemctl show -P MainPID flightrec)"
+INSTANCE = "/sys/kernel/tracing/instances/wake-ups"
 TRIO_ALONE = "import trio; print(open('/proc/self/status').read())"
 
 
 def wake_ups(guest):
-    status = guest.run(f"cat /proc/{PID}/task/*/status")
-    return sum(map(int, re.findall(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.MULTILINE)))
+    """Return how often the daemon's threads go to sleep in `IDLE_SECONDS`.
+
+    The scheduler's events are counted, since /proc forgets the switches of a thread that has ended.
+    """
+    trace = guest.run(
+        f"mkdir {INSTANCE}; cd {INSTANCE}\n"
+        "echo 1 > options/event-fork; echo 1 > options/record-tgid\n"
+        f"ls /proc/{PID}/task > set_event_pid\n"
+        f"echo 1 > events/sched/sched_switch/enable; sleep {IDLE_SECONDS}; echo 0 > tracing_on\n"
+        f"cat trace; cd /; rmdir {INSTANCE}"
+    )
+    pid = int(guest.run(f"echo {PID}"))
+    sleeps = re.findall(rf"\( *{pid}\) .* prev_state=[SD]", trace)
+    assert sleeps, "no sleep of the daemon was traced"
+    return len(sleeps)
 
 
 def seconds_to_start(guest):
@@ -54,11 +69,9 @@ def run(figures):
         guest.wait_for_capture()
         guest.run("flightrec dump > /dev/null")
         guest.start_weston()
-        # Until the crash dump is released and the threads have gone.
+        # Until the crash dump is released and the capture's threads have gone.
         guest.run("sleep 75")
-        before = wake_ups(guest)
-        guest.run(f"sleep {IDLE_SECONDS}")
-        per_second = (wake_ups(guest) - before) / IDLE_SECONDS
+        per_second = wake_ups(guest) / IDLE_SECONDS
         status = guest.run(f"cat /proc/{PID}/status")
         maps = guest.status()["memory"]["maps"]
         peer = megabytes(guest.run(f'/opt/rig/venv/bin/python -c "{TRIO_ALONE}"'), "VmRSS")
@@ -70,4 +83,6 @@ def run(figures):
     figures.show("resident beside the ring", beside, "8 MB more", resident - peer <= 8, bar=bar)
     figures.show("its maps, with the ring", f"{maps / 1e6:.1f} MB")
     figures.show("at its peak", f"{peak:.1f} MB")
-    figures.show("wake-ups a second, while Weston draws", f"{per_second:.2f}", "1", per_second <= 1)
+    name = "wake-ups a second, while Weston draws"
+    bar = str(BAR_WAKE_UPS), per_second <= BAR_WAKE_UPS
+    figures.show(name, f"{per_second:.2f}", "1", per_second <= 1, bar=bar)
