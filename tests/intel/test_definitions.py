@@ -1,5 +1,6 @@
 """genxml in each of its forms."""
 
+import re
 import shutil
 
 import pytest
@@ -35,7 +36,11 @@ def test_a_newer_mesa_decodes_a_log_as_the_installed_one_does(rig, tmp_path, sui
 
     old, new = run.commands(), run.commands("--genxml", driver)
 
-    assert [command["name"] for command in new] == [command["name"] for command in old]
+    # A command that the release withdraws is unknown, as is 3DSTATE_PUSH_CONSTANT_ALLOC_PS in 26.3.
+    withdrawn = set(re.findall('<exclude name="(.+?)"', documents[125].decode()))
+    names = [None if command["name"] in withdrawn else command["name"] for command in old]
+    assert [command["name"] for command in new] == names
+    assert names.count(None) < 0.02 * len(names)
     pairs = [
         (theirs[name], number)
         for before, after in zip(old, new, strict=True)
