@@ -7,7 +7,6 @@ from tests.helpers.vm.guest import Guest
 from tests.helpers.vm.machine import wait_for
 from tests.helpers.vm.real_drivers import loaded, stage
 
-from .footprint import PID
 from .message_cost import TRACEFS
 
 BUFFERS = "/opt/rig/buffers open /dev/dri/card1"
@@ -70,7 +69,8 @@ def mapping_costs(guest):
 
 def memory(guest):
     """Return the KiB that the daemon takes, plus the kernel's for all BPF maps."""
-    daemon = re.search(r"VmRSS:\s+(\d+)", guest.run(f"cat /proc/{PID}/status"))[1]
+    pid = guest.main_pid("flightrec")
+    daemon = re.search(r"VmRSS:\s+(\d+)", guest.run(f"cat /proc/{pid}/status"))[1]
     maps = re.findall(r"memlock (\d+)B", guest.run("bpftool map"))
     return int(daemon) + sum(map(int, maps)) // 1024
 

@@ -11,12 +11,11 @@ RING_KIB = 8 * 1024
 IDLE_SECONDS = 40
 BAR_MB = 16
 BAR_WAKE_UPS = 2
-PID = "$(systemctl show -P MainPID flightrec)"
 INSTANCE = "/sys/kernel/tracing/instances/wake-ups"
 TRIO_ALONE = "import trio; print(open('/proc/self/status').read())"
 
 
-def wake_ups(guest):
+def wake_ups(guest, pid):
     """Return how often the daemon's threads go to sleep in `IDLE_SECONDS`.
 
     The scheduler's events are counted, since /proc forgets the switches of a thread that has ended.
@@ -24,11 +23,10 @@ def wake_ups(guest):
     trace = guest.run(
         f"mkdir {INSTANCE}; cd {INSTANCE}\n"
         "echo 1 > options/event-fork; echo 1 > options/record-tgid\n"
-        f"ls /proc/{PID}/task > set_event_pid\n"
+        f"ls /proc/{pid}/task > set_event_pid\n"
         f"echo 1 > events/sched/sched_switch/enable; sleep {IDLE_SECONDS}; echo 0 > tracing_on\n"
         f"cat trace; cd /; rmdir {INSTANCE}"
     )
-    pid = int(guest.run(f"echo {PID}"))
     sleeps = re.findall(rf"\( *{pid}\) .* prev_state=[SD]", trace)
     assert sleeps, "no sleep of the daemon was traced"
     return len(sleeps)
@@ -71,8 +69,9 @@ def run(figures):
         guest.start_weston()
         # Until the crash dump is released and the capture's threads have gone.
         guest.run("sleep 75")
-        per_second = wake_ups(guest) / IDLE_SECONDS
-        status = guest.run(f"cat /proc/{PID}/status")
+        pid = guest.main_pid("flightrec")
+        per_second = wake_ups(guest, pid) / IDLE_SECONDS
+        status = guest.run(f"cat /proc/{pid}/status")
         maps = guest.status()["memory"]["maps"]
         peer = megabytes(guest.run(f'/opt/rig/venv/bin/python -c "{TRIO_ALONE}"'), "VmRSS")
 
